@@ -1,0 +1,39 @@
+"""Long-horizon time-series forecasts with intervals, from your own table."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from farcast.errors import FarcastError
+
+if TYPE_CHECKING:
+    from farcast.data.panel import Panel as Panel
+    from farcast.data.reading import read as read
+    from farcast.backtesting import backtest as backtest
+    from farcast.forecaster import Forecaster as Forecaster
+    from farcast.forecaster import forecast as forecast
+    from farcast.forecaster import load as load
+    from farcast.models.naive import SeasonalNaive as SeasonalNaive
+    from farcast.models.ridge.model import Ridge as Ridge
+
+# Names load on first use, so that `import farcast` and `farcast --help` do not wait for pandas.
+_HOMES = {
+    "Panel": "data.panel",
+    "read": "data.reading",
+    "Forecaster": "forecaster",
+    "forecast": "forecaster",
+    "load": "forecaster",
+    "backtest": "backtesting",
+    "Ridge": "models.ridge.model",
+    "SeasonalNaive": "models.naive",
+}
+__all__ = ["FarcastError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'farcast' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"farcast.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

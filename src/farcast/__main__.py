@@ -1,0 +1,3 @@
+from farcast.cli.main import main
+
+main()

@@ -1,0 +1,89 @@
+"""The flags that commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+Data = Annotated[str, Argument(help="A CSV, TSV, Parquet or Excel file, or - for standard input.", show_default=False)]
+ModelFile = Annotated[Path, Argument(help="A file that `farcast fit` wrote.", show_default=False)]
+Horizon = Annotated[str, Option("--horizon", "-H", help='Steps, or a span such as "4 weeks".', show_default=False)]
+Models = Annotated[list[str] | None, Option("--model", "-m", help="auto (the default), ridge or seasonal-naive.")]
+Output = Annotated[Path | None, Option("--output", "-o", help="A .csv, .tsv, .parquet, .json or .xlsx file.")]
+Plot = Annotated[Path | None, Option(help="Draw the forecast to a .png, .svg or .pdf file.")]
+Future = Annotated[str | None, Option(help="A file with the known covariates' future values.")]
+Level = Annotated[list[float] | None, Option(help="An interval's coverage in percent; repeat it. Default: 80 and 95.")]
+Json = Annotated[bool, Option("--json", help="Write a summary for scripts to standard output.")]
+
+_NAMES = list[str] | None
+READING = {
+    "time": (_NAMES, "The time column; twice for a date and a time of day."),
+    "target": (_NAMES, "The column to forecast; repeat it for several."),
+    "id": (_NAMES, "The column that tells series apart; repeat it for several."),
+    "no_id": (bool, "No column tells series apart."),
+    "known": (_NAMES, "A covariate whose future values you have."),
+    "past": (_NAMES, "A covariate known only up to the origin."),
+    "static": (_NAMES, "A covariate that is fixed for each series."),
+    "holidays": (str | None, "Use the public holidays of a country or region, such as KR or US-CA."),
+    "freq": (str | None, "The step, such as h, D or 15min. With --aggregate, resample to it."),
+    "season": (list[int] | None, "A cycle's length in steps; 1 for none."),
+    "aggregate": (str | None, "sum, mean or last, for several rows in one period."),
+    "gaps": (str | None, "zero or missing: what a period with no row means."),
+    "missing": (_NAMES, "A value that marks a missing one, such as -200."),
+    "date_order": (str | None, "dmy, mdy or ymd."),
+    "timezone": (str | None, "The zone that times are in, or are to be converted to."),
+    "unix": (str | None, "s, ms, us or ns, if whole-number time is Unix time."),
+    "decimal": (str | None, "The decimal mark: . or ,"),
+    "sheet": (str | None, "The workbook's sheet."),
+    "encoding": (str | None, "The text's encoding, such as cp1252."),
+}
+FITTING = {
+    "floor": (str | None, "A least value, or none. Default: 0 for series that were never negative."),
+    "time_limit": (float | None, "Seconds after which to stop searching and use the best so far."),
+    "seed": (int | None, "For the models that draw random numbers. Default: 0."),
+}
+GROUPS: dict[str, tuple[str, dict[str, Any]]] = {
+    "reading": ("Reading the data", READING),
+    "fitting": ("Fitting", FITTING),
+}
+
+
+def _tidied(given: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in given.items() if value not in (None, []) and value is not False}
+    if given.pop("no_id", False):
+        given["id"] = []
+    if "floor" in given:
+        text = given["floor"].lower()
+        given["floor"] = (
+            None if text == "none" else float(text) if text.lstrip("+-").replace(".", "", 1).isdigit() else text
+        )
+    return given
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """A command's `reading` or `fitting` parameter stands for that group of flags, and gets those that were given."""
+    parameters = inspect.signature(command).parameters
+    groups = {name: GROUPS[name] for name in parameters if name in GROUPS}
+    flags = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=False if kind is bool else None,
+            annotation=Annotated[kind, Option("--" + name.replace("_", "-"), help=text, rich_help_panel=title)],
+        )
+        for title, group in groups.values()
+        for name, (kind, text) in group.items()
+    ]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        gathered = {name: _tidied({flag: given.pop(flag) for flag in group}) for name, (_, group) in groups.items()}
+        command(**given, **gathered)
+
+    listed = [parameter for name, parameter in parameters.items() if name not in groups] + flags
+    run.__signature__ = inspect.Signature(listed)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in listed}
+    return run

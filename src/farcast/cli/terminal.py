@@ -1,0 +1,122 @@
+"""What a command shows: tables on standard output, messages and progress on standard error."""
+
+import json
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+from farcast.data.writing import check_destination, iso_times, write_csv, write_table
+from farcast.errors import FarcastError
+from farcast.runtime import listener, log
+
+SHOWN_ROWS = 60
+PICTURES = (".png", ".svg", ".pdf")
+
+
+def printable(text: str) -> str:
+    """Names from a file must not steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        say(message if message.endswith((".", "\n")) and message[0].isupper() else f"Note: {message}.")
+
+
+@contextmanager
+def narrating() -> Iterator[None]:
+    """Show the library's notes, and on a terminal, its progress."""
+    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
+    bars = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    tasks: dict[str, TaskID] = {}
+
+    def show(stage: str, done: int, total: int) -> None:
+        if stage not in tasks:
+            tasks[stage] = bars.add_task(stage, total=total)
+        bars.update(tasks[stage], completed=done)
+        if done >= total:
+            bars.remove_task(tasks.pop(stage))
+
+    handler, level = _Notes(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    token = listener.set(show if sys.stderr.isatty() else None)
+    try:
+        if sys.stderr.isatty():
+            bars.start()
+        yield
+    finally:
+        bars.live.stop()
+        listener.reset(token)
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+def check_outputs(inputs: list[Any], *outputs: tuple[Path | None, tuple[str, ...]]) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input or another output."""
+    taken = [os.path.realpath(os.path.expanduser(path)) for path in inputs if path]
+    for path, suffixes in outputs:
+        if path is not None:
+            real = os.path.realpath(check_destination(path, suffixes))
+            if real in taken:
+                raise FarcastError(f"{path} is also an input or another output of this command. Write elsewhere.")
+            taken.append(real)
+
+
+def records(table: pd.DataFrame) -> Any:
+    return json.loads(iso_times(table).to_json(orient="records", double_precision=15))
+
+
+def show_json(summary: dict[str, Any]) -> None:
+    print(json.dumps(summary, indent=2))
+
+
+def show_table(table: pd.DataFrame) -> None:
+    if not sys.stdout.isatty():
+        sys.stdout.flush()
+        write_csv(table, sys.stdout.buffer)
+        return
+    numeric = [table[name].dtype.kind in "iuf" for name in table]
+    heads = (
+        Column(Text(printable(name)), justify="right" if n else "left", overflow="fold")
+        for name, n in zip(table, numeric, strict=True)
+    )
+    view = Table(*heads, box=None, pad_edge=False)
+    for row in iso_times(table).head(SHOWN_ROWS).itertuples(index=False):
+        view.add_row(*(Text(_cell(cell)) for cell in row))
+    Console().print(view)
+    if len(table) > SHOWN_ROWS:
+        say(f"... and {len(table) - SHOWN_ROWS:,} more rows. Use -o FILE or a pipe for all of them.")
+
+
+def _cell(cell: object) -> str:
+    if isinstance(cell, float):
+        return "" if cell != cell else f"{cell:,.0f}" if abs(cell) >= 10_000 else f"{cell:.4g}"
+    return printable(str(cell))
+
+
+def deliver(table: pd.DataFrame, output: Path | None, summary: dict[str, Any] | None, name: str = "forecast") -> None:
+    """To the file if there is one. Otherwise to standard output, inside the summary if that was asked for."""
+    if output is not None:
+        write_table(table, output)
+        say(f"Wrote {len(table):,} rows to {output}.")
+    if summary is not None:
+        show_json(summary | ({"output": str(output)} if output else {name: records(table)}))
+    elif output is None:
+        show_table(table)

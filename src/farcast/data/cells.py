@@ -1,0 +1,165 @@
+"""Columns of cells as numbers or labels, however the file spelled them."""
+
+import re
+import unicodedata
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from farcast.errors import FarcastError
+
+MISSING = frozenset(
+    "|na|n/a|n.a.|nan|null|none|nil|nat|<na>|missing|-|--|–|—|.|..|...|?|:|\\n|#n/a|#n/a n/a|#nv|#value!|#div/0!|#ref!|"
+    "#num!|#name?|#null!|inf|+inf|-inf|infinity|-infinity".split("|")
+)  # fmt: skip
+_TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_MONEY = "[$€£¥₩₹]"
+_DRESSED = re.compile(
+    rf"(\(?)([+-]?)({_MONEY}?)\s?([+-]?)([\d.,][\d.,' ’]*?(?:e[+-]?\d+)?)(-?)(\s?[%°$€£¥₩₹]\w?| [^\d()]+)?\)?"
+)
+_BODY = {
+    mark: re.compile(rf"(\d+|[1-9]\d{{0,2}}([{group}' ’]\d{{2,3}})*[{group}' ’]\d{{3}})?([{mark}]\d*)?(e[+-]?\d+)?")
+    for mark, group in ((".", ","), (",", "."))
+}
+
+
+def plain(text: str) -> str:
+    """A name without what people vary freely: letter case, spacing and width."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", text).casefold())
+
+
+def is_text(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.StringDtype) or column.dtype == pd.ArrowDtype(pa.string())
+
+
+def spelled(cell: Any) -> str:
+    """A cell as text. Whole numbers lose their point, so that 7.0 and 7 are one label."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        return str(int(cell))
+    return "" if pd.isna(cell) is True else str(cell)
+
+
+def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's code, and each code's text. Work on a column is done once for each distinct cell."""
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    return codes, [spelled(value) for value in values.tolist()]
+
+
+def sample(column: pd.Series, size: int = 200) -> pd.Series:
+    return column.iloc[:: max(1, len(column) // size)]
+
+
+def is_missing(text: str) -> bool:
+    return unicodedata.normalize("NFKC", text).strip().lower() in MISSING
+
+
+def number(text: str, mark: str) -> tuple[float, str] | None:
+    """A number and its unit, under a decimal mark."""
+    found = _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).strip().lower().replace("−", "-"))
+    if not found or not _BODY[mark].fullmatch(found[5]) or bool(found[1]) != text.rstrip().endswith(")"):
+        return None
+    with suppress(ValueError):
+        value = float(re.sub(rf"[^\de+{mark}-]", "", found[5]).replace(",", "."))
+        negative = found[1] or "-" in found[2] + found[4] + found[6]
+        return -value if negative else value, found[3] + (found[7] or "").strip()
+    return None
+
+
+def is_number(text: str) -> bool:
+    return bool(number(text, ".") or number(text, ","))
+
+
+@dataclass
+class Numbers:
+    """Reads the numeric columns of one table, which share a decimal mark."""
+
+    table: pd.DataFrame
+    mark: str | None  # given by the user
+    likely: str | None  # what to assume where no cell of the table settles it
+    missing: tuple[str, ...] = ()
+    seen: str | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        texts = [
+            cell
+            for name in self.table.columns[:200]
+            if is_text(self.table[name]) or self.table[name].dtype == object
+            for cell in sample(self.table[name], 50).tolist()
+            if isinstance(cell, str)
+        ]
+        self.seen = self.mark or self._only_mark(texts)
+
+    @staticmethod
+    def _only_mark(texts: list[str]) -> str | None:
+        votes = [(bool(number(text, ".")), bool(number(text, ","))) for text in texts]
+        points, commas = votes.count((True, False)), votes.count((False, True))
+        return None if points == commas else "." if points > commas else ","
+
+    def _blank(self, text: str) -> bool:
+        return is_missing(text) or text.strip() in self.missing
+
+    def share(self, column: pd.Series) -> float:
+        """The share of a column's cells that are numbers, blanks aside. NaN if it is all blank."""
+        if column.dtype.kind in "iuf":
+            return 1.0 if column.notna().any() else np.nan
+        if column.dtype.kind in "bMm":
+            return 0.0
+        filled = column[(column != "").fillna(False)].dropna()
+        texts = [text for text in distinct(sample(filled))[1] if not self._blank(text)]
+        texts = texts or [text for text in distinct(filled)[1] if not self._blank(text)]
+        return float(np.mean([is_number(text) for text in texts])) if texts else np.nan
+
+    def is_flag(self, column: pd.Series) -> bool:
+        return all(text.lower() in _TRUTH or self._blank(text) for text in distinct(column)[1])
+
+    def __call__(self, column: pd.Series) -> np.ndarray:
+        """The column as floats, with NaN for every mark of a missing value."""
+        values = self._direct(column)
+        values = self._cell_by_cell(column) if values is None else values
+        sentinels = [found[0] for text in self.missing if (found := number(text, ".") or number(text, ","))]
+        return np.where(np.isinf(values) | np.isin(values, sentinels), np.nan, values)
+
+    def _direct(self, column: pd.Series) -> np.ndarray | None:
+        if column.dtype.kind in "iufb":
+            return np.asarray(column.to_numpy(float, na_value=np.nan))
+        if is_text(column) and (self.seen or self.likely) == ".":
+            with suppress(pa.ArrowInvalid):
+                text = pa.array(column.mask(column == ""))
+                return np.asarray(text.cast(pa.float64()).to_numpy(zero_copy_only=False))
+        return None
+
+    def _cell_by_cell(self, column: pd.Series) -> np.ndarray:
+        codes, found = pd.factorize(column, use_na_sentinel=False)
+        cells = found.tolist()
+        texts = {i: cell for i, cell in enumerate(cells) if isinstance(cell, str) and not self._blank(cell)}
+        mark = self.mark or self._only_mark(list(texts.values())[:5000]) or self.seen or self.likely
+
+        def refuse(code: int, problem: str) -> FarcastError:
+            row = column.index[np.argmax(codes == code)]
+            return FarcastError(f"Column {column.name!r} has {spelled(cells[code])!r} in row {row}, {problem}")
+
+        values, units = np.full(len(cells), np.nan), {}
+        for i, cell in enumerate(cells):
+            if i in texts:
+                parsed = number(cell, mark or ".")
+                if mark is None and parsed != number(cell, ","):
+                    raise refuse(i, "where the mark may be decimal or for thousands. Give --decimal . or --decimal ,")
+                if cell.strip().lower() in _TRUTH:
+                    parsed = _TRUTH[cell.strip().lower()], ""
+                if parsed is None:
+                    raise refuse(i, "which is not a number. Correct it, or give it to --missing if it marks a gap.")
+                values[i], units[parsed[1]] = parsed[0], units.get(parsed[1], i)
+            elif not isinstance(cell, str) and not pd.isna(cell):
+                try:
+                    values[i] = float(cell)
+                except (TypeError, ValueError):
+                    raise refuse(i, "which is not a number. Choose another column with --target.") from None
+        if len(units) > 1 and (len(units) > 2 or not any(re.fullmatch(f"{_MONEY}|%", unit) for unit in units)):
+            raise refuse(max(units.values()), "whose unit differs from other cells'. Give the column one unit.")
+        return values[codes]

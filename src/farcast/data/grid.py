@@ -1,0 +1,198 @@
+"""Put timed rows on the grid: one cell for each series and tick, with repeats and resampling settled."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from farcast.data.limits import MAX_GRID, MAX_SPARSITY, SMALL_GRID
+from farcast.data.spec import Spec
+from farcast.data.time.axis import DAY, Stamps, TimeAxis, datetimes
+from farcast.errors import FarcastError, count
+
+RESAMPLE = "To resample, give --freq with --aggregate sum, mean or last."
+
+
+@dataclass
+class Rows:
+    """Timed rows. `values` has a column for each target, `covariates` for each covariate."""
+
+    group: np.ndarray  # which id each row belongs to
+    stamps: Stamps
+    values: np.ndarray
+    covariates: np.ndarray
+    lines: np.ndarray  # row numbers in the source
+
+    def __getitem__(self, keep: np.ndarray) -> "Rows":
+        return Rows(self.group[keep], self.stamps[keep], self.values[keep], self.covariates[keep], self.lines[keep])
+
+    def describe(self, row: int) -> str:
+        time = self.stamps.local[row : row + 1]
+        return f"row {self.lines[row]} ({datetimes(time)[0] if self.stamps.dated else time[0]})"
+
+
+@dataclass
+class Grid:
+    """Each id's run of ticks, laid end to end."""
+
+    starts: np.ndarray
+    offsets: np.ndarray
+    values: np.ndarray
+    covariates: np.ndarray
+    present: np.ndarray  # whether the source had a row for the cell
+
+
+def snap(rows: Rows, axis: TimeAxis, notes: list[str]) -> np.ndarray:
+    """Each row's tick. A time may be a little off the grid, but the grid must be the data's own."""
+    ticks = axis.nearest(rows.stamps)
+    distance = np.abs(axis.positions(ticks) - axis.position(rows.stamps))
+    if not (off := distance > 0).any():
+        return ticks
+    far = distance > (axis.duration if axis.unit == "month" else 0.3 * axis.step if axis.step > DAY else axis.step / 4)
+    moved_series = np.bincount(rows.group, off) == np.bincount(rows.group)
+    shifted = (moved_series[rows.group] & (distance >= DAY if axis.dated else off)).any() and axis.unit != "month"
+    if shifted or far.mean() > 0.02 or (axis.slots and (distance >= axis.step).any()):
+        worst = int(distance.argmax())
+        raise FarcastError(f"The times are not on one regular grid: {rows.describe(worst)} is off '{axis}'. {RESAMPLE}")
+    notes.append(f"moved {count(int(off.sum()), 'time')} to the nearest step, first {rows.describe(int(off.argmax()))}")
+    return ticks
+
+
+def whole_periods(rows: Rows, ticks: np.ndarray, axis: TimeAxis, notes: list[str]) -> np.ndarray:
+    """Which rows to keep when resampling: not those of a first or last period that the data covers only in part.
+
+    A period is partial if its rows stop (or start) further from its edge than they do in nine periods of ten.
+    """
+    seen = ~np.isnan(rows.values).all(axis=1)
+    span = pd.Series(axis.position(rows.stamps)[seen]).groupby(ticks[seen]).agg(["min", "max"])
+    keep = np.ones(len(ticks), bool)
+    if len(span) < 3:
+        return keep
+    periods = span.index.to_numpy()
+    lead = span["min"].to_numpy() - axis.positions(periods - axis.closing)
+    lag = axis.positions(periods + 1 - axis.closing) - span["max"].to_numpy()
+    for edge, margin, name in ((0, lead, "first"), (-1, lag, "last")):
+        if margin[edge] > np.quantile(margin[1:-1], 0.9, method="higher"):
+            partial = ticks == periods[edge]
+            notes.append(f"left out the incomplete {name} period, {axis.label(periods[edge])}")
+            if edge:
+                rows.values = np.where(partial[:, None], np.nan, rows.values)  # its covariates are now the future's
+            else:
+                keep &= ~partial
+    return keep
+
+
+def _check_size(rows: Rows, ticks: np.ndarray, cells: float, axis: TimeAxis) -> None:
+    sparse = cells > SMALL_GRID and cells > MAX_SPARSITY * rows.values.size
+    if np.ptp(ticks) > 100:
+        distinct = np.sort(pd.unique(ticks))
+        widest = int(np.diff(distinct).argmax())
+        gap = distinct[widest + 1] - distinct[widest]
+        early = ticks <= distinct[widest]
+        stray = early if early.mean() < 0.5 else ~early
+        if gap > max(2 * (np.ptp(distinct) - gap), 100) and (sparse or stray.sum() <= max(1, len(ticks) // 1000)):
+            raise FarcastError(
+                f"The time in {rows.describe(int(stray.argmax()))} lies {gap:,} steps from all the rest. "
+                "Correct or remove that row."
+            )
+    if sparse or cells > MAX_GRID:
+        raise FarcastError(f"At '{axis}', these {len(ticks):,} rows would spread over {cells:,.0f} steps. {RESAMPLE}")
+
+
+def place(
+    rows: Rows,
+    ticks: np.ndarray,
+    axis: TimeAxis,
+    spec: Spec,
+    text: np.ndarray,
+    name: Callable[[int], str],
+    notes: list[str],
+) -> Grid:
+    """`text` marks the covariates that are categories; `name` gives an id's name for messages."""
+    groups = int(rows.group.max()) + 1
+    starts, stops = np.full(groups, ticks.max()), np.full(groups, ticks.min())
+    np.minimum.at(starts, rows.group, ticks)
+    np.maximum.at(stops, rows.group, ticks)
+    if zero_gaps(spec):  # an item that sold nothing lately has not stopped
+        stops = np.maximum(stops, ticks[~np.isnan(rows.values).all(axis=1)].max(initial=ticks.min()))
+    lengths = np.maximum(stops - starts + 1, 1)
+    _check_size(rows, ticks, float(lengths.sum(dtype=float)) * rows.values.shape[1], axis)
+    offsets = np.r_[0, np.cumsum(lengths)]
+    cell = (offsets[:-1] - starts)[rows.group] + ticks
+    number = np.bincount(cell, minlength=offsets[-1])
+    values, covariates = (np.full((offsets[-1], part.shape[1]), np.nan) for part in (rows.values, rows.covariates))
+    values[cell], covariates[cell] = rows.values, rows.covariates
+    if (repeated := number[cell] > 1).any():
+        again, cell = rows[repeated], cell[repeated]
+        # Sorted by time and then by value, so that the order of the rows matters only to "last" at one instant.
+        tie = again.lines if spec.aggregate == "last" else again.values[:, 0]
+        order = np.lexsort((tie, again.stamps.instants))
+        again, cell = again[order], cell[order]
+        table = pd.DataFrame(np.c_[again.values, again.covariates], index=cell)
+        if not spec.aggregate:
+            table = _without_repeats(table, again, int((number > 0).sum()), name, notes)
+        targets, others = table.iloc[:, : values.shape[1]], table.iloc[:, values.shape[1] :].groupby(level=0)
+        merged = targets.groupby(level=0).agg(spec.aggregate or "mean")
+        if spec.aggregate == "sum":  # a sum with a missing term is not the period's total
+            merged = merged.mask(targets.isna().groupby(level=0).any())
+        values[merged.index] = merged.to_numpy()
+        covariates[merged.index] = np.where(text, others.max(), others.mean())
+    return Grid(starts, offsets, values, covariates, number > 0)
+
+
+def _without_repeats(
+    table: pd.DataFrame, rows: Rows, cells: int, name: Callable[[int], str], notes: list[str]
+) -> pd.DataFrame:
+    identical = table.reset_index().duplicated().to_numpy()
+    if identical.any():
+        notes.append(f"counted {count(int(identical.sum()), 'identical row')} once")
+    table, rows = table[~identical], rows[~identical]
+    conflicts = table.index.duplicated(keep=False)
+    if number := table.index[conflicts].nunique():
+        first, second = np.flatnonzero(table.index == table.index[conflicts][0])[:2]
+        if number > max(0.02 * cells, min(2, 0.1 * cells)):
+            series = f" of {name(rows.group[first])}" if name(rows.group[first]) else ""
+            raise FarcastError(
+                f"{count(number, 'time')} appear more than once: {rows.describe(first)}{series} has "
+                f"{rows.values[first, 0]:g} and row {rows.lines[second]} has {rows.values[second, 0]:g}. If the rows "
+                "are several series, name the column with --id. If they are transactions, give --aggregate sum|mean|last."
+            )
+        notes.append(f"averaged {count(number, 'repeated time')}, first {rows.describe(first)}")
+    return table
+
+
+def zero_gaps(spec: Spec) -> bool:
+    return spec.gaps == "zero" or (spec.gaps is None and spec.aggregate == "sum")
+
+
+def settle_absent(grid: Grid, spec: Spec, axis: TimeAxis, notes: list[str]) -> None:
+    """Decide whether a period with no row is a zero or a missing value."""
+    absent = ~grid.present
+    if not absent.any():
+        return
+    if zero_gaps(spec):
+        seen = np.where(np.isnan(grid.values).all(axis=1), -1, ticks := _cell_ticks(grid) - grid.starts.min())
+        zeros = absent & (ticks <= seen.max())
+        grid.values[zeros] = 0
+        notes.append(f"took {count(int(zeros.sum()), 'period')} with no row as 0")
+        return
+    seen = grid.values[~np.isnan(grid.values)]
+    holes = int(np.sum(absent[1:] & ~absent[:-1]))
+    counts = len(seen) > 0 and seen.min() > 0 and (seen % 1 == 0).all()
+    many = holes >= 3 and min(absent.mean(), 3 * holes / len(absent)) >= (0.05 if counts and seen.min() <= 2 else 0.2)
+    if spec.gaps is None and spec.aggregate is None and counts and many:
+        raise FarcastError(
+            f"The values are counts with no zero, and {absent.mean():.0%} of the periods have no row. "
+            "Give --gaps zero if nothing happened then, or --gaps missing if it was not recorded."
+        )
+    if (
+        len(seen) > 50
+        and np.mean(grid.present[1:] & grid.present[:-1]) < 0.2 * np.mean(grid.present) ** 2
+        or (grid.present.mean() < 0.02 and holes > 10)
+    ):
+        raise FarcastError(f"The rows fill only {grid.present.mean():.1%} of one shared grid, '{axis}'. {RESAMPLE}")
+
+
+def _cell_ticks(grid: Grid) -> np.ndarray:
+    return np.arange(grid.offsets[-1]) + np.repeat(grid.starts - grid.offsets[:-1], np.diff(grid.offsets))

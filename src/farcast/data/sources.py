@@ -1,0 +1,195 @@
+"""A file or a frame as a raw table: named columns, indexed by the row numbers that messages cite."""
+
+import csv
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from farcast.data.header import HEAD, find_header
+from farcast.data.limits import MAX_COLUMNS
+from farcast.data.spec import Spec
+from farcast.errors import FarcastError, count, some
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp949", "cp932", "gb18030", "cp1251"]
+
+
+@dataclass
+class Raw:
+    table: pd.DataFrame
+    frame: str = "pandas"  # the kind of frame to give back
+    typed: bool = True  # the cells came with their types, so text is meant as text
+    decimal: str | None = "."  # the likely decimal mark
+    dates: tuple[str, ...] = ()  # polars Date columns
+    notes: list[str] = field(default_factory=list)
+
+
+def load(source: Any, spec: Spec) -> Raw:
+    if isinstance(source, str | os.PathLike):
+        raw = _file(os.fspath(source), spec)
+    elif isinstance(source, io.BytesIO):
+        raw = _text(source.getvalue(), spec)
+    elif isinstance(source, pd.DataFrame | pd.Series):
+        raw = Raw(_flat(source.to_frame(source.name or "value") if isinstance(source, pd.Series) else source))
+    elif type(source).__module__.startswith("polars") and hasattr(source, "lazy"):
+        frame = source.lazy().collect()
+        dates = tuple(name for name, kind in frame.schema.items() if str(kind) == "Date")
+        raw = Raw(_flat(frame.to_pandas()), "polars", dates=dates)
+    else:
+        raise FarcastError(f"Cannot read a {type(source).__name__}. Give a path, or a pandas or polars frame.")
+    if raw.table.empty:
+        raise FarcastError("The table has no rows of data.")
+    if raw.table.shape[1] > MAX_COLUMNS:
+        raise FarcastError(f"The table has more than {MAX_COLUMNS:,} columns. Give it in long form, with an id column.")
+    return raw
+
+
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """A meaningful index becomes columns."""
+    index = frame.index
+    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and index.name is None:
+        frame = frame.rename_axis("time" if "time" not in frame else "index")
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(named) if named else frame
+    return frame.set_axis(_unique([str(name) for name in frame.columns]), axis=1).reset_index(drop=True)
+
+
+def _unique(names: list[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    unique = []
+    for place, name in enumerate(names, 1):
+        seen[name] += 1
+        unique.append(f"Unnamed: {place}" if not name else name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return unique
+
+
+def _file(name: str, spec: Spec) -> Raw:
+    path = Path(name).expanduser()
+    suffix = path.suffix.lower()
+    try:
+        if name == "-":
+            return _text(sys.stdin.buffer.read(), spec)
+        if suffix in (".parquet", ".pq") or path.is_dir():
+            return Raw(_flat(pd.read_parquet(path)))
+        if suffix in WORKBOOKS:
+            return _workbook(path, spec)
+        if suffix == ".json":
+            return Raw(_flat(pd.read_json(path, orient="records", dtype=False, convert_dates=False)))
+        return _text(gzip.decompress(path.read_bytes()) if suffix == ".gz" else path.read_bytes(), spec)
+    except FarcastError:
+        raise
+    except FileNotFoundError:
+        raise FarcastError(f"There is no file {name}.") from None
+    except (OSError, EOFError, ValueError, zlib.error, csv.Error, pa.ArrowException) as error:
+        raise FarcastError(f"Cannot read {name}: {error}") from error
+
+
+def _workbook(path: Path, spec: Spec) -> Raw:
+    from python_calamine import CalamineError, SheetVisibleEnum, load_workbook
+
+    try:
+        with path.open("rb") as file:
+            book = load_workbook(file)
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        if spec.sheet is not None:
+            names = [name for name in book.sheet_names if name.casefold() == spec.sheet.casefold()]
+            if not names:
+                raise FarcastError(
+                    f"There is no sheet {spec.sheet!r}. The sheets are {some(book.sheet_names, limit=20)}."
+                )
+        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+    except CalamineError as error:
+        raise FarcastError(f"Cannot read {path} as a workbook: {error}") from error
+    tables = [name for name, rows in sheets.items() if find_header(rows[:HEAD]).found] or names[:1]
+    if len(tables) > 1:
+        raise FarcastError(f"Several sheets hold a table: {some(map(repr, tables), limit=20)}. Choose with --sheet.")
+    raw = _from_rows(sheets[tables[0]] if tables else [], object)
+    raw.notes += [f"read sheet {tables[0]!r}"] * (len(sheets) > 1)
+    return raw
+
+
+def _decoded(content: bytes, encoding: str | None) -> str:
+    import charset_normalizer
+
+    if encoding is None:
+        if match := charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS).best():
+            return str(match)
+        raise FarcastError("The file is not text in a common encoding. Name its encoding with --encoding.")
+    try:
+        return content.decode(encoding).removeprefix("\ufeff")
+    except (LookupError, UnicodeError) as error:
+        raise FarcastError(f"The file cannot be read with --encoding {encoding}: {error}") from error
+
+
+def _rows(text: str, separator: str) -> Any:
+    return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+
+
+def _separator(head: str) -> str:
+    """The separator that gives the most rows, the header among them, the same width."""
+
+    def agreement(separator: str) -> int:
+        widths = Counter(len(row) for row in islice(_rows(head, separator), HEAD) if len(row) > 1)
+        return max(widths.values(), default=0)
+
+    return max("\t;|,", key=agreement) if any(mark in head for mark in "\t;|,") else " "
+
+
+def _text(content: bytes, spec: Spec) -> Raw:
+    text = _decoded(content, spec.encoding) if content else ""
+    head = text[:4_000_000]
+    separator = _separator(head)
+    rows = list(islice(_rows(head, separator), HEAD))
+    header = find_header(rows)
+    try:
+        if f'{separator} "' in head or any("\n" in cell for row in rows[: header.body] for cell in row):
+            raise pa.ArrowInvalid("quoting that only the csv module reads")
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text.encode()),
+            pyarrow.csv.ReadOptions(skip_rows=header.body, column_names=_unique(header.names), block_size=1 << 24),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values='"' in head, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(_unique(header.names), pa.string())),
+        ).to_pandas(types_mapper=pd.ArrowDtype)
+        raw = _trimmed(table, header.body, header.skipped)
+    except pa.ArrowInvalid:  # rows of unequal width
+        raw = _from_rows(list(_rows(text, separator)), pd.ArrowDtype(pa.string()))
+    raw.decimal = None if separator == ";" or (separator != "," and "," in head) else "."
+    return raw
+
+
+def _from_rows(rows: list[list[Any]], dtype: Any) -> Raw:
+    header = find_header(rows[:HEAD])
+    width = len(header.names)
+    for number, row in enumerate(rows[header.body :], header.body + 1):
+        if any(str(cell).strip() for cell in row[width:]):
+            raise FarcastError(
+                f"Row {number} has {len(row)} cells and the header {width}. Quote the cells that hold the separator."
+            )
+    body = [(row + [""] * width)[:width] for row in rows[header.body :]]
+    return _trimmed(pd.DataFrame(body, columns=_unique(header.names), dtype=dtype), header.body, header.skipped)
+
+
+def _trimmed(table: pd.DataFrame, rows_above: int, skipped: int) -> Raw:
+    """Without empty rows, empty unnamed columns and repeats of the header."""
+    table.index = pd.RangeIndex(rows_above + 1, rows_above + 1 + len(table))
+    table = table.drop(columns=[n for n in table if n.startswith("Unnamed: ") and not (table[n] != "").any()])
+    empty, echo = np.ones(len(table), bool), np.ones(len(table), bool)
+    for name in table:
+        if not (empty | echo).any():
+            break
+        empty &= table[name].isin(["", " "]).to_numpy(bool)
+        echo &= (table[name] == name).to_numpy(bool)
+    notes = [f"skipped {count(skipped, 'title row')}"] * (skipped > 0)
+    return Raw(table[~(empty | echo)] if (empty | echo).any() else table, typed=False, notes=notes)

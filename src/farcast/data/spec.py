@@ -1,0 +1,71 @@
+"""How to read a table: what the user said, and after reading, what was worked out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from farcast.errors import FarcastError
+
+CHOICES = {
+    "aggregate": ("sum", "mean", "last"),
+    "gaps": ("zero", "missing"),
+    "date_order": ("dmy", "mdy", "ymd"),
+    "decimal": (".", ","),
+    "unix": ("s", "ms", "us", "ns"),
+}
+ROLES = ("time", "target", "id", "known", "past", "static")
+
+
+@dataclass(frozen=True)
+class Spec:
+    """`None` means "work it out". `farcast.read` documents the options."""
+
+    time: tuple[str, ...] | None = None
+    target: tuple[str, ...] | None = None
+    id: tuple[str, ...] | None = None
+    known: tuple[str, ...] = ()
+    past: tuple[str, ...] = ()
+    static: tuple[str, ...] = ()
+    freq: str | None = None
+    season: tuple[int, ...] | None = None
+    aggregate: str | None = None
+    gaps: str | None = None
+    missing: tuple[str, ...] = ()
+    holidays: str | None = None
+    date_order: str | None = None
+    timezone: str | None = None
+    unix: str | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    # Learnt from the data, so that later data is read the same way.
+    stacked: bool | None = None  # whether the targets' column names are series ids
+    seen_decimal: str | None = None
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the categories of each text covariate
+
+    def updated(self, **options: Any) -> "Spec":
+        """This spec with the options that are not None, checked and put in their standard form."""
+        given = {name: value for name, value in options.items() if value is not None}
+        if unknown := given.keys() - {item.name for item in fields(self)}:
+            raise FarcastError(f"Unknown option {min(unknown)!r}. See `farcast.read` for the options.")
+        for name in given.keys() & {*ROLES, "missing"}:
+            given[name] = tuple(dict.fromkeys(str(value) for value in _several(given[name])))
+        if "season" in given:
+            given["season"] = _seasons(given["season"])
+        for name in given.keys() & {"freq", "sheet"}:
+            given[name] = str(given[name])
+        for name in given.keys() & CHOICES.keys():
+            if given[name] not in CHOICES[name]:
+                flag, choices = name.replace("_", "-"), " or ".join(map(repr, CHOICES[name]))
+                raise FarcastError(f"--{flag} takes {choices}, not {given[name]!r}.")
+        return replace(self, **given)
+
+
+def _several(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def _seasons(value: Any) -> tuple[int, ...]:
+    if not all(str(season).isdigit() and int(season) >= 1 for season in _several(value)):
+        raise FarcastError(f"--season takes a whole number of steps, 1 for no season, not {value!r}.")
+    return tuple(sorted({int(season) for season in _several(value)} - {1}))

@@ -1,0 +1,1 @@
+"""The time axis: its spellings, its grid and its calendar."""

@@ -1,0 +1,181 @@
+"""Text to times. The order of day and month is settled by the whole column, never cell by cell."""
+
+import re
+import unicodedata
+from contextlib import suppress
+from datetime import date
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from farcast.data.time.axis import DAY, HOUR, MINUTE, SECOND, Stamps, first_days, months
+from farcast.errors import FarcastError
+
+BAD = np.iinfo(np.int64).min
+_EPOCH = date(1970, 1, 1).toordinal()
+_MONTHS = (
+    "jan ene gen jän", "feb fev fév", "mar mär mrz mrt", "apr abr avr", "may mai mag mei", "jun juin giu",
+    "jul juil lug", "aug ago aoû aou", "sep set", "oct okt out ott", "nov", "dec dez dic déc",
+)  # fmt: skip
+_MONTH_OF = {prefix: number for number, prefixes in enumerate(_MONTHS, 1) for prefix in prefixes.split()}
+_FILLER = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|(?<=\d)(st|nd|rd|th)\b|\b(de|of)\b")
+_HALF = r"[ap]\.?\s?m\.?"
+_CLOCK = re.compile(
+    rf"(?:(오전|오후)\s*)?(\d{{1,2}})(?:(?:[:.h]|시\s*)(\d\d)분?(?:[:.](\d\d(?:[.,]\d+)?))?|[시時时h]|(?=\s*{_HALF}))"
+    rf"\s*({_HALF})?"
+)
+_STAMP = re.compile(
+    rf"(.{{4,}}?)(?:(?:[\s_,]+|(?<=\d)t)(?P<clock>{_CLOCK.pattern})\s*(?P<zone>z|utc|gmt|(?:utc|gmt)?[+-]\d\d(?::?\d\d)?)?)?"
+)
+Day = tuple[str, int, int, int]  # the kind of spelling and its three numbers
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().lower()
+
+
+@lru_cache(4096)
+def clock(text: str) -> int | None:
+    """A time of day in microseconds. Hour 24 is the next midnight."""
+    found = _CLOCK.fullmatch(text)
+    if not found:
+        return None
+    hour, minute, second = int(found[2]), int(found[3] or 0), float((found[4] or "0").replace(",", "."))
+    if half := found[1] or found[5]:
+        hour = hour % 12 + 12 * (half[0] == "p" or half == "오후")
+    total = hour * HOUR + minute * MINUTE + round(second * SECOND)
+    return total if total <= DAY and minute < 60 and second <= 60 else None
+
+
+def _year(number: int) -> int:
+    return number if number > 99 else number + (2000 if number < 45 else 1900)
+
+
+@lru_cache(65536)
+def _day(text: str) -> Day | None:
+    """Kind "ymd" is settled; "open" waits for the column's order; "short" is a month's name and two digits."""
+    if found := re.fullmatch(r"(\d{4})\W*(?:q([1-4])|([1-4])q)|q([1-4])\W*(\d{4}|\d\d)|([1-4])q\W*(\d{4}|\d\d)", text):
+        quarter = found[2] or found[3] or found[4] or found[6]
+        return "ymd", _year(int(found[1] or found[5] or found[7])), 3 * int(quarter) - 2, 1
+    if found := re.fullmatch(r"(\d{4})-?w(\d\d)", text):
+        with suppress(ValueError):
+            return "ymd", *date.fromisocalendar(int(found[1]), int(found[2]), 1).timetuple()[:3]
+    if found := re.fullmatch(r"(\d{4})m(\d\d?)|(\d{4})(\d\d)(\d\d)", text):
+        return "ymd", int(found[1] or found[3]), int(found[2] or found[4]), int(found[5] or 1)
+    text = re.sub("[년월일年月日]", " ", _FILLER.sub(" ", text))
+    digits, words = re.findall(r"\d+", text), re.findall(r"[^\W\d_]+", text)
+    numbers, sizes = [int(part) for part in digits], [len(part) for part in digits]
+    if re.search(r"[^\w\s,./'-]", text) or len(words) > 1 or not set(sizes) <= {1, 2, 4}:
+        return None
+    if words:
+        month = _MONTH_OF.get(words[0][:4]) or _MONTH_OF.get(words[0][:3])
+        if month and sizes in ([2], [4]):
+            return "ymd" if sizes == [4] else "short", _year(numbers[0]), month, 1
+        if month and len(sizes) == 2 and sizes != [4, 4]:
+            day, year = numbers[::-1] if sizes[0] == 4 else numbers
+            return "ymd", _year(year), month, day
+    elif len(sizes) == 3 and sizes[1] < 4 and sizes[0] + sizes[2] < 8:
+        return "ymd" if sizes[0] == 4 else "open", numbers[0], numbers[1], numbers[2]
+    elif len(sizes) == 2 and sizes.count(4) == 1 and not re.fullmatch(r"-?\d+[.,]\d+", text):
+        return "ymd", max(numbers), min(numbers), 1
+    return None
+
+
+def _split(text: str) -> tuple[Day, int, int | None] | None:
+    """A stamp's day, time of day and offset from UTC."""
+    found = _STAMP.fullmatch(tidy(text))
+    if not found or (day := _day(found[1])) is None:
+        return None
+    time = clock(found["clock"]) if found["clock"] else 0
+    offset = None
+    if found["zone"]:
+        digits = re.sub(r"\D", "", found["zone"]).ljust(4, "0")
+        offset = (int(digits[:2]) * HOUR + int(digits[2:]) * MINUTE) * (-1 if "-" in found["zone"] else 1)
+    return None if time is None else (day, time, offset)
+
+
+def is_date(text: str) -> bool:
+    parts = _split(text)
+    return parts is not None and any(_ordinal(parts[0], order) != BAD for order in ("dmy", "mdy", "ymd"))
+
+
+def _ordinal(day: Day, order: str) -> int:
+    part = dict(zip(order if day[0] == "open" else "ymd", day[1:], strict=True))
+    try:
+        return date(_year(part["y"]), part["m"], part["d"]).toordinal() - _EPOCH
+    except ValueError:
+        return BAD
+
+
+def _regularity(days: np.ndarray) -> float:
+    """The share of a regular grid of days or months that these days fill."""
+    days = np.unique(days[days != BAD])
+    month = months(days * DAY)
+    if len(set(days - first_days(month))) == 1 or len(set(days - first_days(month + 1))) == 1:
+        days = month
+    return 1.0 if len(days) < 2 else len(days) / (np.ptp(days) / np.gcd.reduce(np.diff(days)) + 1)
+
+
+def _settle_order(days: list[Day], example: str) -> str:
+    readings = {order: np.array([_ordinal(day, order) for day in days]) for order in ("dmy", "mdy", "ymd")}
+    fewest = min(np.sum(reading == BAD) for reading in readings.values())
+    fit = {order: _regularity(reading) for order, reading in readings.items() if np.sum(reading == BAD) == fewest}
+    if len(fit) > 1 and max(fit.get("dmy", 0), fit.get("mdy", 0)) >= 0.6:
+        fit.pop("ymd", None)  # a two-digit year rarely comes first
+    best, *others = sorted(fit, key=lambda order: -fit[order])
+    rivals = [o for o in others if fit[o] > fit[best] / 1.5 and not np.array_equal(readings[o], readings[best])]
+    if rivals and not fewest:
+        raise FarcastError(
+            f"Dates such as {example!r} can be read day first or month first, and the column does not settle it. "
+            f"Give --date-order {best} or --date-order {rivals[0]}."
+        )
+    return best
+
+
+def parse_iso(column: pa.ChunkedArray | pa.Array) -> Stamps | None:
+    """The fast path, for a column that is all plain ISO."""
+    with suppress(pa.ArrowInvalid):
+        column[:1].cast(pa.timestamp("us"))
+        if not column.null_count:
+            return Stamps(column.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy())
+    return None
+
+
+def parse(texts: list[str], order: str | None) -> tuple[Stamps, str | None]:
+    """Distinct texts as times (BAD where a text is none), and the date order if one was needed."""
+    parts = [_split(text) for text in texts]
+    good = [part for part in parts if part]
+    days = list(dict.fromkeys(part[0] for part in good))
+    if open_days := [day for day in days if day[0] == "open"]:
+        example = next(text for text, part in zip(texts, parts, strict=True) if part and part[0] == open_days[0])
+        order = order or _settle_order(days, example)
+    short = np.array([day[1:3] for day in days if day[0] == "short"]).reshape(-1, 2)
+    if len(short) > 12 and np.mean(np.diff(short[:, 0]) != 0) > 0.8 > np.mean(np.diff(short[:, 1]) != 0) > 0:
+        raise FarcastError(f"Dates such as {texts[0]!r} seem to have no year. Save the file with full dates.")
+    number = {day: _ordinal(day, order or "ymd") for day in days}
+    local = np.array([number[p[0]] * DAY + p[1] if p and number[p[0]] != BAD else BAD for p in parts], np.int64)
+    zoned = [part[2] is not None for part in good]
+    if not any(zoned):
+        return Stamps(local), order
+    if not all(zoned):
+        bare = next(text for text, part in zip(texts, parts, strict=True) if part and part[2] is None)
+        raise FarcastError(f"Some times have a time zone and some, such as {bare!r}, have none. Give all or none one.")
+    offsets = np.array([part[2] if part and time != BAD else 0 for part, time in zip(parts, local, strict=True)])
+    utc = local - offsets
+    minutes = int(offsets[utc.argmax()]) // MINUTE
+    zone = f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}" if minutes else "UTC"
+    return Stamps(local, utc, zone), order
+
+
+def compact_dates(numbers: np.ndarray) -> list[str] | None:
+    """Whole numbers such as 20240105 or 202401 as ISO text, if every one of them is such a date."""
+    distinct = pd.unique(numbers)
+    if distinct.min() >= 1800_01_01 and distinct.max() <= 2200_12_31 and len(distinct) < 150_000:
+        texts = [f"{n // 10000}-{n // 100 % 100:02}-{n % 100:02}" for n in distinct.tolist()]
+    elif distinct.min() >= 1800_01 and distinct.max() <= 2200_12:
+        texts = [f"{n // 100}-{n % 100:02}-01" for n in distinct.tolist()]
+    else:
+        return None
+    return texts if all(map(is_date, texts)) else None

@@ -1,0 +1,97 @@
+"""Tables to files. A file appears whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pandas as pd
+
+from farcast.errors import FarcastError
+
+FORMATS = (".csv", ".tsv", ".parquet", ".json", ".xlsx")
+EXCEL_ROWS = 1_048_575
+
+
+def check_destination(path: str | os.PathLike[str], suffixes: tuple[str, ...] = ()) -> Path:
+    """Refuse a path that cannot be written, before any long work."""
+    path = Path(path).expanduser()
+    if path.is_dir():
+        raise FarcastError(f"{path} is a folder. Give a file name.")
+    if not path.parent.is_dir():
+        raise FarcastError(f"The folder {path.parent} does not exist. Create it, or write elsewhere.")
+    if not os.access(path.parent, os.W_OK):
+        raise FarcastError(f"The folder {path.parent} cannot be written to. Write elsewhere.")
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise FarcastError(f"Cannot tell the format of {path}. End its name with one of {', '.join(suffixes)}.")
+    return path
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is complete."""
+    path = check_destination(path).resolve()
+    draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.part")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise FarcastError(f"Cannot write {path}: {error.strerror or error}") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def iso_times(table: pd.DataFrame, zoned_only: bool = False) -> pd.DataFrame:
+    """With times as ISO text: dates alone where every time is midnight."""
+    spelled = {}
+    for name in table:
+        if table[name].dtype.kind == "M" and (table[name].dt.tz is not None or not zoned_only):
+            codes, stamps = pd.factorize(table[name])
+            dates = stamps.tz is None and (stamps == stamps.normalize()).all()
+            texts = [stamp.date().isoformat() if dates else stamp.isoformat() for stamp in stamps]
+            spelled[name] = np.array([*texts, None], object)[codes]
+        elif isinstance(table[name].dtype, pd.PeriodDtype):
+            spelled[name] = table[name].astype(str)
+    return table.assign(**spelled)
+
+
+def _inert(text: object) -> object:
+    """A spreadsheet that opens a CSV runs text that starts like a formula, unless an apostrophe leads it."""
+    risky = isinstance(text, str) and text[:1] in ("=", "+", "-", "@", "\t", "\r") and len(text) > 1
+    return f"'{text}" if risky and not str(text)[1:].replace(".", "", 1).isdigit() else text
+
+
+def write_csv(table: pd.DataFrame, file: IO[bytes], separator: str = ",", header: bool = True) -> None:
+    labels = {
+        name: table[name].astype("category").map(_inert, na_action="ignore")
+        for name in table
+        if table[name].dtype.kind not in "iufbM"
+    }
+    text = iso_times(table.assign(**labels)).rename(columns=_inert)
+    text.to_csv(file, sep=separator, index=False, header=header, encoding="utf-8", lineterminator="\n")
+
+
+def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    suffix = check_destination(path, FORMATS).suffix.lower()
+    if suffix == ".xlsx" and len(table) > EXCEL_ROWS:
+        raise FarcastError(f"A worksheet cannot hold {len(table):,} rows. Write .csv or .parquet.")
+    with replacing(path) as file:
+        if suffix == ".parquet":
+            table.to_parquet(file, index=False)
+        elif suffix == ".json":
+            iso_times(table).to_json(file, orient="records", force_ascii=False, double_precision=15)
+        elif suffix == ".xlsx":
+            options = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
+            with pd.ExcelWriter(file, engine="xlsxwriter", engine_kwargs=options) as book:
+                iso_times(table, zoned_only=True).to_excel(book, index=False)
+        else:
+            write_csv(table, file, "\t" if suffix == ".tsv" else ",")

@@ -1,0 +1,34 @@
+"""The error table: out-of-sample forecasts beside what happened, by series, origin and step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from farcast.data.panel import Origins, Panel
+from farcast.evaluation.origins import make_folds
+from farcast.models.base import Fitted, Fold, Model, Prediction, Run
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorTable:
+    origins: Origins
+    fold: np.ndarray
+    prediction: Prediction
+    actual: np.ndarray  # NaN where nothing was observed: a filled value is never scored
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.asarray(self.actual - self.prediction.mean)
+
+    @staticmethod
+    def of(panel: Panel, folds: Sequence[Fold], prediction: Prediction) -> "ErrorTable":
+        origins = Origins.join([fold.origins for fold in folds])
+        fold = np.repeat(np.arange(len(folds)), [len(fold.origins) for fold in folds])
+        return ErrorTable(origins, fold, prediction, panel.actuals(origins, prediction.mean.shape[1]))
+
+
+def fit_with_errors(model: Model, panel: Panel, horizon: int, run: Run) -> tuple[Fitted, ErrorTable]:
+    folds = make_folds(panel, horizon)
+    fitted, prediction = model.rehearse(panel, horizon, folds, run)
+    return fitted, ErrorTable.of(panel, folds, prediction)

@@ -1,0 +1,1 @@
+"""Panel to arrays: every model, behind one small contract."""

@@ -1,0 +1,101 @@
+"""The contract. A model is a frozen config; `fit` returns a separate fitted object with one forecasting method."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+
+from farcast.data.panel import Origins, Panel
+from farcast.errors import some
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one fit may spend, and its seed."""
+
+    seed: int = 0
+    deadline: float = np.inf  # on time.monotonic
+
+    @staticmethod
+    def within(seconds: float | None, seed: int) -> "Run":
+        return Run(seed, np.inf if seconds is None else time.monotonic() + seconds)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    @property
+    def expired(self) -> bool:
+        return self.seconds_left <= 0
+
+    def share(self, part: float) -> "Run":
+        """A run that ends when this part of the remaining time is spent."""
+        return replace(self, deadline=time.monotonic() + part * max(self.seconds_left, 0))
+
+
+DEFAULT_RUN = Run()
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Origins by steps, in the user's units. `spread` is the model's own sense of its error, if it has one."""
+
+    mean: np.ndarray
+    spread: np.ndarray | None = None
+
+    @staticmethod
+    def join(parts: "Sequence[Prediction]", horizon: int) -> "Prediction":
+        spreads = [part.spread for part in parts if part.spread is not None]
+        mean = np.concatenate([np.zeros((0, horizon))] + [part.mean for part in parts])
+        return Prediction(mean, np.concatenate(spreads) if parts and len(spreads) == len(parts) else None)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A rehearsal: learn from each series' first `ends` rows, then forecast from origins at or after them."""
+
+    ends: np.ndarray
+    origins: Origins
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted(ABC):
+    """A trained model. Its fields (numbers, text, arrays and other such dataclasses) are all that gets saved."""
+
+    horizon: int
+    context: int  # the rows before an origin that `predict` may read
+    notes: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @abstractmethod
+    def predict(self, panel: Panel, origins: Origins) -> Prediction:
+        """Forecast from each origin, reading nothing at or after it but the covariates that are known ahead."""
+
+    def caveats(self, panel: Panel, origins: Origins) -> list[str]:
+        """What the user should hear about these forecasts."""
+        return []
+
+
+class Model(ABC):
+    name: ClassVar[str]
+    uses: ClassVar[tuple[str, ...]] = ()  # of "known", "past" and "static"
+
+    @abstractmethod
+    def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted: ...
+
+    def rehearse(self, panel: Panel, horizon: int, folds: Sequence[Fold], run: Run) -> tuple[Fitted, Prediction]:
+        """Fit on all rows, and also forecast each fold's origins out of sample. Override this to share work."""
+        fitted = self.fit(panel, horizon, run.share(1 / (len(folds) + 1)))
+        parts = [
+            self.fit(panel.until(fold.ends), horizon, run.share(1 / (len(folds) - done))).predict(panel, fold.origins)
+            for done, fold in enumerate(folds)
+        ]
+        return fitted, Prediction.join(parts, horizon)
+
+    def unused(self, panel: Panel) -> list[str]:
+        """A note on the covariates that this model cannot use."""
+        given = {"known": panel.driver_names, "past": panel.spec.past, "static": panel.spec.static}
+        names = [name for role in given if role not in self.uses for name in given[role]]
+        return [f"{self.name} cannot use {some(names)}, and ignores {'them' if len(names) > 1 else 'it'}"] * bool(names)

@@ -1,0 +1,103 @@
+"""Covariates that are known ahead: their effect is taken out of the history, and put back into the forecast.
+
+The effect is a regression of changes on changes, since levels that merely share a season or a trend would look
+related. The lag of those changes, bends in the response, and how far each series may depart from the pooled effect
+are chosen by cross-validation over blocks of the training rows.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from farcast.data.panel import Panel, ragged
+from farcast.models.features import Encoder
+from farcast.runtime import batches
+
+BLOCKS = 4
+KNOTS = 3
+PENALTIES = (1e-6, 1e-3, 1e-2, 1e-1)  # on the pooled effect, for each row
+TETHERS = (1e-3, 3.0, 30.0, 1e9)  # on a series' departure from the pooled effect, in rows
+MAX_ROWS = 400_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    lag: int
+    bends: bool
+    penalty: float
+    tether: float
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    encoder: Encoder
+    keys: np.ndarray
+    slopes: np.ndarray  # series x columns, in the series' units
+
+    def by_column(self, panel: Panel, rows: np.ndarray) -> np.ndarray:
+        """A new series gets no effect, as there is no scale to give it in."""
+        known = panel.match(self.keys)[panel.row_series[rows]]
+        return self.encoder(panel.drivers[rows]) * self.slopes[known] * (known >= 0)[..., None]
+
+    def __call__(self, panel: Panel) -> np.ndarray:
+        rows = np.arange(len(panel.values))
+        return np.concatenate([self.by_column(panel, rows[part]).sum(axis=1) for part in batches(len(rows), 1 << 18)])
+
+
+def without(panel: Panel, effect: np.ndarray) -> Panel:
+    return replace(panel, values=panel.values - effect)
+
+
+def _products(panel: Panel, encoder: Encoder, lag: int, blocks: int) -> np.ndarray:
+    """Blocks x series x (columns, then the target) squared: sums of products of changes over a lag."""
+    number = np.clip(panel.ends - lag, 0, max(MAX_ROWS // len(panel), 100))  # the latest rows
+    width = len(encoder) + 1
+    sums = np.zeros((len(panel) * blocks, width, width))
+    series, place = ragged(number)
+    rows = (panel.offsets[:-1] + panel.ends - number)[series] + place
+    cell = series * blocks + place * blocks // number[series]
+    for part in batches(len(rows), 4_000_000 // width**2):
+        now, then = rows[part], rows[part] - lag
+        change = (panel.values[now] - panel.values[then]) / panel.standard[1][series[part]]
+        x = np.c_[encoder(panel.drivers[now]) - encoder(panel.drivers[then]), change]
+        x *= (panel.observed[now] & panel.observed[then])[:, None]
+        cells, first = np.unique(cell[part], return_index=True)
+        sums[cells] += np.add.reduceat(x[:, :, None] * x[:, None, :], first)
+    return sums.reshape(len(panel), blocks, width, width).swapaxes(0, 1)
+
+
+def _slopes(sums: np.ndarray, encoder: Encoder, recipe: Recipe, rows: float) -> np.ndarray:
+    used = np.flatnonzero(np.isnan(encoder.knot) | recipe.bends)
+    xx, xy, eye = sums[:, used[:, None], used], sums[:, used, -1], np.eye(len(used))
+    pooled = np.linalg.solve(xx.sum(axis=0) + recipe.penalty * rows * eye, xy.sum(axis=0))
+    slopes = np.zeros((len(sums), len(encoder)))
+    slopes[:, used] = pooled
+    if len(sums) > 1:
+        slopes[:, used] += np.linalg.solve(xx + recipe.tether * eye, (xy - xx @ pooled)[..., None])[..., 0]
+    return slopes
+
+
+def choose_recipe(panel: Panel, horizon: int) -> Recipe | None:
+    """None if the covariates do not help to foresee a change over about the horizon."""
+    panel = panel.select(np.arange(0, len(panel), -(-len(panel) // 500)))
+    encoder = Encoder.of(panel, "known", KNOTS)
+    if not len(encoder):
+        return None
+    lags = [lag for lag in (1, *panel.seasons) if lag == 1 or 4 * lag <= np.median(panel.ends)]
+    judged_on = next((lag for lag in lags[1:] if lag >= horizon), lags[-1])
+    sums = {lag: _products(panel, encoder, lag, BLOCKS) for lag in lags}
+    test, rows = sums[judged_on], min(panel.ends.sum(), MAX_ROWS)
+    errors: dict[Recipe | None, float] = {None: test[..., -1, -1].sum() * 0.999}
+    for lag, bends, penalty, tether in product(lags, (False, True), PENALTIES, TETHERS[: 1 + 3 * (len(panel) > 1)]):
+        recipe, whole = Recipe(lag, bends, penalty, tether), sums[lag].sum(axis=0)
+        slopes = np.array([_slopes(whole - block, encoder, recipe, rows) for block in sums[lag]])
+        residual = np.concatenate([-slopes, np.ones((BLOCKS, len(panel), 1))], axis=2)
+        errors[recipe] = np.einsum("bsi,bsij,bsj->", residual, test, residual)
+    return min(errors, key=lambda recipe: round(errors[recipe] / (errors[None] + 1e-300), 8))
+
+
+def fit_effects(panel: Panel, recipe: Recipe) -> Effects:
+    encoder = Encoder.of(panel, "known", KNOTS)
+    slopes = _slopes(_products(panel, encoder, recipe.lag, 1)[0], encoder, recipe, min(panel.ends.sum(), MAX_ROWS))
+    return Effects(encoder, panel.keys, slopes * panel.deviation[:, None])

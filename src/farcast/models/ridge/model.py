@@ -1,0 +1,117 @@
+"""The `ridge` model: search once, then solve for the weights on whatever rows are given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from farcast.data.panel import Origins, Panel
+from farcast.errors import count, some
+from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run
+from farcast.models.naive import FittedNaive
+from farcast.models.ridge.effects import Effects, Recipe, choose_recipe, fit_effects, without
+from farcast.models.ridge.lags import Lags, fit_lags
+from farcast.models.ridge.leads import Leads, fit_leads
+from farcast.models.ridge.plan import Plan, make_plan
+from farcast.models.ridge.space import Space
+from farcast.runtime import parallel, single_blas
+
+
+@dataclass(frozen=True)
+class Ridge(Space, Model):
+    """A linear map from the last values to the whole horizon, with its preprocessing searched on validation data.
+
+    Every axis left as `None` is searched.
+
+    lookback: the values that the map reads.
+    trailing_share: the share of them, from the end, that gives the mean and deviation.
+    scope: "local" centres each window on that mean; "global" leaves it as it is and adds an intercept.
+    alpha: the penalty for each training window, on standardised series.
+    augmentation, strength: "none", or noise in "time" or on "frequency" amplitudes, taken in expectation.
+    horizon_group: the steps that share settings.
+    series_group, share_weights: how many similar series share settings, and whether they share weights too.
+    weighting: of training windows: "equal", "calm" (less for wild spells) or "recent" (and less with age).
+    search, trials: "grid", or "tpe" with this many Optuna trials for each cell.
+    """
+
+    name = "ridge"
+    uses = ("known", "past")
+
+    def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted:
+        return self.rehearse(panel, horizon, (), run)[0]
+
+    def rehearse(self, panel: Panel, horizon: int, folds: Sequence[Fold], run: Run) -> tuple[Fitted, Prediction]:
+        with single_blas():
+            searched = self.searched(panel, horizon, run.share(0.6))
+
+            def forecast(fold: Fold) -> Prediction:
+                return searched.fit(panel.until(fold.ends)).predict(panel, fold.origins)
+
+            if searched.plan and searched.plan.units:  # these already fill the cores
+                parts = [forecast(fold) for fold in folds]
+            else:
+                parts = parallel(forecast, folds, "ridge: calibrating")
+            fitted = searched.fit(panel)
+        notes = list(fitted.notes)
+        if isinstance(fitted, FittedRidge) and self.lookback and fitted.lags.lookback < self.lookback:
+            notes.append(
+                f"the series are too short for a lookback of {self.lookback}, so ridge uses {fitted.lags.lookback}"
+            )
+        return replace(fitted, notes=tuple(notes)), Prediction.join(parts, horizon)
+
+    def searched(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> "Searched":
+        """Choose the settings on this panel."""
+        recipe = choose_recipe(panel, horizon)
+        if recipe:
+            panel = without(panel, fit_effects(panel, recipe)(panel))
+        # A direct map needs windows longer than its steps. For short series it learns fewer, and is applied repeatedly.
+        length = np.median(np.repeat(panel.ends, np.ceil(panel.ends / panel.ends.mean()).astype(int)))
+        for reach in dict.fromkeys(int(np.clip(length // part, 1, horizon)) for part in (5, 20, np.inf)):
+            if plan := make_plan(panel, reach, self, run):
+                return Searched(horizon, plan, recipe)
+        return Searched(horizon, None, None)
+
+
+@dataclass(frozen=True)
+class Searched:
+    horizon: int
+    plan: Plan | None
+    recipe: Recipe | None
+
+    def fit(self, panel: Panel) -> Fitted:
+        """Solve for the weights on these rows, of the same series that were searched."""
+        effects = fit_effects(panel, self.recipe) if self.recipe else None
+        panel = without(panel, effects(panel)) if effects else panel
+        lags = fit_lags(panel, self.plan) if self.plan else None
+        if lags is None:
+            note = f"the longest series has {count(int(panel.ends.max()), 'value')}, too few for ridge: used seasonal naive"
+            return FittedNaive(self.horizon, panel.season, notes=(note,))
+        leads = fit_leads(panel, lags, self.horizon) if panel.spec.past else None
+        idle = panel.driver_names * (effects is None) + panel.spec.past * (leads is None)
+        notes = (f"ridge found no gain from {some(idle)} in validation",) * bool(idle)
+        context = max(lags.lookback, panel.season, leads.length if leads else 1)
+        shortest = min(lags.lookback, max(2 * panel.season, 8, lags.lookback // 8))
+        return FittedRidge(self.horizon, context, lags, effects, leads, shortest, notes=notes)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRidge(Fitted):
+    lags: Lags
+    effects: Effects | None
+    leads: Leads | None
+    shortest: int  # a series with less history than this gets seasonal naive
+
+    def predict(self, panel: Panel, origins: Origins) -> Prediction:
+        effect = self.effects(panel) if self.effects else None
+        rest = panel if effect is None else without(panel, effect)
+        mean = self.lags(rest, origins, self.horizon)
+        if self.leads:
+            mean += self.leads(rest, origins, self.lags.scale(rest, origins))
+        if (short := origins.position < self.shortest).any():
+            mean[short] = FittedNaive(self.horizon, panel.season).predict(rest, origins[short]).mean
+        return Prediction(mean if effect is None else mean + effect[panel.rows_after(origins, self.horizon)])
+
+    def caveats(self, panel: Panel, origins: Origins) -> list[str]:
+        short = np.isin(np.arange(len(panel)), origins.series[origins.position < self.shortest])
+        note = f"seasonal naive for {count(int(short.sum()), 'series')} with under {self.shortest} values, too short for ridge"
+        return [f"{note}: {panel.names(short)}"] * bool(short.any())

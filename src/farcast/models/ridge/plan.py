@@ -1,0 +1,125 @@
+"""Which series share settings and weights, decided on validation data."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from farcast.data.panel import Panel
+from farcast.models.base import Run
+from farcast.models.ridge import search
+from farcast.models.ridge.objective import Objective, Split, splits
+from farcast.models.ridge.space import LONGEST, Space
+from farcast.models.ridge.weights import Choice
+from farcast.runtime import parallel
+
+MAX_OWN = 24  # up to this many series may each go their own way; more are clustered
+CLUSTERS = 8
+SEARCH_VALUES = 1_500_000  # a search reads a sample of a group's series if they hold more
+# Two fits of the same data differ by about this share of their error, which sets how fast a lead earns weight.
+DISAGREEMENT = 0.1
+# Global scope bets that a series returns to its old mean. Three folds are too few to test that bet, since a level
+# moves only a few times in a series' life, so it is searched only where the level has held still.
+STEADY = 0.1
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Series that share weights."""
+
+    series: np.ndarray
+    choice: Choice
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The searched settings, ready to be fitted on any stretch of the same series."""
+
+    edges: np.ndarray
+    pooled: Choice
+    units: tuple[Unit, ...]
+    own_share: np.ndarray  # by horizon group: the share of the units' forecasts, the rest being the pooled one
+    error: float  # summed over the folds, in standard units
+    weighting: str
+
+
+def _spectra(panel: Panel) -> np.ndarray:
+    """Each series' spectrum in a few bands, on a log scale: series that are close in it want the same weights."""
+    length = int(min(np.median(panel.ends), 2048))
+    x = panel.history(panel.latest, length)
+    power = np.abs(np.fft.rfft((x - x.mean(axis=1, keepdims=True)) / panel.standard[1][:, None]))[:, 1:] ** 2
+    bands = np.unique(np.geomspace(1, power.shape[1], 16).astype(int) - 1)
+    share = np.add.reduceat(power, bands, axis=1) / (power.sum(axis=1, keepdims=True) + 1e-12)
+    return np.log(share + 1e-4)
+
+
+def _groups(panel: Panel, size: int) -> list[np.ndarray]:
+    """Groups of about `size` similar series: halve along the direction in which they differ most, and repeat."""
+    if size == 1 or size >= len(panel):
+        return np.array_split(np.arange(len(panel)), -(-len(panel) // size))
+    features = _spectra(panel)
+
+    def halve(series: np.ndarray) -> list[np.ndarray]:
+        if len(series) <= size:
+            return [np.sort(series)]
+        centred = features[series] - features[series].mean(axis=0)
+        direction = np.linalg.eigh(centred.T @ centred)[1][:, -1]
+        order = series[np.argsort(np.round(centred @ direction * np.sign(direction.sum()), 6), kind="stable")]
+        cut = size * (-(-len(series) // size) // 2)
+        return halve(order[:cut]) + halve(order[cut:])
+
+    return halve(np.arange(len(panel)))
+
+
+def _wander(panel: Panel) -> np.ndarray:
+    """For each series, the share of its variance that lies between the means of its eighths."""
+    mean, deviation = panel.standard
+    sums = np.r_[0, np.cumsum(panel.values - np.repeat(mean, panel.lengths))]
+    edges = panel.offsets[:-1, None] + np.linspace(0, panel.ends, 9).T.astype(np.int64)
+    return np.mean((np.diff(sums[edges]) / np.maximum(np.diff(edges), 1)) ** 2, axis=1) / deviation**2
+
+
+def _longest(folds: list[Split], units: list[np.ndarray], limit: int) -> int:
+    return min(folds[0].training.longest(series, limit) for series in units)
+
+
+def make_plan(panel: Panel, reach: int, space: Space, run: Run) -> Plan | None:
+    """None if the series are too short to validate anything."""
+    weighting = space.weighting or "calm"
+    folds, edges, everyone = splits(panel, reach, weighting), space.edges(reach), np.arange(len(panel))
+    steps = np.linspace(edges[:-1], edges[1:], 9)[1::2].T.astype(int)
+    if not _longest(folds, [everyone], 1):
+        return None
+
+    wander = _wander(panel)
+
+    def searched(units: list[np.ndarray]) -> tuple[Choice, np.ndarray]:
+        """One choice for these units, and its error for each validation origin."""
+        values = panel.ends[np.concatenate(units)].sum()
+        sample = [series[:: int(np.ceil(values / SEARCH_VALUES))] for series in units]
+        sample = sample if _longest(folds, sample, 1) else units
+        limit = space.lookback or (LONGEST if len(units[0]) == len(panel) else LONGEST // 2)
+        objective = Objective(folds, sample, steps)
+        steady = space.scope or wander[np.concatenate(units)].mean() < STEADY
+        narrowed = space if steady else replace(space, scope="local")
+        choice = getattr(search, space.search)(objective, narrowed, _longest(folds, sample, limit), panel.season, run)
+        origins = [sum(fold.validation.count[np.concatenate(part)].sum() for fold in folds) for part in (units, sample)]
+        return choice, search.honest_error(objective) * origins[0] / max(origins[1], 1)
+
+    pinned = space.series_group is not None or space.share_weights is False
+    size = space.series_group or (len(panel) if pinned else 1 if len(panel) <= MAX_OWN else -(-len(panel) // CLUSTERS))
+    groups = _groups(panel, size)
+    cells = [[series] if space.share_weights is not False else list(series[:, None]) for series in groups]
+    enough = 1 if pinned else 4 * panel.season
+    cells = [able for cell in cells if (able := [unit for unit in cell if _longest(folds, [unit], enough) == enough])]
+    cells = [] if sum(map(len, cells)) == 1 and len(cells[0][0]) == len(panel) else cells
+    (pooled, pooled_error), *found = parallel(searched, [[everyone], *cells], "ridge: searching")
+    units = tuple(Unit(series, choice) for cell, (choice, _) in zip(cells, found, strict=True) for series in cell)
+    share, width = np.full(len(steps), float(pinned and bool(units))), np.diff(edges)
+    if units and not pinned:
+        grouped = np.concatenate([unit.series for unit in units])
+        if sum(fold.validation.count.sum() - fold.validation.count[grouped].sum() for fold in folds):
+            pooled_error = searched([grouped])[1]  # compare on the same origins
+        lead = 1 - sum(error for _, error in found) / (pooled_error + 1e-300)
+        share = np.clip(0.5 + (lead + np.average(lead, weights=width)) / 2 / (2 * DISAGREEMENT), 0, 1)
+        share = np.round(share, 3) * (np.average(share, weights=width) > 0.15)
+    return Plan(edges, pooled, units if share.any() else (), share, float(pooled_error @ width), weighting)

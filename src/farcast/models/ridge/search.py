@@ -1,0 +1,127 @@
+"""Choose settings for each horizon group: by a deterministic grid, or by the paper's TPE procedure."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from farcast.data.panel import Panel
+from farcast.data.time.axis import DAY
+from farcast.errors import require
+from farcast.models.base import Run
+from farcast.models.ridge.objective import Objective
+from farcast.models.ridge.solver import Setting
+from farcast.models.ridge.space import ALPHAS, STRENGTHS, Space
+from farcast.models.ridge.weights import Choice
+
+BEST = 5  # lookbacks averaged in each horizon group
+USUAL_ALPHA = 0.25
+DOUBT = 0.5  # the relative gain that one independent validation window must show to move a setting one notch
+
+
+def _table(objective: Objective) -> tuple[list[Setting], np.ndarray]:
+    settings = sorted(objective.scores)
+    return settings, np.array([objective.scores[setting] for setting in settings])
+
+
+def _oddness(settings: list[Setting], panel: Panel) -> np.ndarray:
+    """How many notches each setting lies from the usual: three weeks or seasons, centred on the last value."""
+    within_day = not panel.axis.dated or panel.axis.duration < DAY
+    usual = 3 * max(panel.seasons[-1] if within_day and panel.seasons else panel.season, 4)
+    return np.array([
+        abs(np.log2(s.lookback / usual)) / 2 + (s.span != 1) + abs(np.log(s.alpha / USUAL_ALPHA) / np.log(5)) / 2
+        for s in settings
+    ])  # fmt: skip
+
+
+def _shares(objective: Objective, folds: np.ndarray, best: int) -> np.ndarray:
+    """Settings x horizon groups, judged on some folds: the best setting of each of the best lookbacks.
+
+    Errors are relative to the fold's best, so that one wild spell does not decide alone, and later folds count
+    more, as they train on nearly as much as the final fit. Far steps have few independent windows, and the winner
+    among hundreds of settings is then mostly luck. So an odd setting must win by more, the thinner the evidence.
+    """
+    settings, scores = _table(objective)
+    relative = scores[:, folds] / (scores[:, folds].min(axis=0) + 1e-9 * np.median(scores) + 1e-300)
+    doubt = DOUBT / np.sqrt(objective.evidence)
+    cost = np.average(relative, axis=1, weights=folds + 1) + _oddness(settings, objective.panel)[:, None] * doubt
+    cost, groups = np.round(cost, 7), np.arange(len(doubt))
+    lookbacks = np.array([setting.lookback for setting in settings])[:, None]
+    champions = np.array([np.where(lookbacks == one, cost, np.inf).argmin(axis=0) for one in np.unique(lookbacks)])
+    champions = np.take_along_axis(champions, np.argsort(cost[champions, groups], axis=0, kind="stable")[:best], axis=0)
+    weights = np.exp((cost.min(axis=0) - cost[champions, groups]) / (doubt / 4 + 0.002))
+    shares = np.zeros_like(cost)
+    shares[champions, groups] = np.where(weights > 0.1, np.round(weights, 3), 0)
+    return shares / shares.sum(axis=0)
+
+
+def choose(objective: Objective, best: int) -> Choice:
+    shares = _shares(objective, np.arange(len(objective.folds)), best)
+    settings, used = sorted(objective.scores), np.flatnonzero(shares.any(axis=1))
+    return Choice(tuple(settings[place] for place in used), shares[used])
+
+
+def honest_error(objective: Objective) -> np.ndarray:
+    """By horizon group: each fold's error under the settings that the other folds choose."""
+    scores, folds = _table(objective)[1], np.arange(len(objective.folds))
+    return np.sum([_shares(objective, folds[folds != fold], BEST) * scores[:, fold] for fold in folds], axis=(0, 1))
+
+
+def grid(objective: Objective, space: Space, longest: int, season: int, run: Run) -> Choice:
+    """Short lookbacks first, where every penalty is cheap; longer ones only around the penalties that did well."""
+    alphas: tuple[float, ...] = ALPHAS
+    for warmup, lookbacks in space.lookbacks(longest, season).items():
+        if objective.scores:
+            chosen = choose(objective, 2)
+            if run.expired or (warmup > 1100 and 3 * max(setting.lookback for setting in chosen.settings) < warmup):
+                break
+            centre = np.average([np.log(s.alpha) for s in chosen.settings], weights=chosen.shares.sum(axis=1)) + 0.5
+            nearest = sorted(ALPHAS, key=lambda alpha: abs(np.log(alpha) - centre))
+            alphas = tuple(nearest[: 3 if warmup > 1100 else 4 if warmup > 600 else None])
+        objective.evaluate(space.settings(warmup, lookbacks, alphas, season))
+    # Noise in time equals a larger penalty, so the grid has covered it. Noise in frequency is tried on the best.
+    if space.augmentation is None and not run.expired:
+        choice = choose(objective, 1)
+        leader = choice.settings[int(choice.shares.sum(axis=1).argmax())]
+        if leader.lookback <= 1100:
+            strengths = (space.strength,) if space.strength else STRENGTHS[1:]
+            objective.evaluate([replace(leader, noise="frequency", strength=strength) for strength in strengths])
+    return choose(objective, BEST)
+
+
+def tpe(objective: Objective, space: Space, longest: int, season: int, run: Run) -> Choice:
+    """One Optuna study for each horizon group, over the paper's ranges. A trial tries every penalty of the grid."""
+    optuna = require("optuna", "tune", 'Ridge(search="tpe")')
+    groups = len(objective.steps)
+
+    def trial_error(trial: Any, group: int) -> float:
+        lookback = min(space.lookback, longest) if space.lookback else 0
+        lookback = lookback or trial.suggest_int("lookback", min(32, max(1, longest // 4)), longest, log=True)
+        span = 0
+        if (
+            space.scope
+            or ("local" if space.trailing_share else trial.suggest_categorical("scope", ["local", "global"]))
+        ) == "local":
+            span = max(1, int(lookback * (space.trailing_share or trial.suggest_float("share", 0.001, 1, log=True))))
+        noise = space.augmentation or trial.suggest_categorical("noise", ["none", "time", "frequency"])
+        strength = 0.0 if noise == "none" else space.strength or trial.suggest_float("strength", 0.001, 0.5, log=True)
+        settings = [
+            Setting(lookback, span, alpha, noise, strength, lookback)
+            for alpha in ([space.alpha] if space.alpha else ALPHAS)
+        ]
+        objective.evaluate(settings)
+        return float(min(objective.scores[setting][:, group].sum() for setting in settings))
+
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        for group in range(groups):
+            study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=(run.seed + group) % 2**32))
+            for _ in range(space.trials):
+                if objective.scores and run.expired:
+                    break
+                trial = study.ask()
+                study.tell(trial, trial_error(trial, group))
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+    return choose(objective, 1)

@@ -1,0 +1,72 @@
+"""A picture of history, forecast and bands."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from farcast.data.panel import Panel
+from farcast.data.writing import replacing
+
+SHOWN = 8
+INK, BLUE = "#3b4252", "#1f6fb2"
+
+
+def _times(panel: Panel, ticks: np.ndarray) -> np.ndarray:
+    local = panel.axis.local(ticks)
+    return local.view("M8[us]") if panel.axis.dated else local
+
+
+def _draw(axes: Axes, panel: Panel, series: int, rows: pd.DataFrame) -> None:
+    end = int(panel.ends[series])
+    origin, length = panel.latest[np.array([series])], min(end, max(2 * len(rows), 4 * panel.season, 48))
+    history = np.where(panel.seen(origin, length), panel.history(origin, length), np.nan)[0]
+    before = _times(panel, panel.ticks(origin, np.arange(-length, 0))[0])
+    after = _times(panel, panel.ticks(origin, np.arange(len(rows)))[0])
+    width = 0.7 if length > 400 else 1.3
+    axes.plot(before, history, color=INK, linewidth=width, label="history", marker="." if length < 30 else None)
+    axes.plot(
+        after,
+        rows["forecast"],
+        color=BLUE,
+        linewidth=width + 0.3,
+        label="forecast",
+        marker="o" if len(rows) < 4 else None,
+    )
+    for place, name in enumerate(name for name in rows if name.startswith("lo_")):
+        band = {"color": BLUE, "alpha": 0.25 / (1 + place), "label": f"{name[3:]}% interval"}
+        if len(rows) > 1:
+            axes.fill_between(after, rows[name], rows[f"hi_{name[3:]}"], linewidth=0, **band)  # type: ignore[arg-type]
+        else:
+            axes.vlines(after, rows[name], rows[f"hi_{name[3:]}"], linewidth=8, **band)  # type: ignore[arg-type]
+    axes.set_title(panel.name(series), loc="left", fontsize=10, parse_math=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", alpha=0.25)
+    axes.tick_params(labelsize=8)
+    if panel.axis.dated:
+        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+
+
+def plot_forecast(panel: Panel, table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """`table` is the forecast from the end of `panel`. Of many series, the largest are shown."""
+    horizon = len(table) // len(panel)
+    shown = np.sort(np.argsort(-np.abs(panel.standard[0]), kind="stable")[:SHOWN])
+    columns = 1 + (len(shown) > 4)
+    lines = -(-len(shown) // columns)
+    figure = Figure(figsize=(6 + 4 * columns, 1.4 + 2.2 * lines), layout="constrained")
+    for place, series in enumerate(shown, 1):
+        _draw(
+            figure.add_subplot(lines, columns, place),
+            panel,
+            series,
+            table.iloc[series * horizon : (series + 1) * horizon],
+        )
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
+    if len(shown) < len(panel):
+        figure.suptitle(f"The {len(shown)} largest of {len(panel):,} series", x=0.01, ha="left")
+    with replacing(path) as file:
+        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=120)

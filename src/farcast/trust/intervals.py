@@ -1,0 +1,182 @@
+"""Conformal intervals from the error table, for any model.
+
+An error is divided by its unit (see `difficulty`), by its series' factor and by its step's size. The quantiles of
+what is left are pooled over series, by step. A series with errors enough then gets quantiles of its own.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from farcast.data.panel import Origins, Panel
+from farcast.evaluation.metrics import mean, ratio
+from farcast.evaluation.table import ErrorTable
+from farcast.models.base import Prediction
+from farcast.trust.difficulty import fit_exponents, read_signs
+
+LEVELS = np.array([0, 20, 40, 50, 60, 70, 75, 80, 85, 90, 95, 98, 99, 99.5, 99.9]) / 100
+KNOTS = 24  # steps at which quantiles are taken; those between are interpolated
+POOL = 400  # a step with fewer errors than this borrows its neighbours'
+OWN = 30  # independent windows that earn a series its own quantiles
+
+
+def _z(level: np.ndarray | float) -> np.ndarray:
+    return np.asarray(ndtri(0.5 + np.asarray(level) / 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    exponents: np.ndarray
+    widths: np.ndarray  # below and above x LEVELS x steps, in units
+    keys: np.ndarray
+    factors: np.ndarray  # for each series
+    own: np.ndarray  # for each series, its row of `shapes`; row 0 is all ones
+    shapes: np.ndarray  # rows x LEVELS
+    notes: tuple[str, ...]
+
+    def unit(self, panel: Panel, origins: Origins, prediction: Prediction) -> np.ndarray:
+        known = panel.match(self.keys)[origins.series]
+        factors = np.where(known < 0, 1.0, self.factors[known])
+        return read_signs(panel, origins, prediction).unit(self.exponents) * factors[:, None]
+
+    def multiples(self, panel: Panel, origins: Origins, level: float) -> np.ndarray:
+        """Below and above x origins x steps, in units, for a level in percent."""
+        known = panel.match(self.keys)[origins.series]
+        rows, row = np.unique(np.where(known < 0, 0, self.own[known]), return_inverse=True)
+        widths = np.maximum.accumulate(self.widths[:, None] * self.shapes[rows, :, None], axis=2)  # never crossing
+        grid, z = _z(LEVELS), _z(level / 100)
+        above = int(np.clip(np.searchsorted(grid, z), 1, len(grid) - 1))
+        share = (z - grid[above - 1]) / (grid[above] - grid[above - 1])
+        return np.asarray(widths[:, :, above - 1] + share * (widths[:, :, above] - widths[:, :, above - 1]))[:, row]
+
+    def bounds(
+        self, panel: Panel, origins: Origins, prediction: Prediction, levels: list[float]
+    ) -> dict[str, np.ndarray]:
+        unit = self.unit(panel, origins, prediction) if levels else 0.0
+        columns = {}
+        for level in levels:
+            below, above = self.multiples(panel, origins, level) * unit
+            columns |= {f"lo_{level:g}": prediction.mean - below, f"hi_{level:g}": prediction.mean + above}
+        return columns
+
+
+def conformal_quantiles(scores: np.ndarray, levels: np.ndarray, number: float) -> np.ndarray:
+    """With the finite-sample correction for `number` independent scores: rank level * (number + 1).
+
+    Where that rank does not exist, the largest score is stretched as a normal tail would be.
+    """
+    rank = levels * (number + 1) / number
+    found = np.quantile(scores, np.minimum(rank, 1), method="inverted_cdf")
+    return np.asarray(found * np.where(rank > 1, _z(levels) / _z(number / (number + 1)), 1))
+
+
+def _windows(origins: Origins, series: int, steps: np.ndarray) -> np.ndarray:
+    """Series x steps: how many of the origins lie a step or more apart, and so have errors of their own."""
+    first, last = np.full(series, np.inf), np.full(series, -np.inf)
+    np.minimum.at(first, origins.series, origins.position)
+    np.maximum.at(last, origins.series, origins.position)
+    return np.clip(1 + (last - first)[:, None] / steps, 0, np.bincount(origins.series, minlength=series)[:, None])
+
+
+def _step_sizes(size: np.ndarray, independent: np.ndarray, season: int) -> np.ndarray:
+    """The mean error at each step, leaning on a power law where errors are few or there are none."""
+    steps = np.arange(1, size.shape[1] + 1)
+    found, law = mean(size, axis=0), 1.5 * np.sqrt(1 + (steps - 1) / season)
+    if (usable := found > 0).any():
+        x, y, weight = np.log(steps[usable]), np.log(found[usable]), independent[usable] + 1e-9
+        centred = x - np.average(x, weights=weight)
+        power = np.clip((np.sum(weight * centred * y) + 0.4) / (np.sum(weight * centred**2) + 1), 0, 1)
+        law = np.exp(np.average(y - power * x, weights=weight)) * steps**power
+    trust = independent / (independent + 30)
+    return np.asarray(np.where(np.isnan(found), law, trust * found + (1 - trust) * law))
+
+
+def _factors(size: np.ndarray, table: ErrorTable, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each series' mean error against the pool's, shrunk toward 1; and for each origin, the same without its fold."""
+    folds, series = int(table.fold.max(initial=0)) + 1, table.origins.series
+    cell, shape = series * folds + table.fold, (len(windows), folds)
+    sums, counts = (
+        np.bincount(cell, part, np.prod(shape)).reshape(shape)
+        for part in (np.nansum(np.minimum(size, 10), axis=1), np.sum(~np.isnan(size), axis=1))
+    )
+    all_sums, all_counts = sums.sum(axis=1, keepdims=True), counts.sum(axis=1, keepdims=True)
+    prior = 4 * np.maximum(all_counts, 1) / np.maximum(windows[:, None], 1)
+    others = (all_sums - sums + prior) / (all_counts - counts + prior)
+    several = np.count_nonzero(all_counts) > 1
+    return ((all_sums + prior) / (all_counts + prior))[:, 0] ** several, others[series, table.fold] ** several
+
+
+def _pooled(scores: np.ndarray, independent: np.ndarray) -> np.ndarray:
+    """Below and above x LEVELS x steps. The two sides differ only as far as the evidence bears out."""
+    horizon, counts = scores.shape[1], np.sum(~np.isnan(scores), axis=0)
+    knots = (
+        np.arange(horizon)
+        if horizon <= KNOTS
+        else np.unique(np.linspace(0, np.sqrt(horizon - 1), KNOTS) ** 2 + 0.5).astype(int)
+    )
+    found = []
+    for knot in knots:
+        distance = np.abs(np.arange(horizon) - knot)
+        order = np.argsort(distance, kind="stable")
+        radius = distance[order[min(np.searchsorted(np.cumsum(counts[order]), POOL), horizon - 1)]]
+        near = distance <= max(radius, min(knot // 16, 8))
+        pool = scores[:, near][~np.isnan(scores[:, near])]
+        # Overlapping windows repeat each other in part, so they count for less than their number.
+        number = max(np.sqrt(independent[near].max() * len(pool)), 1.0)
+        number = min(number, 4 * independent[near].max() * np.sqrt(near.sum()) + 1)
+        if len(pool) < 5:
+            found.append(np.tile(1.5 * _z(LEVELS), (2, 1)))
+            continue
+        even = conformal_quantiles(np.abs(pool), LEVELS, number)
+        trust = independent[near].max() / (independent[near].max() + 300)
+        sides = [np.maximum(conformal_quantiles(side * pool, 0.5 + LEVELS / 2, number), 0) for side in (-1, 1)]
+        found.append((1 - trust) * even + trust * np.array(sides) * (LEVELS > 0))
+    spread = np.array([np.interp(np.arange(horizon), knots, row) for row in np.eye(len(knots))])
+    return np.asarray(np.einsum("ksl,kh->slh", np.array(found), spread) * (LEVELS > 0)[:, None])
+
+
+def _shapes(
+    scores: np.ndarray, widths: np.ndarray, series: np.ndarray, windows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For the series with errors enough: the multiples of the pooled widths that give each level on those errors."""
+    own, shapes = np.zeros(len(windows), np.int32), [np.ones(len(LEVELS))]
+    rich = np.flatnonzero(windows >= OWN) if np.count_nonzero(windows) > 1 else []
+    steps = slice(None, None, max(1, scores.shape[1] // 16))
+    for one in rich:  # few by construction: each holds OWN or more of the table's bounded number of origins
+        mine = scores[series == one, None, steps]
+        needed = ratio(np.abs(mine), np.where(mine < 0, widths[0, :, steps], widths[1, :, steps]))
+        shape = np.ones(len(LEVELS))
+        for place in range(1, len(LEVELS)):
+            if len(pool := needed[:, place][~np.isnan(needed[:, place])]) > OWN:
+                trust = windows[one] * (1 - LEVELS[place]) / (windows[one] * (1 - LEVELS[place]) + 2)
+                shape[place] += trust * (conformal_quantiles(pool, LEVELS[place], 8 * windows[one]) - 1)
+        own[one] = len(shapes)
+        shapes.append(shape)
+    return own, np.array(shapes)
+
+
+def calibrate(panel: Panel, table: ErrorTable) -> Intervals:
+    errors, origins = table.errors, table.origins
+    steps = np.arange(1, errors.shape[1] + 1)
+    windows = _windows(origins, len(panel), steps[[len(steps) // 2]])[:, 0]
+    knots = np.unique(np.geomspace(1, len(steps), 16).astype(int))
+    independent = np.interp(steps, knots, _windows(origins, len(panel), knots).sum(axis=0))
+    independent = np.minimum(independent, np.sum(~np.isnan(errors), axis=0))
+    signs = read_signs(panel, origins, table.prediction)
+    exponents = fit_exponents(signs, errors, max(windows.sum(), 1))
+    scores = ratio(errors, signs.unit(exponents))
+    sizes = _step_sizes(np.minimum(np.abs(scores), _cap(scores)), independent, panel.season)
+    scores = ratio(scores, sizes)
+    factors, held_out = _factors(np.abs(scores), table, windows)
+    widths = _pooled(scores / held_out[:, None], independent)
+    own, shapes = _shapes(scores / factors[origins.series, None], widths, origins.series, windows)
+    scored = int(np.sum(~np.isnan(errors), axis=0).min())
+    thin = f"the history gives only {scored} past forecasts to check the last step on, so the intervals are rough"
+    return Intervals(exponents, widths * sizes, panel.keys, factors, own, shapes, (thin,) * (scored < 19))
+
+
+def _cap(scores: np.ndarray) -> float:
+    """A series that wakes from a flat spell has huge scores. They belong in the quantiles, but would swamp a mean."""
+    sample = np.abs(scores[:: max(1, scores.size // 100_000)])
+    return float(np.quantile(sample[sample > 0], 0.995)) if (sample > 0).any() else np.inf

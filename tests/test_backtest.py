@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+from samples import hourly, long, wave
+
+import farcast
+from farcast import FarcastError
+
+NUMBERS = ["forecast", "lo_80", "hi_80", "lo_95", "hi_95"]
+DATA = hourly(2, 300)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return farcast.backtest(DATA, 12, ["ridge", "seasonal-naive"], windows=3)
+
+
+def test_a_fold_equals_fit_then_predict_on_truncated_data(result):
+    rows = result.forecasts.query("model == 'ridge'")
+    assert list(rows) == ["unique_id", "ds", *NUMBERS, "model", "cutoff", "actual"]
+    assert sorted(set(rows.cutoff)) == DATA.ds[[263, 275, 287]].tolist()
+    live = farcast.forecast(DATA[DATA.ds <= DATA.ds[275]], 12, "ridge")
+    np.testing.assert_allclose(rows[rows.cutoff == DATA.ds[275]][NUMBERS], live[NUMBERS])
+    assert "refitted at every cutoff" in result.policy
+
+
+def test_scores_equal_a_slow_computation(result):
+    rows = result.forecasts.merge(DATA)
+    assert (rows.actual == rows.y).all()
+    rows["scale"] = [
+        DATA.y[(DATA.unique_id == r.unique_id) & (DATA.ds <= r.cutoff)].diff(24).abs().mean() for r in rows.itertuples()
+    ]
+    rows = (
+        rows.eval("e = abs(y - forecast)").eval("mase = e / scale").eval("smape = 200 * e / (abs(y) + abs(forecast))")
+    )
+    rows = rows.eval("coverage_80 = lo_80 <= y <= hi_80").eval("mae = e").eval("square = e ** 2")
+    for table, by in ((result.scores, ["model"]), (result.by_series, ["model", "unique_id"])):
+        slow = rows.groupby(by)[["mase", "smape", "mae", "coverage_80", "square"]].mean().eval("rmse = square ** 0.5")
+        fast = table.set_index(by).sort_index()
+        pd.testing.assert_frame_equal(
+            fast[slow.columns.drop("square")], slow.drop(columns="square"), check_index_type=False
+        )
+    ridge, naive = result.scores.itertuples()
+    assert (ridge.model, naive.skill) == ("ridge", 0)
+    assert ridge.skill == pytest.approx(1 - ridge.mase / naive.mase)
+    assert ridge.seconds > 0
+
+
+def test_without_refits_the_first_model_serves_every_window():
+    result = farcast.backtest(DATA, 12, "ridge", windows=2, refit=False)
+    model = farcast.Forecaster(12, "ridge").fit(DATA[DATA.ds <= DATA.ds[275]])
+    np.testing.assert_allclose(result.forecasts[NUMBERS], model.predict(DATA, cutoffs=DATA.ds[[275, 287]])[NUMBERS])
+    assert "not refitted" in result.policy
+
+
+@pytest.mark.parametrize("freq", ["h", None])
+def test_garbage_after_a_cutoff_does_not_reach_it(freq):
+    data = long({"a": wave(300), "b": wave(300, 1)}, freq)
+    garbage = data.assign(y=data.y.where(data.ds <= data.ds[199], 1e3 * np.sin(np.arange(600) * 2 * np.pi / 7)))
+    clean, dirty = (farcast.backtest(table, 100, "ridge", windows=1).forecasts for table in (data, garbage))
+    np.testing.assert_allclose(clean[NUMBERS], dirty[NUMBERS])
+
+
+def test_a_stale_series_learns_nothing_from_the_others_later_rows():
+    data = long({"stale": wave(200), "current": wave(300, 1)})
+    garbage = data.assign(y=data.y.where(data.ds <= data.ds[187], -50))
+    clean, dirty = (
+        farcast.backtest(t, 12, "ridge", windows=1).forecasts.query("unique_id == 'stale'") for t in (data, garbage)
+    )
+    assert len(clean) == 12
+    np.testing.assert_allclose(clean[NUMBERS], dirty[NUMBERS])
+
+
+def test_fills_are_not_scored_and_undefined_terms_are_counted():
+    y = wave(100)
+    y[-3] = np.nan
+    result = farcast.backtest(long({"flat": np.zeros(100), "gappy": y}), 5, "seasonal-naive", windows=1)
+    assert result.forecasts.actual.isna().sum() == 1
+    flat, gappy = result.by_series.itertuples()
+    assert np.isnan([flat.mase, flat.smape]).all()
+    assert (result.scores.undefined[0], result.scores.mase[0]) == (5, gappy.mase)
+
+
+def test_too_many_windows_states_the_rows():
+    with pytest.raises(FarcastError, match="more than 360 rows, and the longest series has 300"):
+        farcast.backtest(DATA, 12, windows=30)
