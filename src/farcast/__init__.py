@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from farcast.errors import FarcastError
 
 if TYPE_CHECKING:
+    from farcast.backtesting import backtest as backtest
     from farcast.data.panel import Panel as Panel
     from farcast.data.reading import read as read
-    from farcast.backtesting import backtest as backtest
     from farcast.forecaster import Forecaster as Forecaster
     from farcast.forecaster import forecast as forecast
     from farcast.forecaster import load as load

@@ -13,8 +13,7 @@ import pyarrow as pa
 from farcast.errors import FarcastError
 
 MISSING = frozenset(
-    "|na|n/a|n.a.|nan|null|none|nil|nat|<na>|missing|-|--|–|—|.|..|...|?|:|\\n|#n/a|#n/a n/a|#nv|#value!|#div/0!|#ref!|"
-    "#num!|#name?|#null!|inf|+inf|-inf|infinity|-infinity".split("|")
+    ["", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "nat", "<na>", "missing", "-", "--", "–", "—", ".", "..", "...", "?", ":", "\\n", "#n/a", "#n/a n/a", "#nv", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!", "inf", "+inf", "-inf", "infinity", "-infinity"]
 )  # fmt: skip
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _MONEY = "[$€£¥₩₹]"

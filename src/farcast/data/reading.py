@@ -18,6 +18,7 @@ from farcast.data.sources import Raw, load
 from farcast.data.spec import Spec
 from farcast.data.tables import as_frame
 from farcast.data.time.axis import TimeAxis
+from farcast.data.time.calendar import holidays_in
 from farcast.data.time.columns import conform
 from farcast.data.time.frequency import find_axis
 from farcast.errors import FarcastError, count, some
@@ -114,6 +115,8 @@ def _build(source: Any, spec: Spec, earlier: Panel | None) -> Panel:
     if spec.stacked:
         ids = _with_column_names(ids, records.columns, earlier)
     panel = _panel(placed, ids, axis, spec, _style(records, raw), notes)
+    if spec.holidays:
+        holidays_in(axis, panel.starts[:1], spec.holidays)  # refuses an unknown region now, not in the middle of a fit
     return panel.with_seasons(None if earlier is None else earlier.seasons)
 
 

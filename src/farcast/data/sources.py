@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import json
 import os
 import sys
 import zlib
@@ -23,7 +24,7 @@ from farcast.data.spec import Spec
 from farcast.errors import FarcastError, count, some
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp949", "cp932", "gb18030", "cp1251"]
+ENCODINGS = ["utf-8", "euc-kr", "cp1252"]
 
 
 @dataclass
@@ -86,7 +87,7 @@ def _file(name: str, spec: Spec) -> Raw:
         if suffix in WORKBOOKS:
             return _workbook(path, spec)
         if suffix == ".json":
-            return Raw(_flat(pd.read_json(path, orient="records", dtype=False, convert_dates=False)))
+            return Raw(_flat(pd.DataFrame(json.loads(path.read_bytes()))))
         return _text(gzip.decompress(path.read_bytes()) if suffix == ".gz" else path.read_bytes(), spec)
     except FarcastError:
         raise
@@ -120,15 +121,15 @@ def _workbook(path: Path, spec: Spec) -> Raw:
     return raw
 
 
-def _decoded(content: bytes, encoding: str | None) -> str:
-    import charset_normalizer
+def _decoded(content: bytes, encoding: str | None) -> tuple[str, str]:
+    """The text, and its encoding: the one given, that of a byte-order mark, or the first of ENCODINGS that fits."""
+    from bs4.dammit import UnicodeDammit
 
     if encoding is None:
-        if match := charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS).best():
-            return str(match)
-        raise FarcastError("The file is not text in a common encoding. Name its encoding with --encoding.")
+        decoded = UnicodeDammit(content, user_encodings=ENCODINGS)
+        return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     try:
-        return content.decode(encoding).removeprefix("\ufeff")
+        return content.decode(encoding).removeprefix("\ufeff"), encoding
     except (LookupError, UnicodeError) as error:
         raise FarcastError(f"The file cannot be read with --encoding {encoding}: {error}") from error
 
@@ -148,7 +149,7 @@ def _separator(head: str) -> str:
 
 
 def _text(content: bytes, spec: Spec) -> Raw:
-    text = _decoded(content, spec.encoding) if content else ""
+    text, encoding = _decoded(content, spec.encoding)
     head = text[:4_000_000]
     separator = _separator(head)
     rows = list(islice(_rows(head, separator), HEAD))
@@ -165,6 +166,8 @@ def _text(content: bytes, spec: Spec) -> Raw:
         raw = _trimmed(table, header.body, header.skipped)
     except pa.ArrowInvalid:  # rows of unequal width
         raw = _from_rows(list(_rows(text, separator)), pd.ArrowDtype(pa.string()))
+    if not spec.encoding and not encoding.startswith("utf"):
+        raw.notes.append(f"read the text as {encoding} (see --encoding if names look wrong)")
     raw.decimal = None if separator == ";" or (separator != "," and "," in head) else "."
     return raw
 

@@ -82,21 +82,25 @@ def window_moments(data: Scaled, runs: Runs, lookback: int, steps: np.ndarray, s
     """`steps` are the horizon steps wanted as targets, counted from 0."""
     width = lookback + int(steps.max()) + 1
     cross, own = _correlations(data, runs, lookback, width, spans)
-    gram, squares = np.zeros((lookback, width)), np.zeros(width)
-    for part in batches(len(runs.count), BATCH // width):
-        some, places = runs[part], np.arange(-lookback, width - lookback - 1)
-        edges = np.r_[data.read(some, places + some.count[:, None]), data.read(some, places)]
-        signed = edges * np.r_[some.weight, -some.weight][:, None]
-        gram[1:, 1:] += signed[:, : lookback - 1].T @ edges
-        squares[1:] += np.einsum("ij,ij->j", signed, edges)
-    gram[0], gram[:, 0] = cross[0], cross[0, :lookback]
-    for row in range(1, lookback):
-        gram[row, 1:] += gram[row - 1, :-1]
-
     total = own[-1, -1]
+    cross, own = cross / total, own / total
+    gram, squares = np.empty((lookback, width)), np.zeros(width)
+    for part in batches(len(runs.count), BATCH // width):
+        some, places = runs[part], np.arange(-lookback - 1, width - lookback - 1)
+        edges = np.r_[data.read(some, places + some.count[:, None]), data.read(some, places)]
+        signed = edges * np.r_[some.weight, -some.weight][:, None] / total
+        if part.start:
+            gram += signed[:, :lookback].T @ edges
+        else:
+            np.matmul(signed[:, :lookback].T, edges, out=gram)
+        squares[1:] += np.einsum("ij,ij->j", signed, edges)[1:]
+    gram[0], gram[:, 0] = cross[0], cross[0, :lookback]
+    for above, row in zip(gram[:-1, :-1], gram[1:, 1:], strict=True):
+        row += above
+
     latest_first, targets = slice(lookback - 1, None, -1), lookback + steps
-    lag_lag, lag_target = gram[latest_first, latest_first] / total, gram[latest_first][:, targets] / total
-    lag_rest, rest_target = cross[1:, latest_first].T / total, cross[1:, targets] / total
+    lag_lag, lag_target = gram[latest_first, latest_first].copy(), gram.take(targets, axis=1)[::-1]
+    lag_rest, rest_target = cross[1:, latest_first].T, cross[1:, targets]
     # A trailing mean is a weighted sum of lags, so its moments follow from theirs.
     means = (np.arange(lookback)[:, None] < np.array(spans, int)) / np.array(spans, float)
     lag_extra = np.c_[lag_lag @ means, lag_rest]
@@ -106,9 +110,9 @@ def window_moments(data: Scaled, runs: Runs, lookback: int, steps: np.ndarray, s
         lag_lag,
         lag_extra,
         lag_target,
-        np.r_[mean_extra, np.c_[mean_extra[:, len(spans) :].T, own / total]],
+        np.r_[mean_extra, np.c_[mean_extra[:, len(spans) :].T, own]],
         np.r_[means.T @ lag_target, rest_target],
-        (cross[0, 0] + np.cumsum(squares))[targets] / total,
+        (cross[0, 0] + np.cumsum(squares))[targets],
     )
 
 

@@ -9,6 +9,7 @@ from farcast.data import gaps
 from farcast.data.panel import Origins, Panel, ragged
 from farcast.models.ridge.moments import Moments, Runs, Scaled, extras, window_moments
 from farcast.models.ridge.solver import Setting, Solver
+from farcast.runtime import parallel
 
 FOLDS = 3
 HELD_OUT = 0.5  # the share of each series that the folds validate on
@@ -128,6 +129,21 @@ class SampledHoldout:
         return np.sum(self.weights * r**2, axis=0), f.T @ (self.weights * r), ff.reshape(-1, width, width)
 
 
+Pair = tuple[Moments, MomentHoldout | SampledHoldout]
+
+
+def _pair(fold: Split, unit: np.ndarray, warmup: int, steps: np.ndarray, spans: tuple[int, ...]) -> Pair | None:
+    held, data = fold.validation[unit], fold.training.data
+    held = held[held.count > 0]
+    if not len(held.count):
+        return None
+    run, place = ragged(held.count + steps.max())
+    training = window_moments(data, fold.training.runs(unit, warmup), warmup, steps, spans)
+    if data.panel.observed[(data.panel.offsets[held.series] + held.first)[run] + place].all():
+        return training, MomentHoldout(window_moments(data, held, warmup, steps, spans), int(held.count.sum()))
+    return training, SampledHoldout(data, held, warmup, steps, spans)
+
+
 class Objective:
     """Scores settings for sets of series that each have weights of their own. It remembers every score."""
 
@@ -139,52 +155,37 @@ class Objective:
         series = np.concatenate(units)
         origins = sum(fold.validation.count[series].sum() for fold in folds)
         self.evidence = np.maximum(origins / np.sqrt(len(series)) / (steps.mean(axis=1) + 1), 1)
-        self._kept: dict[tuple[int, int], tuple[Moments, MomentHoldout | SampledHoldout]] = {}
+        self._kept: dict[int, list[Pair | None]] = {}  # the latest moments, by warm-up
 
     def evaluate(self, settings: list[Setting]) -> None:
-        by_warmup: dict[int, dict[Setting, dict[int, list[Setting]]]] = defaultdict(dict)
+        systems: dict[int, dict[Setting, list[Setting]]] = defaultdict(lambda: defaultdict(list))
         for setting in dict.fromkeys(settings):
             if setting not in self.scores:
                 self.scores[setting] = np.zeros((len(self.folds), len(self.steps)))
-                by_warmup[setting.warmup].setdefault(setting.system, defaultdict(list))[setting.lookback].append(
-                    setting
-                )
-        for warmup, systems in by_warmup.items():
-            spans = tuple(sorted({s.span for s in settings if s.warmup == warmup} - {0}))
+                systems[setting.warmup][setting.system].append(setting)
+        for warmup, groups in systems.items():
+            spans = tuple(sorted({setting.span for group in groups.values() for setting in group} - {0}))
             for unit in self.units:
-                for fold in range(len(self.folds)):
-                    if pair := self._moments(unit, fold, warmup, spans):
-                        for system, by_lookback in systems.items():
-                            self._score(Solver(pair[0], system), pair[1], by_lookback, fold)
+                pairs = self._pairs(unit, warmup, spans)
+                jobs = [(fold, pair, group) for group in groups.values() for fold, pair in enumerate(pairs) if pair]
+                parallel(lambda job: self._score(*job), jobs)
 
-    def _score(
-        self, solver: Solver, holdout: MomentHoldout | SampledHoldout, by_lookback: dict[int, list[Setting]], fold: int
-    ) -> None:
-        for lookback, settings in by_lookback.items():
-            rr, fr, ff = holdout.products(solver.basis(lookback))
+    def _score(self, fold: int, pair: Pair, group: list[Setting]) -> None:
+        solver = Solver(pair[0], max(group))
+        for lookback in {setting.lookback for setting in group}:
+            settings = [setting for setting in group if setting.lookback == lookback]
+            rr, fr, ff = pair[1].products(solver.basis(lookback))
             theta = solver.bordered(lookback, [setting.span for setting in settings])
             spread = ff[0] @ theta if len(ff) == 1 else (ff @ theta.transpose(2, 1, 0)).transpose(2, 1, 0)
             errors = np.maximum(rr + np.sum(theta * (spread - 2 * fr), axis=1), 0)
             for setting, error in zip(settings, errors.reshape(-1, *self.steps.shape).mean(axis=2), strict=True):
                 self.scores[setting][fold] += error
 
-    def _moments(
-        self, unit: np.ndarray, fold: int, warmup: int, spans: tuple[int, ...]
-    ) -> tuple[Moments, MomentHoldout | SampledHoldout] | None:
-        if (kept := self._kept.get((fold, warmup))) and set(spans) <= set(kept[0].spans):
+    def _pairs(self, unit: np.ndarray, warmup: int, spans: tuple[int, ...]) -> list[Pair | None]:
+        kept = self._kept.get(warmup)
+        if kept and all(pair is None or set(spans) <= set(pair[0].spans) for pair in kept):
             return kept
-        training, steps = self.folds[fold].training, self.steps.ravel()
-        held = self.folds[fold].validation[unit]
-        held, data = held[held.count > 0], training.data
-        if not len(held.count):
-            return None
-        run, place = ragged(held.count + steps.max())
-        holdout: MomentHoldout | SampledHoldout
-        if data.panel.observed[(data.panel.offsets[held.series] + held.first)[run] + place].all():
-            holdout = MomentHoldout(window_moments(data, held, warmup, steps, spans), int(held.count.sum()))
-        else:
-            holdout = SampledHoldout(data, held, warmup, steps, spans)
-        pair = window_moments(data, training.runs(unit, warmup), warmup, steps, spans), holdout
+        pairs = parallel(lambda fold: _pair(fold, unit, warmup, self.steps.ravel(), spans), self.folds)
         if len(self.units) == 1 and warmup <= 1024:
-            self._kept = {key: value for key, value in self._kept.items() if key[1] == warmup} | {(fold, warmup): pair}
-        return pair
+            self._kept = dict(list(self._kept.items())[-1:]) | {warmup: pairs}
+        return pairs

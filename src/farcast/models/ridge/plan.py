@@ -10,7 +10,7 @@ from farcast.models.ridge import search
 from farcast.models.ridge.objective import Objective, Split, splits
 from farcast.models.ridge.space import LONGEST, Space
 from farcast.models.ridge.weights import Choice
-from farcast.runtime import parallel
+from farcast.runtime import parallel, track
 
 MAX_OWN = 24  # up to this many series may each go their own way; more are clustered
 CLUSTERS = 8
@@ -92,12 +92,11 @@ def make_plan(panel: Panel, reach: int, space: Space, run: Run) -> Plan | None:
 
     wander = _wander(panel)
 
-    def searched(units: list[np.ndarray]) -> tuple[Choice, np.ndarray]:
+    def searched(units: list[np.ndarray], limit: int) -> tuple[Choice, np.ndarray]:
         """One choice for these units, and its error for each validation origin."""
         values = panel.ends[np.concatenate(units)].sum()
         sample = [series[:: int(np.ceil(values / SEARCH_VALUES))] for series in units]
         sample = sample if _longest(folds, sample, 1) else units
-        limit = space.lookback or (LONGEST if len(units[0]) == len(panel) else LONGEST // 2)
         objective = Objective(folds, sample, steps)
         steady = space.scope or wander[np.concatenate(units)].mean() < STEADY
         narrowed = space if steady else replace(space, scope="local")
@@ -112,13 +111,19 @@ def make_plan(panel: Panel, reach: int, space: Space, run: Run) -> Plan | None:
     enough = 1 if pinned else 4 * panel.season
     cells = [able for cell in cells if (able := [unit for unit in cell if _longest(folds, [unit], enough) == enough])]
     cells = [] if sum(map(len, cells)) == 1 and len(cells[0][0]) == len(panel) else cells
-    (pooled, pooled_error), *found = parallel(searched, [[everyone], *cells], "ridge: searching")
+    ((pooled, pooled_error),) = (
+        searched([everyone], limit) for limit in track([space.lookback or LONGEST], "ridge: searching", 1)
+    )
+    # With fewer windows to learn from, a group has little use for a longer lookback than the pool's.
+    usual = np.exp(np.average([np.log(s.lookback) for s in pooled.settings], weights=pooled.shares.sum(axis=1)))
+    limit = space.lookback or (512 if usual < 700 else 1024)
+    found = parallel(lambda cell: searched(cell, limit), cells, "ridge: searching by series")
     units = tuple(Unit(series, choice) for cell, (choice, _) in zip(cells, found, strict=True) for series in cell)
     share, width = np.full(len(steps), float(pinned and bool(units))), np.diff(edges)
     if units and not pinned:
         grouped = np.concatenate([unit.series for unit in units])
         if sum(fold.validation.count.sum() - fold.validation.count[grouped].sum() for fold in folds):
-            pooled_error = searched([grouped])[1]  # compare on the same origins
+            pooled_error = searched([grouped], limit)[1]  # compare on the same origins
         lead = 1 - sum(error for _, error in found) / (pooled_error + 1e-300)
         share = np.clip(0.5 + (lead + np.average(lead, weights=width)) / 2 / (2 * DISAGREEMENT), 0, 1)
         share = np.round(share, 3) * (np.average(share, weights=width) > 0.15)

@@ -72,18 +72,19 @@ def grid(objective: Objective, space: Space, longest: int, season: int, run: Run
     alphas: tuple[float, ...] = ALPHAS
     for warmup, lookbacks in space.lookbacks(longest, season).items():
         if objective.scores:
-            chosen = choose(objective, 2)
-            if run.expired or (warmup > 1100 and 3 * max(setting.lookback for setting in chosen.settings) < warmup):
+            chosen = choose(objective, 1)
+            reaching = np.array([3 * setting.lookback > warmup for setting in chosen.settings]) @ chosen.shares
+            if run.expired or (warmup > 1100 and reaching.mean() < 0.25):  # the dearest tier must show promise
                 break
             centre = np.average([np.log(s.alpha) for s in chosen.settings], weights=chosen.shares.sum(axis=1)) + 0.5
             nearest = sorted(ALPHAS, key=lambda alpha: abs(np.log(alpha) - centre))
-            alphas = tuple(nearest[: 3 if warmup > 1100 else 4 if warmup > 600 else None])
+            alphas = tuple(nearest[: 2 if warmup > 1100 else 3 if warmup > 600 else 4 if warmup > 200 else None])
         objective.evaluate(space.settings(warmup, lookbacks, alphas, season))
     # Noise in time equals a larger penalty, so the grid has covered it. Noise in frequency is tried on the best.
     if space.augmentation is None and not run.expired:
         choice = choose(objective, 1)
         leader = choice.settings[int(choice.shares.sum(axis=1).argmax())]
-        if leader.lookback <= 1100:
+        if leader.lookback <= 600:
             strengths = (space.strength,) if space.strength else STRENGTHS[1:]
             objective.evaluate([replace(leader, noise="frequency", strength=strength) for strength in strengths])
     return choose(objective, BEST)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import fft, linalg
 
+from farcast.models.ridge.cholesky import Cholesky
 from farcast.models.ridge.moments import Moments
 
 
@@ -43,40 +44,40 @@ def amplitude_noise(centred: np.ndarray) -> np.ndarray:
     return linalg.circulant(along) + linalg.hankel(across, np.roll(across, 1))
 
 
-def _penalised(moments: Moments, system: Setting) -> np.ndarray:
+def _factor(moments: Moments, system: Setting) -> Cholesky:
     size = system.lookback
-    matrix = moments.lag_lag[:size, :size].copy()
+    matrix = centred = moments.lag_lag[:size, :size]
     if system.noise == "frequency":
-        centred = matrix
         if system.span:
             mean = moments.spans.index(system.span)
             u = moments.lag_extra[:size, mean] - moments.extra_extra[mean, mean] / 2
             centred = matrix - u - u[:, None]
-        matrix += system.strength**2 * amplitude_noise(centred)
-    matrix.flat[:: size + 1] += system.alpha + system.strength**2 * (system.noise == "time")
-    return matrix
+        matrix = matrix + system.strength**2 * amplitude_noise(centred)
+    return Cholesky(matrix, system.alpha + system.strength**2 * (system.noise == "time"))
+
+
+def covering(share: np.ndarray) -> slice:
+    """The steps from the first to the last that have any share."""
+    steps = np.flatnonzero(share)
+    return slice(steps[0], steps[-1] + 1)
 
 
 class Solver:
-    def __init__(self, moments: Moments, system: Setting, steps: slice | np.ndarray = slice(None)) -> None:
+    def __init__(self, moments: Moments, system: Setting, steps: slice = slice(None)) -> None:
         size = system.lookback
-        self.moments, self.alpha = moments, system.alpha
-        self.factor = linalg.cholesky(_penalised(moments, system).T, lower=True, overwrite_a=True, check_finite=False)
-        border = np.c_[moments.lag_extra[:size], np.ones(size)]
-        solved = self._solve(np.c_[border, moments.lag_target[:size, steps]], "N")
-        self.border, self.targets = np.split(solved, [border.shape[1]], axis=1)
+        self.moments, self.alpha, self.factor = moments, system.alpha, _factor(moments, system)
+        self.solved = self.factor.forward(
+            np.c_[moments.lag_extra[:size], np.ones(size), moments.lag_target[:size, steps]]
+        )
+        self.border, self.targets = np.split(self.solved, [len(moments.extra_extra) + 1], axis=1)
         in_sum = np.r_[np.ones(len(moments.spans)), np.zeros(len(moments.spans) + 1)]
         self.corner = np.block([[moments.extra_extra, in_sum[:, None]], [in_sum, 0]])
         self.right = np.r_[moments.extra_target[:, steps], np.ones((1, self.targets.shape[1]))]
 
-    def _solve(self, right: np.ndarray, trans: str) -> np.ndarray:
-        corner = self.factor[: len(right), : len(right)]
-        return np.asarray(linalg.solve_triangular(corner, right, lower=True, trans=trans, check_finite=False))
-
-    def bordered(self, lookback: int, spans: Sequence[int]) -> np.ndarray:
+    def bordered(self, lookback: int, spans: Sequence[int], steps: slice = slice(None)) -> np.ndarray:
         """For each span, the weights of all the extras and then the multiplier: spans x border x steps."""
         border, number = self.border[:lookback], len(self.moments.spans)
-        schur, right = self.corner - border.T @ border, self.right - border.T @ self.targets[:lookback]
+        schur, right = self.corner - border.T @ border, self.right[:, steps] - border.T @ self.targets[:lookback, steps]
         deviations = np.arange(number, 2 * number)
         schur[deviations, deviations] += self.alpha
         used = np.zeros((len(spans), len(schur), 1), bool)
@@ -86,13 +87,14 @@ class Solver:
 
     def basis(self, lookback: int) -> np.ndarray:
         """[Q, W]: whatever the span, the lag weights are W - Q @ bordered."""
-        return self._solve(np.c_[self.border[:lookback], self.targets[:lookback]], "T")
+        return self.factor.backward(self.solved[:lookback])
 
     def average(self, shares: dict[Setting, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The weights of lags and of extras, summed over settings that each have a share of each step."""
         lags, extras = np.zeros_like(self.targets), np.zeros_like(self.right)
         for setting, share in shares.items():
-            size, bordered = setting.lookback, self.bordered(setting.lookback, [setting.span])[0]
-            lags[:size] += share * (self.targets[:size] - self.border[:size] @ bordered)
-            extras += share * bordered
-        return self._solve(lags, "T"), extras[:-1]
+            size, steps = setting.lookback, covering(share)
+            bordered = self.bordered(size, [setting.span], steps)[0]
+            lags[:size, steps] += share[steps] * (self.targets[:size, steps] - self.border[:size] @ bordered)
+            extras[:, steps] += share[steps] * bordered
+        return self.factor.backward(lags), extras[:-1]

@@ -70,7 +70,8 @@ class Space:
         if self.lookback:
             return {min(self.lookback, longest): [min(self.lookback, longest)]}
         ladder = np.unique(np.round(2 ** np.arange(0, 11.1, 0.5)).astype(int))
-        ladder = np.unique(np.r_[np.where(ladder > season, ladder // season * season, ladder), season, longest])
+        ladder = np.r_[ladder, longest]
+        ladder = np.unique(np.r_[np.where(ladder > season, ladder // season * season, ladder), season])
         ladder = ladder[(ladder <= longest) & (ladder >= min(32, longest // 16))]
         tiers: dict[int, list[int]] = {}
         for lookback in ladder.tolist():

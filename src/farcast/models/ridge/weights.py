@@ -7,7 +7,7 @@ import numpy as np
 
 from farcast.models.ridge.moments import window_moments
 from farcast.models.ridge.objective import Training
-from farcast.models.ridge.solver import Setting, Solver
+from farcast.models.ridge.solver import Setting, Solver, covering
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,7 @@ def fit_map(training: Training, series: np.ndarray, choice: Choice, edges: np.nd
         own_spans, lookback = tuple(sorted({s.span for s in members} - {0})), max(s.lookback for s in members)
         moments = window_moments(training.data, runs[warmup], lookback, np.arange(reach), own_spans)
         for group in by_system.values():
-            steps = np.flatnonzero(np.any(list(group.values()), axis=0))
+            steps = covering(np.sum(list(group.values()), axis=0))
             solver = Solver(moments, max(group), steps)
             lags, extras = solver.average({setting: share[steps] for setting, share in group.items()})
             for place, span in enumerate(own_spans):
