@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from farcast.forecaster import forecast as forecast
     from farcast.forecaster import load as load
     from farcast.models.naive import SeasonalNaive as SeasonalNaive
+    from farcast.models.neural.configs import KAN as KAN
+    from farcast.models.neural.configs import NHITS as NHITS
+    from farcast.models.neural.configs import TCN as TCN
+    from farcast.models.neural.configs import AOSNet as AOSNet
+    from farcast.models.neural.configs import Informer as Informer
     from farcast.models.ridge.model import Ridge as Ridge
 
 # Names load on first use, so that `import farcast` and `farcast --help` do not wait for pandas.
@@ -25,6 +30,11 @@ _HOMES = {
     "backtest": "backtesting",
     "Ridge": "models.ridge.model",
     "SeasonalNaive": "models.naive",
+    "TCN": "models.neural.configs",
+    "Informer": "models.neural.configs",
+    "AOSNet": "models.neural.configs",
+    "NHITS": "models.neural.configs",
+    "KAN": "models.neural.configs",
 }
 __all__ = ["FarcastError", *_HOMES]
 

@@ -50,7 +50,7 @@ def backtest(
     refit: fit, search and calibrate anew at each cutoff; otherwise once, at the first.
     """
     own, reading = split_options(options)
-    choices = models if isinstance(models, list | tuple) else [models]
+    choices: Any = models if isinstance(models, list | tuple) else [models]
     entrants = [Forecaster(horizon, choice, **own).options for choice in choices]
     if not entrants:
         raise FarcastError("Name at least one model to backtest.")

@@ -143,6 +143,7 @@ class Forecaster:
         seed: int = 0,
     ) -> None:
         self.options = Options(horizon, resolve(model), floor, time_limit, seed)
+        self.options.model.check_installed()
         self.notes: list[str] = []
         self._trained: Trained | None = None
 

@@ -24,6 +24,8 @@ HOMES = {
     "forecaster": "Trained Options",
     "models.features": "Encoder",
     "models.naive": "SeasonalNaive FittedNaive",
+    "models.neural.configs": "TCN Informer AOSNet NHITS KAN",
+    "models.neural.fitted": "FittedNetwork Inputs",
     "models.ridge.effects": "Effects",
     "models.ridge.lags": "Lags",
     "models.ridge.leads": "Leads",

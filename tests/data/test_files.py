@@ -89,6 +89,10 @@ def test_ids_stay_as_typed(file):
     assert farcast.read(file("unique_id,ds,y\n" + rows)).ids.unique_id.tolist() == ["007", "7", "NA"]
 
 
+def test_ids_that_look_alike_are_named(file):
+    assert "'Oslo', 'oslo.'" in farcast.read(file("unique_id,ds,y\nOslo,1,1\noslo.,2,1\nOslo,3,1\nRome,1,1\n")).notes[0]
+
+
 def test_workbooks(tmp_path):
     table = pd.DataFrame({"when": pd.date_range("2024-01-01", periods=5), "a": [1.234, 2, "…", 4, 5], "b": 1.5})
     with pd.ExcelWriter(tmp_path / "b.xlsx") as book:

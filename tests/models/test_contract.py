@@ -9,6 +9,7 @@ from samples import hourly, long, wave
 
 import farcast
 from farcast.data.panel import Origins
+from farcast.models.neural.configs import Network
 from farcast.selection.registry import MODELS, resolve
 
 HORIZON = 6
@@ -20,7 +21,10 @@ CUTOFFS = list(DATA.ds[[299, 304, 317]])
 
 def small(name):
     """The registered model, at a size that trains in a moment."""
-    return resolve(name)
+    model = resolve(name)
+    if isinstance(model, Network):
+        return replace(model, width=16, lookback=30, max_steps=60, batch_size=48, learning_rate=0.01)
+    return model
 
 
 def fit(model, data, **options):

@@ -13,8 +13,9 @@ import pyarrow as pa
 from farcast.errors import FarcastError
 
 MISSING = frozenset(
-    ["", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "nat", "<na>", "missing", "-", "--", "–", "—", ".", "..", "...", "?", ":", "\\n", "#n/a", "#n/a n/a", "#nv", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!", "inf", "+inf", "-inf", "infinity", "-infinity"]
-)  # fmt: skip
+    "|na|n/a|n.a.|nan|null|none|nil|nat|<na>|missing|-|--|–|—|.|..|...|?|:|\\n|#n/a|#n/a n/a|#nv|#value!|#div/0!|"
+    "#ref!|#num!|#name?|#null!|inf|+inf|-inf|infinity|-infinity".split("|")
+)
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _MONEY = "[$€£¥₩₹]"
 _DRESSED = re.compile(
@@ -143,7 +144,8 @@ class Numbers:
             row = column.index[np.argmax(codes == code)]
             return FarcastError(f"Column {column.name!r} has {spelled(cells[code])!r} in row {row}, {problem}")
 
-        values, units = np.full(len(cells), np.nan), {}
+        values = np.full(len(cells), np.nan)
+        units: dict[str, int] = {}
         for i, cell in enumerate(cells):
             if i in texts:
                 parsed = number(cell, mark or ".")

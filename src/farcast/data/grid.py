@@ -186,10 +186,8 @@ def settle_absent(grid: Grid, spec: Spec, axis: TimeAxis, notes: list[str]) -> N
             f"The values are counts with no zero, and {absent.mean():.0%} of the periods have no row. "
             "Give --gaps zero if nothing happened then, or --gaps missing if it was not recorded."
         )
-    if (
-        (len(seen) > 50
-        and np.mean(grid.present[1:] & grid.present[:-1]) < 0.2 * np.mean(grid.present) ** 2)
-        or (grid.present.mean() < 0.02 and holes > 10)
+    if (len(seen) > 50 and np.mean(grid.present[1:] & grid.present[:-1]) < 0.2 * np.mean(grid.present) ** 2) or (
+        grid.present.mean() < 0.02 and holes > 10
     ):
         raise FarcastError(f"The rows fill only {grid.present.mean():.1%} of one shared grid, '{axis}'. {RESAMPLE}")
 

@@ -12,8 +12,9 @@ from farcast.errors import FarcastError
 
 HEAD = 100  # the rows that are looked at
 TIME_NAMES = frozenset(
-    ["ds", "timestamp", "date", "datetime", "time", "t", "period", "step", "index", "day", "week", "month", "quarter", "year", "yearmonth", "observationdate", "fecha", "datum", "data", "날짜", "일자", "일시", "기준일", "日付", "日期"]
-)  # fmt: skip
+    "ds timestamp date datetime time t period step index day week month quarter year yearmonth observationdate "
+    "fecha datum 날짜 일자 일시 기준일 日付 日期".split()
+)
 YEAR_NAMES = frozenset(("year", "jahr", "año", "année", "anno", "연도", "년도", "年"))
 
 

@@ -13,7 +13,7 @@ from farcast.data.header import TIME_NAMES, YEAR_NAMES
 from farcast.data.spec import ROLES, Spec
 from farcast.data.time import spelling
 from farcast.data.time.axis import DAY, HOUR, Stamps
-from farcast.data.time.columns import in_zone, read_times
+from farcast.data.time.columns import in_zone, is_serial, read_times
 from farcast.data.time.spelling import BAD
 from farcast.errors import FarcastError, count, some
 
@@ -109,6 +109,8 @@ def _time_candidates(table: pd.DataFrame, names: list[str]) -> list[str]:
     """Columns of dates, or failing those, whole numbers whose name says that they are time."""
 
     def holds_dates(column: pd.Series) -> bool:
+        if plain(str(column.name)) in TIME_NAMES and is_serial(column):
+            return True
         if column.dtype.kind in "iufb":
             return False
         return column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype) or (

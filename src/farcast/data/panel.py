@@ -126,7 +126,7 @@ class Panel:
         """For each series, its place among these keys, or -1."""
         return np.asarray(pd.Index(keys, dtype=object).get_indexer(pd.Index(self.keys, dtype=object)))
 
-    def name(self, series: int) -> str:
+    def name(self, series: int | np.integer) -> str:
         return str(self.keys[series]).replace("\x1f", "/") or (self.spec.target or ("value",))[0]
 
     def names(self, which: np.ndarray) -> str:

@@ -106,6 +106,7 @@ def _build(source: Any, spec: Spec, earlier: Panel | None) -> Panel:
         spec = replace(records.spec, levels=levels, seen_decimal=numbers.seen)
     covariates = [encode(column, numbers, spec.levels.get(name)) for name, column in zip(given, columns, strict=True)]
     group, ids = _series_ids(records, raw.typed, earlier)
+    notes += _lookalikes(ids)
     rows = _rows(records, group, numbers, covariates)
 
     axis, rows, ticks = _on_axis(rows, records, spec, earlier, notes)
@@ -141,6 +142,12 @@ def _series_ids(records: Records, typed: bool, earlier: Panel | None) -> tuple[n
     example[group] = np.arange(len(group))
     columns = {name: labels.iloc[codes[example]].reset_index(drop=True) for name, (codes, labels) in parts.items()}
     return group, pd.DataFrame(columns, index=pd.RangeIndex(len(example)))
+
+
+def _lookalikes(ids: pd.DataFrame) -> list[str]:
+    texts = [pd.Series(ids[name].unique()).astype(str) for name in ids if ids[name].dtype.kind not in "iuf"]
+    alike = [text for part in texts for text in part[part.map(cells.plain).str.rstrip(".").duplicated(keep=False)]]
+    return [f"kept ids apart that differ only in case, spacing or a final stop: {some(map(repr, alike))}"] * bool(alike)
 
 
 def _with_column_names(ids: pd.DataFrame, columns: list[str], earlier: Panel | None) -> pd.DataFrame:

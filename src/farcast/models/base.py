@@ -80,7 +80,7 @@ class Fitted(ABC):
 
 class Model(ABC):
     name: ClassVar[str]
-    uses: ClassVar[tuple[str, ...]] = ()  # of "known", "past" and "static"
+    uses: ClassVar[tuple[str, ...]] = ()  # of "calendar", "known", "past" and "static"
 
     @abstractmethod
     def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted: ...
@@ -93,6 +93,9 @@ class Model(ABC):
             for done, fold in enumerate(folds)
         ]
         return fitted, Prediction.join(parts, horizon)
+
+    def check_installed(self) -> None:  # noqa: B027
+        """Raise, before any work, if an extra that this model needs is missing."""
 
     def unused(self, panel: Panel) -> list[str]:
         """A note on the covariates that this model cannot use."""

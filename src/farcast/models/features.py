@@ -31,10 +31,10 @@ class Encoder:
         return np.nan_to_num((self._raw(values) - self.mean) / self.deviation)
 
     @staticmethod
-    def of(panel: Panel, role: str, knots: int = 0) -> "Encoder":
-        """For the "known", "past" or "static" covariates. Those that never vary get no column."""
+    def of(panel: Panel, role: str | None, knots: int = 0) -> "Encoder":
+        """For the "known", "past" or "static" covariates, or none. Those that never vary get no column."""
         values = panel.static
-        names = panel.driver_names if role == "known" else getattr(panel.spec, role)
+        names = panel.driver_names if role == "known" else getattr(panel.spec, role) if role else ()
         if role != "static":
             rows = np.flatnonzero(panel.observed) if names else np.zeros(0, int)
             if len(rows) > 500_000:

@@ -10,6 +10,11 @@ MODELS = {
     "auto": "selection.auto:Auto",
     "ridge": "models.ridge.model:Ridge",
     "seasonal-naive": "models.naive:SeasonalNaive",
+    "tcn": "models.neural.configs:TCN",
+    "informer": "models.neural.configs:Informer",
+    "aosnet": "models.neural.configs:AOSNet",
+    "nhits": "models.neural.configs:NHITS",
+    "kan": "models.neural.configs:KAN",
 }
 ModelChoice = str | Model | Sequence[str | Model]
 

@@ -54,7 +54,7 @@ class Intervals:
         self, panel: Panel, origins: Origins, prediction: Prediction, levels: list[float]
     ) -> dict[str, np.ndarray]:
         unit = self.unit(panel, origins, prediction) if levels else 0.0
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for level in levels:
             below, above = self.multiples(panel, origins, level) * unit
             columns |= {f"lo_{level:g}": prediction.mean - below, f"hi_{level:g}": prediction.mean + above}
@@ -141,7 +141,7 @@ def _shapes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For the series with errors enough: the multiples of the pooled widths that give each level on those errors."""
     own, shapes = np.zeros(len(windows), np.int32), [np.ones(len(LEVELS))]
-    rich = np.flatnonzero(windows >= OWN) if np.count_nonzero(windows) > 1 else []
+    rich = np.flatnonzero((windows >= OWN) & (np.count_nonzero(windows) > 1))
     steps = slice(None, None, max(1, scores.shape[1] // 16))
     for one in rich:  # few by construction: each holds OWN or more of the table's bounded number of origins
         mine = scores[series == one, None, steps]

@@ -50,6 +50,13 @@ def _whole(column: pd.Series) -> np.ndarray:
     return np.array([n if abs(n) < 2**63 else BAD for n in number], np.int64)[codes]
 
 
+def is_serial(column: pd.Series) -> bool:
+    """Whether these are a spreadsheet's days since 1899 with fractions of a day. Whole numbers stay whole numbers."""
+    texts = [text for text in cells.distinct(column[:100])[1] if text]
+    found = [re.fullmatch(r"[2-6]\d{4}(?:\.(\d+))?", text) for text in texts]
+    return bool(texts) and all(found) and any(int(match[1] or 0) for match in found if match)
+
+
 def _one_column(column: pd.Series, spec: Spec) -> tuple[Stamps, str | None]:
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
@@ -63,6 +70,11 @@ def _one_column(column: pd.Series, spec: Spec) -> tuple[Stamps, str | None]:
             return stamps, spec.date_order
         with suppress(pa.ArrowInvalid):
             numbers = pa.array(column).cast(pa.int64()).fill_null(BAD).to_numpy()
+    if numbers is None and is_serial(column):
+        days = pd.to_numeric(pd.Series(column.tolist()), errors="coerce")
+        return Stamps.of(
+            pd.DatetimeIndex(pd.to_datetime(days, unit="D", origin="1899-12-30")).round("s")
+        ), spec.date_order
     if numbers is None and np.mean(_whole(cells.sample(column)) != BAD) > 0.5:
         numbers = _whole(column)
     if numbers is None:

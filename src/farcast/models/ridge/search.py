@@ -1,18 +1,19 @@
 """Choose settings for each horizon group: by a deterministic grid, or by the paper's TPE procedure."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from farcast.data.panel import Panel
 from farcast.data.time.axis import DAY
-from farcast.errors import require
 from farcast.models.base import Run
 from farcast.models.ridge.objective import Objective
 from farcast.models.ridge.solver import Setting
 from farcast.models.ridge.space import ALPHAS, STRENGTHS, Space
 from farcast.models.ridge.weights import Choice
+from farcast.models.study import minimise
 
 BEST = 5  # lookbacks averaged in each horizon group
 USUAL_ALPHA = 0.25
@@ -92,7 +93,6 @@ def grid(objective: Objective, space: Space, longest: int, season: int, run: Run
 
 def tpe(objective: Objective, space: Space, longest: int, season: int, run: Run) -> Choice:
     """One Optuna study for each horizon group, over the paper's ranges. A trial tries every penalty of the grid."""
-    optuna = require("optuna", "tune", 'Ridge(search="tpe")')
     groups = len(objective.steps)
 
     def trial_error(trial: Any, group: int) -> float:
@@ -113,16 +113,9 @@ def tpe(objective: Objective, space: Space, longest: int, season: int, run: Run)
         objective.evaluate(settings)
         return float(min(objective.scores[setting][:, group].sum() for setting in settings))
 
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        for group in range(groups):
-            study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=(run.seed + group) % 2**32))
-            for _ in range(space.trials):
-                if objective.scores and run.expired:
-                    break
-                trial = study.ask()
-                study.tell(trial, trial_error(trial, group))
-    finally:
-        optuna.logging.set_verbosity(verbosity)
+    for group in range(groups):
+        if not (objective.scores and run.expired):
+            minimise(
+                partial(trial_error, group=group), space.trials, replace(run, seed=run.seed + group), 'search="tpe"'
+            )
     return choose(objective, 1)

@@ -1,0 +1,79 @@
+"""A trained network as plain arrays, which any device can load."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from farcast.data.panel import Origins, Panel
+from farcast.errors import FarcastError, some
+from farcast.models.base import Fitted, Prediction
+from farcast.models.features import Encoder
+from farcast.models.neural.configs import AOSNet, Network
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """How a panel becomes a network's input: fixed at training, and the same ever after."""
+
+    lookback: int
+    horizon: int
+    keys: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray  # 0 for a flat series
+    teams: np.ndarray  # teams x channels: the series that are read together, padded with -1
+    cycles: tuple[str, ...]
+    known: Encoder
+    past: Encoder
+    static: Encoder
+
+    @property
+    def ahead(self) -> int:
+        """The features that are known for every step, the future's too."""
+        return 2 * len(self.cycles) + len(self.known)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedNetwork(Fitted):
+    config: Network
+    inputs: Inputs
+    weights: tuple[dict[str, np.ndarray], ...]  # one set for each seed
+    seed: int
+    loss: float  # the best on the validation tail
+
+    @cached_property
+    def modules(self) -> Any:
+        self.config.check_installed()
+        from farcast.models.neural.inference import restore
+
+        return restore(self)
+
+    def predict(self, panel: Panel, origins: Origins) -> Prediction:
+        modules = self.modules
+        from farcast.models.neural.inference import forecast
+
+        return forecast(self, modules, panel, origins)
+
+    def caveats(self, panel: Panel, origins: Origins) -> list[str]:
+        teams, keys = self.inputs.teams, self.inputs.keys
+        given = np.isin(teams, panel.match(keys)) & (teams >= 0)
+        absent = teams[given.any(axis=1, keepdims=True) & ~given & (teams >= 0)]
+        names = some(key.replace("\x1f", "/") for key in keys[absent])
+        return [f"{self.config.name} reads series together, and masked the absent {names}"] * bool(len(absent))
+
+    @property
+    def prior(self) -> np.ndarray:
+        """AOSNet's learned prior: series x lookback, in the units of a normalised window."""
+        if not isinstance(self.config, AOSNet):
+            raise FarcastError("Only AOSNet has a prior and a gate.")
+        return self.weights[0]["net.prior"]
+
+    def gate(self, panel: Panel, origins: Origins) -> np.ndarray:
+        """AOSNet's gate: origins x lookback, from 0 (keep the input) to 1 (take the prior)."""
+        from farcast.models.neural.inference import per_origin
+
+        module, width = self.modules[0], self.prior.shape[1]
+        return per_origin(
+            self, panel, origins, lambda batch: [module.net.align(module.normalised(batch)[0])[1]], width
+        )[0][0]

@@ -1,0 +1,68 @@
+"""Forecasts from trained weights: deterministic, and the same whatever else is in the batch."""
+
+import threading
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from farcast.data.panel import Origins, Panel
+from farcast.models.base import Prediction
+from farcast.models.neural.fitted import FittedNetwork
+from farcast.models.neural.shell import Shell, device, exact
+from farcast.models.neural.windows import Batch, Windows
+from farcast.runtime import batches
+
+_sampling = threading.Lock()  # MC dropout sets a generator on the shared module
+
+
+def restore(fitted: FittedNetwork) -> list[Shell]:
+    modules = []
+    for weights in fitted.weights:
+        module = Shell.seeded(fitted.config, fitted.inputs, 0)
+        module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        modules.append(module.to(device()).eval().requires_grad_(False))
+    return modules
+
+
+def per_origin(
+    fitted: FittedNetwork, panel: Panel, origins: Origins, read: Callable[[Batch], list[Tensor]], width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Run each team once at each time. Gives what `read` found for each origin's own channel, its centre and scale."""
+    windows = Windows(panel, fitted.inputs, next(fitted.modules[0].parameters()).device)
+    when = np.c_[windows.team[origins.series], panel.starts[origins.series] + origins.position]
+    _, example, window = np.unique(when, axis=0, return_index=True, return_inverse=True)
+    order, window = np.argsort(window.ravel(), kind="stable"), window.ravel()
+    found, centre, scale = np.zeros((2, len(origins), width)), np.zeros(len(origins)), np.zeros(len(origins))
+    with torch.no_grad(), exact():
+        for part in batches(len(example), max(fitted.config.batch_size, 256) // windows.teams.shape[1]):
+            batch, centres, scales = windows.gather(origins[example[part]])
+            mine = order[slice(*np.searchsorted(window[order], (part.start, part.stop)))]
+            cell = window[mine] - part.start, windows.channel[origins.series[mine]]
+            for place, tensor in enumerate(read(batch)):
+                found[place, mine] = tensor.cpu().numpy()[cell]
+            centre[mine], scale[mine] = centres[cell], scales[cell]
+    return found, centre[:, None], scale[:, None]
+
+
+def forecast(fitted: FittedNetwork, modules: list[Shell], panel: Panel, origins: Origins) -> Prediction:
+    config = fitted.config
+
+    def read(batch: Batch) -> list[Tensor]:
+        if config.uncertainty == "seeds":
+            members = torch.stack([module(batch)[0] for module in modules])
+            return [members.mean(0), members.std(0)]
+        if config.uncertainty == "dropout":
+            with _sampling:
+                modules[0].draw_from(torch.Generator().manual_seed(fitted.seed), shared=True)
+                passes = torch.stack([modules[0](batch)[0] for _ in range(config.samples)])
+                modules[0].draw_from(None)
+                return [modules[0](batch)[0], passes.std(0)]
+        mean, distances = modules[0](batch)
+        return [mean] if distances is None else [mean, distances.mean(-2)]
+
+    (mean, spread), centre, scale = per_origin(fitted, panel, origins, read, fitted.horizon)
+    if config.uncertainty in ("seeds", "dropout"):  # a few samples give a noisy deviation at any one step
+        spread = (spread + spread.mean(axis=1, keepdims=True)) / 2
+    return Prediction(mean * scale + centre, spread * scale if config.uncertainty else None)

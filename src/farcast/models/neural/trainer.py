@@ -1,0 +1,166 @@
+"""The one training loop."""
+
+import math
+import time
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from farcast.data import gaps
+from farcast.data.panel import Origins, Panel
+from farcast.errors import FarcastError
+from farcast.models.base import Fitted, Run
+from farcast.models.naive import FittedNaive
+from farcast.models.neural.configs import Network
+from farcast.models.neural.fitted import FittedNetwork
+from farcast.models.neural.losses import band_loss, point_loss
+from farcast.models.neural.shell import Shell, device, exact
+from farcast.models.neural.windows import Windows, describe
+from farcast.runtime import batches, track
+
+CHECKS = 20
+VALIDATION_WINDOWS = 3000
+CONTINUED = 0.4  # the share of the steps and of the learning rate for a network that has been trained before
+MIXED_PRECISION = 1 << 24  # window x width x batch from which bfloat16 pays on a GPU
+
+
+def training_ends(panel: Panel, horizon: int, share: float) -> np.ndarray:
+    """Each series' rows before its validation tail."""
+    tail = np.maximum(np.round(share * panel.ends), np.minimum(horizon, panel.ends // 4))
+    return np.maximum(panel.ends - tail.astype(np.int64), 1)
+
+
+def train(
+    config: Network,
+    panel: Panel,
+    horizon: int,
+    run: Run,
+    final_ends: np.ndarray | None = None,
+    start: Fitted | None = None,
+) -> Fitted:
+    """`final_ends` are the lengths that size the window, if more rows are to come. `start` is continued from."""
+    cut = training_ends(panel, horizon, config.validation)
+    training, where = panel.until(cut), device()
+    room = int(np.quantile(panel.ends if final_ends is None else final_ends, 0.75)) // 2
+    earlier = start if isinstance(start, FittedNetwork) else None
+    lookback = config.lookback or max(min(config.window(horizon, panel.season), room), 4)
+    inputs = describe(config, panel, training, horizon, lookback)
+    if earlier and [len(e) for e in (inputs.known, inputs.past, inputs.static)] != [
+        len(e) for e in (earlier.inputs.known, earlier.inputs.past, earlier.inputs.static)
+    ]:
+        earlier = None  # a covariate began to vary late, so the input has another shape
+    inputs = (
+        replace(inputs, cycles=earlier.inputs.cycles) if earlier and inputs.cycles != earlier.inputs.cycles else inputs
+    )
+    windows = Windows(panel, inputs, where)
+
+    begin, stop = gaps.stretches(training.observed, training.offsets, panel.season)
+    series = np.searchsorted(training.offsets, begin, "right") - 1
+    skipped = np.clip((stop - begin) // 4, 1, lookback)  # a short series is padded, but a long one need not be
+    runs = series, begin - training.offsets[series] + skipped, (stop - begin - skipped) * (inputs.scale[series] > 0)
+    channels = inputs.teams.shape[1]
+    held = Origins.sample(
+        np.arange(len(panel)), cut, (panel.ends - cut) * (inputs.scale > 0), max(VALIDATION_WINDOWS // channels, 50)
+    )
+    if runs[2].sum() < 8 or not len(held):
+        note = f"the series are too short or too flat to train {config.name}: used seasonal naive"
+        return FittedNaive(horizon, panel.season, notes=(note,))
+
+    weights, losses = [], []
+    members = config.samples if config.uncertainty == "seeds" else 1
+    for member in range(members):
+        seed = run.seed * 1009 + member
+        module = Shell.seeded(config, inputs, seed)
+        if earlier:
+            module.load_state_dict({name: torch.tensor(array) for name, array in earlier.weights[member].items()})
+        with exact():
+            loss = _descend(
+                module.to(where),
+                windows,
+                runs,
+                cut,
+                held,
+                replace(run.share(1 / (members - member)), seed=seed),
+                bool(earlier),
+            )
+        weights.append({name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()})
+        losses.append(loss)
+    return FittedNetwork(
+        horizon, max(lookback, panel.season), config, inputs, tuple(weights), run.seed, float(np.mean(losses))
+    )
+
+
+@torch.no_grad()
+def _validate(module: Shell, windows: Windows, held: Origins, size: int) -> float:
+    module.eval()
+    total = number = 0.0
+    for part in batches(len(held), size):
+        batch = windows.gather(held[part], windows.panel.ends)[0]
+        assert batch.target is not None and batch.scored is not None
+        total += float(point_loss(module.config.loss, batch.target - module(batch)[0], batch.scored))
+        number += float(batch.scored.sum())
+    module.train()
+    return total / max(number, 1)
+
+
+def _descend(
+    module: Shell,
+    windows: Windows,
+    runs: tuple[np.ndarray, ...],
+    cut: np.ndarray,
+    held: Origins,
+    run: Run,
+    continued: bool,
+) -> float:
+    """AdamW on a cosine schedule. Leaves the module with the weights that did best on `held`, and gives that loss."""
+    config, where = module.config, windows.device
+    share = CONTINUED if continued else 1.0
+    steps, size = (
+        math.ceil(config.max_steps * share),
+        max(config.batch_size // windows.teams.shape[1], min(8, config.batch_size)),
+    )
+    optimiser = torch.optim.AdamW(module.parameters(), weight_decay=0.01, fused=where.type != "mps")
+    rng = np.random.default_rng([run.seed, continued])
+    module.draw_from(torch.Generator(where).manual_seed(run.seed))
+    series, first, count = runs
+    stops = np.cumsum(count)
+    mixed = where.type == "cuda" and windows.inputs.lookback * config.width * size >= MIXED_PRECISION
+
+    def snapshot() -> dict[str, torch.Tensor]:
+        return {name: tensor.clone() for name, tensor in module.state_dict().items()}
+
+    best, best_weights = (_validate(module, windows, held, size), snapshot()) if continued else (math.inf, None)
+    started, allowed, checks, stale = time.monotonic(), max(run.seconds_left, 1e-9), 0, 0
+    for step in track(range(1, steps + 1), f"{config.name}: training", steps):
+        # Under a time limit the schedule follows the clock, so that it still comes to its end.
+        progress = min(max((step - 1) / steps, (time.monotonic() - started) / allowed), 1)
+        rate = config.learning_rate * share * min(step / 20, 1) * (1 + math.cos(math.pi * progress)) / 2
+        optimiser.param_groups[0]["lr"] = rate
+        drawn = rng.integers(stops[-1], size=size)
+        which = np.searchsorted(stops, drawn, "right")
+        batch = windows.gather(Origins(series[which], first[which] + drawn - (stops - count)[which]), cut)[0]
+        assert batch.target is not None and batch.scored is not None
+        with torch.autocast("cuda", torch.bfloat16) if mixed else torch.enable_grad():
+            forecast, distances = module(batch)
+        error = batch.target - forecast
+        loss = point_loss(config.loss, error, batch.scored)
+        if distances is not None:
+            loss = loss + band_loss(error if config.loss == "quantile" else error.detach(), distances, batch.scored)
+        optimiser.zero_grad()
+        (loss / batch.scored.sum().clamp(min=1)).backward()
+        torch.nn.utils.clip_grad_norm_(module.parameters(), 1.0, foreach=where.type != "mps")
+        optimiser.step()
+
+        last = step == steps or run.expired
+        if last or (progress * CHECKS * share >= checks + 1 and step >= 10 * (checks + 1)):
+            checks, found = checks + 1, _validate(module, windows, held, size)
+            best, best_weights, stale = (found, snapshot(), 0) if found < best else (best, best_weights, stale + 1)
+            if last or stale >= config.patience or not math.isfinite(found):
+                break
+    if best_weights is None or not math.isfinite(best):
+        raise FarcastError(
+            f"Training {config.name} gave a loss that is not finite. Lower its learning rate, or check the data for extremes."
+        )
+    module.load_state_dict(best_weights)
+    return best

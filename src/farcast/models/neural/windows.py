@@ -1,0 +1,136 @@
+"""Windows, gathered a batch at a time, so that memory follows the data and not rows x window."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from farcast.data.panel import Origins, Panel
+from farcast.data.time.calendar import phases
+from farcast.models.features import Encoder
+from farcast.models.neural.configs import Network
+from farcast.models.neural.fitted import Inputs
+
+TEAM = 32
+
+
+@dataclass
+class Batch:
+    """Windows x channels x ..., in each series' standard units. A network for single series has one channel."""
+
+    x: Tensor  # x lookback
+    seen: Tensor  # x lookback: 1 where observed
+    ahead: Tensor  # x (lookback + horizon) x features: calendar and known covariates
+    past: Tensor  # x lookback x features
+    static: Tensor  # x features
+    series: Tensor  # its place among the training series; -1 for a new one
+    present: Tensor  # false for a channel that is absent or has not begun
+    tick: Tensor  # windows: the first step to be forecast
+    target: Tensor | None = None  # x horizon, in training only
+    scored: Tensor | None = None  # x horizon: 1 where the target counts
+
+
+def describe(config: Network, panel: Panel, training: Panel, horizon: int, lookback: int) -> Inputs:
+    """Scales and encodings come from the `training` rows alone."""
+    centre, scale = training.standard[0], training.deviation
+    if config.scaler == "robust":
+        rows = pd.Series(training.values[training.observed]).groupby(training.row_series[training.observed])
+        low, centre, high = (rows.quantile(q).to_numpy() for q in (0.25, 0.5, 0.75))
+        scale = np.maximum((high - low) / 1.349, 0.2 * scale)  # the quartiles of sparse data coincide
+    teams = np.arange(len(panel))[:, None]
+    if config.across_series:
+        end = pd.Series(panel.starts + panel.ends)
+        place = end.groupby(end).cumcount().to_numpy()
+        team = pd.factorize(end.rank(method="dense").to_numpy() * len(panel) + place // TEAM)[0]
+        teams = np.full((team.max() + 1, min(place.max() + 1, TEAM)), -1)
+        teams[team, place % TEAM] = np.arange(len(panel))
+    cycles = phases(panel.axis, np.zeros(1, np.int64), panel.seasons) if "calendar" in config.uses else {}
+    # With under three years to learn from, the time of year would only name the rows.
+    years = np.median(panel.ends) * panel.axis.duration / 31_556_952e6
+    encoders = (Encoder.of(training, role if role in config.uses else None) for role in ("known", "past", "static"))
+    kept = tuple(name for name in cycles if name != "time of year" or years >= 3)
+    return Inputs(lookback, horizon, panel.keys, centre, scale, teams, kept, *encoders)
+
+
+class Windows:
+    def __init__(self, panel: Panel, inputs: Inputs, device: torch.device) -> None:
+        self.panel, self.inputs, self.device = panel, inputs, device
+        self.trained = panel.match(inputs.keys)
+        here = np.full(len(inputs.keys) + 1, -1)
+        here[self.trained[self.trained >= 0]] = np.flatnonzero(self.trained >= 0)
+        # A new series is a team of its own.
+        alone = np.full((int(np.sum(self.trained < 0)), inputs.teams.shape[1]), -1)
+        alone[:, 0] = np.flatnonzero(self.trained < 0)
+        self.teams = np.r_[here[inputs.teams], alone]
+        self.team, self.channel = np.zeros((2, len(panel)), np.int64)
+        team, channel = np.nonzero(self.teams >= 0)
+        self.team[self.teams[team, channel]], self.channel[self.teams[team, channel]] = team, channel
+
+    def _calendar(self, ticks: np.ndarray) -> np.ndarray:
+        steps = ticks[:, None] + np.arange(-self.inputs.lookback, self.inputs.horizon)
+        if not self.inputs.cycles:
+            return np.zeros((*steps.shape, 0), np.float32)
+        dense = np.ptp(steps) < steps.size
+        found = phases(
+            self.panel.axis, np.arange(steps.min(), steps.max() + 1) if dense else steps.ravel(), self.panel.seasons
+        )
+        angles = 2 * np.pi * np.column_stack([found[name] for name in self.inputs.cycles]).astype(np.float32)
+        table = np.c_[np.sin(angles), np.cos(angles)]
+        return table.take(steps - steps.min(), axis=0) if dense else table.reshape(*steps.shape, -1)
+
+    def gather(self, origins: Origins, limits: np.ndarray | None = None) -> tuple[Batch, np.ndarray, np.ndarray]:
+        """Each origin's team at that time, and each channel's centre and scale.
+
+        With `limits`, also the targets, which count only before that many rows of their series.
+        """
+        panel, inputs = self.panel, self.inputs
+        ticks = panel.starts[origins.series] + origins.position
+        members = self.teams[self.team[origins.series]]
+        position = ticks[:, None] - panel.starts[members]
+        present = (members >= 0) & (position > 0)
+        each = Origins(
+            np.where(present, members, origins.series[:, None]).ravel(),
+            np.where(present, position, origins.position[:, None]).ravel(),
+        )
+        rows, last = panel.rows_before(each, inputs.lookback), panel.offsets[each.series + 1, None] - 1
+        seen = (rows <= last) & (np.arange(-inputs.lookback, 0) >= -each.position[:, None]) & present.reshape(-1, 1)
+        rows = np.minimum(rows, last)
+        seen &= panel.observed[rows]
+        values, trained = panel.values[rows], self.trained[each.series]
+        centre, scale = inputs.centre[trained], inputs.scale[trained]
+        if (unscaled := (trained < 0) | (scale == 0)).any():
+            first = values[unscaled, :1]
+            centre[unscaled], scale[unscaled] = (
+                first[:, 0] + (values[unscaled] - first).mean(axis=1),
+                (values[unscaled] - first).std(axis=1),
+            )
+        divisor = np.where(scale > 0, scale, np.inf)[:, None]
+
+        def tensor(array: np.ndarray, dtype: type = np.float32) -> Tensor:
+            shaped = array.reshape(*members.shape, *array.shape[1:])
+            return torch.from_numpy(np.ascontiguousarray(shaped, dtype)).to(self.device)
+
+        after = panel.rows_after(each, inputs.horizon)
+        ahead = torch.from_numpy(self._calendar(ticks)).to(self.device)[:, None].expand(-1, members.shape[1], -1, -1)
+        if len(inputs.known):
+            ahead = torch.cat([ahead, tensor(inputs.known(panel.drivers[np.c_[rows, after]]))], -1)
+        batch = Batch(
+            tensor((values - centre[:, None]) / divisor * present.reshape(-1, 1)),
+            tensor(seen),
+            ahead,
+            tensor(inputs.past(panel.past[rows]) if len(inputs.past) else np.zeros((*rows.shape, 0))),
+            tensor(inputs.static(panel.static[each.series])),
+            tensor(trained, np.int64),
+            tensor(present.ravel(), bool),
+            torch.from_numpy(ticks).to(self.device),
+        )
+        if limits is not None:
+            inside = each.position[:, None] + np.arange(inputs.horizon) < limits[each.series, None]
+            scored = inside & panel.observed[after] & (seen.any(axis=1) & ~unscaled)[:, None]
+            batch.target, batch.scored = (
+                tensor((panel.values[after] - centre[:, None]) / divisor * scored),
+                tensor(scored),
+            )
+        return batch, centre.reshape(members.shape), scale.reshape(members.shape)
