@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from farcast.models.neural.configs import TCN as TCN
     from farcast.models.neural.configs import AOSNet as AOSNet
     from farcast.models.neural.configs import Informer as Informer
+    from farcast.models.smoothing.theta import Theta as Theta
+    from farcast.models.smoothing.ets import ETS as ETS
+    from farcast.models.boosted.model import Boosted as Boosted
+    from farcast.models.chronos import Chronos2 as Chronos2
     from farcast.models.ridge.model import Ridge as Ridge
 
 # Names load on first use, so that `import farcast` and `farcast --help` do not wait for pandas.
@@ -30,6 +34,10 @@ _HOMES = {
     "backtest": "backtesting",
     "Ridge": "models.ridge.model",
     "SeasonalNaive": "models.naive",
+    "Theta": "models.smoothing.theta",
+    "ETS": "models.smoothing.ets",
+    "Boosted": "models.boosted.model",
+    "Chronos2": "models.chronos",
     "TCN": "models.neural.configs",
     "Informer": "models.neural.configs",
     "AOSNet": "models.neural.configs",

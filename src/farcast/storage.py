@@ -32,7 +32,15 @@ HOMES = {
     "models.ridge.model": "Ridge FittedRidge",
     "models.ridge.solver": "Setting",
     "models.ridge.weights": "Choice LinearMap",
-    "selection.auto": "Auto",
+    "models.boosted.features": "Layout",
+    "models.boosted.model": "Boosted FittedBoosted",
+    "models.chronos": "Chronos2 FittedChronos",
+    "models.ridge.preparation": "Preparation",
+    "models.smoothing.ets": "ETS FittedETS",
+    "models.smoothing.theta": "Theta FittedTheta",
+    "models.trees": "Trees",
+    "selection.auto": "Auto Best",
+    "selection.ensemble": "Ensemble FittedEnsemble Leaderboard",
     "trust.intervals": "Intervals",
 }
 _HOME_OF = {name: f"farcast.{module}" for module, names in HOMES.items() for name in names.split()}

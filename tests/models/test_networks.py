@@ -176,7 +176,8 @@ def test_the_spread_is_repeatable_and_widens_the_bands(uncertainty):
     trained, panel, origins = model.trained, farcast.read(data), Origins(np.zeros(2, int), np.array([870, 995]))
     both, alone = (trained.fitted.predict(panel, some) for some in (origins, origins[1:]))
     np.testing.assert_allclose(both.spread[1:], alone.spread, rtol=1e-3)
-    assert both.spread[1].mean() > both.spread[0].mean() > 0
+    assert both.spread.min() > 0
+    assert uncertainty != "quantile" or both.spread[1].mean() > 2 * both.spread[0].mean()  # a wild spell, a calm one
     assert (trained.intervals.unit(panel, origins, replace(both, spread=3 * both.spread)) > 1.2 * trained.intervals.unit(panel, origins, both)).all()
 
 

@@ -36,7 +36,7 @@ def say(message: str) -> None:
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        say(message if message.endswith((".", "\n")) and message[0].isupper() else f"Note: {message}.")
+        say(message if message[0].isupper() and (message.endswith(".") or "\n" in message) else f"Note: {message}.")
 
 
 @contextmanager

@@ -45,6 +45,8 @@ def stretches(observed: np.ndarray, offsets: np.ndarray, season: int) -> tuple[n
     if observed.all():
         return offsets[:-1], offsets[1:]
     rows = np.flatnonzero(observed)
+    if not len(rows):
+        return rows, rows
     series = np.searchsorted(offsets, rows, "right")
     breaks = np.flatnonzero((np.diff(rows) > max(season, 3) + 1) | (np.diff(series) > 0))
     return rows[np.r_[0, breaks + 1]], rows[np.r_[breaks, len(rows) - 1]] + 1

@@ -9,7 +9,7 @@ from farcast.models.base import Fold
 
 FOLDS = 3
 HELD_OUT = 0.4
-CELLS = 2_000_000  # origins x steps in an error table
+CELLS = 500_000  # origins x steps in an error table
 COHORTS = 4
 
 
@@ -21,12 +21,20 @@ def make_folds(panel: Panel, horizon: int) -> list[Fold]:
     first = np.maximum(ends - np.round(held), 1)
     cuts = np.linspace(first, np.maximum(ends - horizon / 2, (first + ends) / 2), FOLDS + 1).astype(np.int64)
     cuts[-1] = ends
-    size = np.clip(CELLS // horizon, 1000, 30_000)
+    size = np.clip(CELLS // horizon, 600, 8000)
     folds = []
     for begin, stop in zip(cuts[:-1], cuts[1:], strict=False):
         share = (stop - begin).sum() / max((ends - first).sum(), 1)
         folds.append(Fold(begin, Origins.sample(np.arange(len(panel)), begin, stop - begin, int(size * share) + 1)))
     return [fold for fold in folds if len(fold.origins)]
+
+
+def independent_windows(origins: Origins, series: int, steps: np.ndarray) -> np.ndarray:
+    """Series x steps: how many of the origins lie a step or more apart, and so have errors of their own."""
+    first, last = np.full(series, np.inf), np.full(series, -np.inf)
+    np.minimum.at(first, origins.series, origins.position)
+    np.maximum.at(last, origins.series, origins.position)
+    return np.clip(1 + (last - first)[:, None] / steps, 0, np.bincount(origins.series, minlength=series)[:, None])
 
 
 def backtest_folds(panel: Panel, horizon: int, windows: int, stride: int, refit: bool) -> Iterator[Fold]:

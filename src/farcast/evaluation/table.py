@@ -17,6 +17,10 @@ class ErrorTable:
     prediction: Prediction
     actual: np.ndarray  # NaN where nothing was observed: a filled value is never scored
 
+    def __getitem__(self, rows: np.ndarray) -> "ErrorTable":
+        spread = None if self.prediction.spread is None else self.prediction.spread[rows]
+        return ErrorTable(self.origins[rows], self.fold[rows], Prediction(self.prediction.mean[rows], spread), self.actual[rows])
+
     @property
     def errors(self) -> np.ndarray:
         return np.asarray(self.actual - self.prediction.mean)
@@ -31,4 +35,5 @@ class ErrorTable:
 def fit_with_errors(model: Model, panel: Panel, horizon: int, run: Run) -> tuple[Fitted, ErrorTable]:
     folds = make_folds(panel, horizon)
     fitted, prediction = model.rehearse(panel, horizon, folds, run)
-    return fitted, ErrorTable.of(panel, folds, prediction)
+    table = ErrorTable.of(panel, folds, prediction)
+    return fitted, table[np.isfinite(prediction.mean).all(axis=1)]  # a dear model forecasts only some of the origins

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
@@ -18,6 +18,7 @@ class Run:
 
     seed: int = 0
     deadline: float = np.inf  # on time.monotonic
+    shared: dict[object, object] = field(default_factory=dict, compare=False)  # work that members may reuse
 
     @staticmethod
     def within(seconds: float | None, seed: int) -> "Run":
@@ -82,6 +83,9 @@ class Model(ABC):
     name: ClassVar[str]
     uses: ClassVar[tuple[str, ...]] = ()  # of "calendar", "known", "past" and "static"
 
+    shift_free: ClassVar[bool] = True  # adding a constant to the data adds it to the forecast
+    cost: ClassVar[float] = 1  # its claim on a time limit that it shares with others
+
     @abstractmethod
     def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted: ...
 
@@ -97,8 +101,8 @@ class Model(ABC):
     def check_installed(self) -> None:  # noqa: B027
         """Raise, before any work, if an extra that this model needs is missing."""
 
-    def unused(self, panel: Panel) -> list[str]:
+    def unused(self, panel: Panel, uses: Collection[str] | None = None) -> list[str]:
         """A note on the covariates that this model cannot use."""
         given = {"known": panel.driver_names, "past": panel.spec.past, "static": panel.spec.static}
-        names = [name for role in given if role not in self.uses for name in given[role]]
+        names = [name for role in given if role not in (self.uses if uses is None else uses) for name in given[role]]
         return [f"{self.name} cannot use {some(names)}, and ignores {'them' if len(names) > 1 else 'it'}"] * bool(names)

@@ -1,12 +1,55 @@
-"""The default model."""
+"""`auto` and `best`: ensembles whose members follow from what the data is."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from farcast.data.panel import Panel
+from farcast.models.base import Fitted, Fold, Model, Prediction, Run
+from farcast.models.boosted.model import Boosted
+from farcast.models.chronos import Chronos2
+from farcast.models.neural.configs import KAN, NHITS, TCN, AOSNet, Informer
 from farcast.models.ridge.model import Ridge
+from farcast.models.smoothing.ets import ETS
+from farcast.models.smoothing.theta import Theta
+from farcast.selection.ensemble import Ensemble
+
+BEST_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Auto(Ridge):
-    """Ridge, which gives seasonal naive for the series that are too short for it, and says so."""
+class Auto(Ensemble):
+    """The default. It needs no torch, and is deterministic unless a time limit cuts it short."""
 
     name = "auto"
+
+    def choose(self, panel: Panel, horizon: int) -> tuple[Model, ...]:
+        values, length = int(panel.observed.sum()), np.median(panel.ends)
+        covariates = bool(panel.driver_names or panel.spec.past or panel.spec.static)
+        short = length < max(40 * panel.season, 400) or np.quantile(panel.ends, 0.1) < 4 * panel.season
+        sparse = np.mean(panel.values == 0) > 0.3
+        members: list[Model] = [Theta()] if short or sparse or panel.season <= 12 else []
+        members += [ETS()] if short else []
+        members += [Ridge()]
+        members += [Boosted()] if values >= (300 if covariates else 2000) else []
+        return tuple(members)
+
+
+@dataclass(frozen=True)
+class Best(Auto):
+    """`auto`'s members, Chronos-2 and the networks, under one time limit."""
+
+    name = "best"
+
+    def check_installed(self) -> None:
+        Chronos2().check_installed()
+
+    def choose(self, panel: Panel, horizon: int) -> tuple[Model, ...]:
+        networks = (NHITS(), TCN(), KAN(), AOSNet(), Informer()) if panel.observed.sum() >= 2000 else ()
+        return (*super().choose(panel, horizon), Chronos2(), *networks)
+
+    def rehearse(self, panel: Panel, horizon: int, folds: Sequence[Fold], run: Run) -> tuple[Fitted, Prediction]:
+        if not np.isfinite(run.deadline):
+            run = replace(run, deadline=Run.within(BEST_SECONDS, run.seed).deadline)
+        return super().rehearse(panel, horizon, folds, run)

@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from farcast.data.panel import Origins, Panel
 from farcast.evaluation.metrics import mean, ratio
+from farcast.evaluation.origins import independent_windows
 from farcast.evaluation.table import ErrorTable
 from farcast.models.base import Prediction
 from farcast.trust.difficulty import fit_exponents, read_signs
@@ -69,14 +70,6 @@ def conformal_quantiles(scores: np.ndarray, levels: np.ndarray, number: float) -
     rank = levels * (number + 1) / number
     found = np.quantile(scores, np.minimum(rank, 1), method="inverted_cdf")
     return np.asarray(found * np.where(rank > 1, _z(levels) / _z(number / (number + 1)), 1))
-
-
-def _windows(origins: Origins, series: int, steps: np.ndarray) -> np.ndarray:
-    """Series x steps: how many of the origins lie a step or more apart, and so have errors of their own."""
-    first, last = np.full(series, np.inf), np.full(series, -np.inf)
-    np.minimum.at(first, origins.series, origins.position)
-    np.maximum.at(last, origins.series, origins.position)
-    return np.clip(1 + (last - first)[:, None] / steps, 0, np.bincount(origins.series, minlength=series)[:, None])
 
 
 def _step_sizes(size: np.ndarray, independent: np.ndarray, season: int) -> np.ndarray:
@@ -159,9 +152,9 @@ def _shapes(
 def calibrate(panel: Panel, table: ErrorTable) -> Intervals:
     errors, origins = table.errors, table.origins
     steps = np.arange(1, errors.shape[1] + 1)
-    windows = _windows(origins, len(panel), steps[[len(steps) // 2]])[:, 0]
+    windows = independent_windows(origins, len(panel), steps[[len(steps) // 2]])[:, 0]
     knots = np.unique(np.geomspace(1, len(steps), 16).astype(int))
-    independent = np.interp(steps, knots, _windows(origins, len(panel), knots).sum(axis=0))
+    independent = np.interp(steps, knots, independent_windows(origins, len(panel), knots).sum(axis=0))
     independent = np.minimum(independent, np.sum(~np.isnan(errors), axis=0))
     signs = read_signs(panel, origins, table.prediction)
     exponents = fit_exponents(signs, errors, max(windows.sum(), 1))

@@ -168,6 +168,12 @@ class TimeAxis:
         return tuple(sorted({round(cycle) for cycle in cycles if 2 <= cycle <= 100_000}))
 
     @property
+    def year(self) -> float | None:
+        """The steps in a year."""
+        week = len(self.slots) or WEEK / self.duration
+        return week * 12 * MONTH / WEEK if self.dated else None
+
+    @property
     def open_days(self) -> list[int]:
         return sorted(set(weekday(self.positions(np.arange(len(self.slots)))).tolist())) or list(range(7))
 

@@ -49,6 +49,7 @@ class Network(Model):
     samples: int = 5
     tune: int = 0
 
+    cost = 2
     horizons_back: ClassVar[int] = 3  # the default window, in horizons
 
     def __post_init__(self) -> None:
@@ -154,7 +155,10 @@ class AOSNet(Network):
     horizons_back = 1
     width: int = 512
     depth: int | None = 1
+    dropout: float = 0.4
     loss: str = "frequency"
+    learning_rate: float = 3e-3
+    max_steps: int = 600
     heads: int = 4
     alignment: bool = True
     prior: bool = True

@@ -37,7 +37,7 @@ class Net(nn.Module):
     def __init__(self, config: TCN, inputs: Inputs) -> None:
         super().__init__()
         width, self.patch = config.width, config.patch or -(-inputs.horizon // 16)
-        span = max(2 * inputs.horizon, inputs.lookback // 2)
+        span = 2 * inputs.horizon
         self.depth = config.depth or next(
             (d for d in range(1, 20) if receptive_field(config.kernel, d, self.patch) >= span), 1
         )

@@ -48,7 +48,7 @@ def describe(config: Network, panel: Panel, training: Panel, horizon: int, lookb
         teams[team, place % TEAM] = np.arange(len(panel))
     cycles = phases(panel.axis, np.zeros(1, np.int64), panel.seasons) if "calendar" in config.uses else {}
     # With under three years to learn from, the time of year would only name the rows.
-    years = np.median(panel.ends) * panel.axis.duration / 31_556_952e6
+    years = np.median(panel.ends) / (panel.axis.year or 1)
     encoders = (Encoder.of(training, role if role in config.uses else None) for role in ("known", "past", "static"))
     kept = tuple(name for name in cycles if name != "time of year" or years >= 3)
     return Inputs(lookback, horizon, panel.keys, centre, scale, teams, kept, *encoders)

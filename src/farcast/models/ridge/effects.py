@@ -45,10 +45,6 @@ class Effects:
         return np.concatenate([self.by_column(panel, rows[part]).sum(axis=1) for part in batches(len(rows), 1 << 18)])
 
 
-def without(panel: Panel, effect: np.ndarray) -> Panel:
-    return replace(panel, values=panel.values - effect)
-
-
 def _products(panel: Panel, encoder: Encoder, lag: int, blocks: int) -> np.ndarray:
     """Blocks x series x (columns, then the target) squared: sums of products of changes over a lag."""
     number = np.clip(panel.ends - lag, 0, max(MAX_ROWS // len(panel), 100))  # the latest rows

@@ -48,9 +48,9 @@ class Lags:
         return forecast
 
 
-def fit_lags(panel: Panel, plan: Plan) -> Lags | None:
-    """None if the rows are too few."""
-    training = Training(panel, panel.ends, int(plan.edges[-1]), plan.weighting)
+def fit_lags(panel: Panel, plan: Plan, hidden: np.ndarray | None = None) -> Lags | None:
+    """Learn from no window that touches a `hidden` row. None if the rows are too few."""
+    training = Training(panel, panel.ends, int(plan.edges[-1]), plan.weighting, hidden)
     jobs = [(np.arange(len(panel)), plan.pooled), *((unit.series, unit.choice) for unit in plan.units)]
     pooled, *own = parallel(lambda job: fit_map(training, job[0], job[1], plan.edges), jobs)
     if pooled is None:

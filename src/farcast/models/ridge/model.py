@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from typing import cast
+
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
 from farcast.errors import count, some
 from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run
 from farcast.models.naive import FittedNaive
-from farcast.models.ridge.effects import Effects, Recipe, choose_recipe, fit_effects, without
+from farcast.models.ridge.preparation import Preparation, Steps, choose_steps, prepare
 from farcast.models.ridge.lags import Lags, fit_lags
 from farcast.models.ridge.leads import Leads, fit_leads
 from farcast.models.ridge.plan import Plan, make_plan
@@ -31,11 +33,14 @@ class Ridge(Space, Model):
     horizon_group: the steps that share settings.
     series_group, share_weights: how many similar series share settings, and whether they share weights too.
     weighting: of training windows: "equal", "calm" (less for wild spells) or "recent" (and less with age).
+    log: work on logarithms; never if a value is negative.
+    long_season: first take out a yearly pattern, which the lookback cannot reach.
     search, trials: "grid", or "tpe" with this many Optuna trials for each cell.
     """
 
     name = "ridge"
     uses = ("known", "past")
+    cost = 8
 
     def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted:
         return self.rehearse(panel, horizon, (), run)[0]
@@ -60,56 +65,65 @@ class Ridge(Space, Model):
         return replace(fitted, notes=tuple(notes)), Prediction.join(parts, horizon)
 
     def searched(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> "Searched":
-        """Choose the settings on this panel."""
-        recipe = choose_recipe(panel, horizon)
-        if recipe:
-            panel = without(panel, fit_effects(panel, recipe)(panel))
+        """Choose the settings on this panel. Members of one ensemble share the search."""
+        if not any(one is panel for one in run.shared.values()):
+            return self._searched(panel, horizon, run)
+        if self not in run.shared:
+            run.shared[self] = self._searched(panel, horizon, run)
+        return cast(Searched, run.shared[self])
+
+    def _searched(self, panel: Panel, horizon: int, run: Run) -> "Searched":
         # A direct map needs windows longer than its steps. For short series it learns fewer, and is applied repeatedly.
         length = np.median(np.repeat(panel.ends, np.ceil(panel.ends / panel.ends.mean()).astype(int)))
-        for reach in dict.fromkeys(int(np.clip(length // part, 1, horizon)) for part in (5, 20, np.inf)):
-            if plan := make_plan(panel, reach, self, run):
-                return Searched(horizon, plan, recipe)
-        return Searched(horizon, None, None)
+        reaches = list(dict.fromkeys(int(np.clip(length // part, 1, horizon)) for part in (5, 20, np.inf)))
+        steps = choose_steps(panel, horizon, reaches[0], self.log, self.long_season, self.weighting)
+        rest = prepare(panel, steps).apply(panel)[0]
+        plans = (make_plan(rest, reach, replace(self, weighting=steps.weighting), run) for reach in reaches)
+        return Searched(horizon, next((plan for plan in plans if plan), None), steps)
 
 
 @dataclass(frozen=True)
 class Searched:
     horizon: int
     plan: Plan | None
-    recipe: Recipe | None
+    steps: Steps
 
-    def fit(self, panel: Panel) -> Fitted:
-        """Solve for the weights on these rows, of the same series that were searched."""
-        effects = fit_effects(panel, self.recipe) if self.recipe else None
-        panel = without(panel, effects(panel)) if effects else panel
-        lags = fit_lags(panel, self.plan) if self.plan else None
+    def pooled(self) -> "Searched":
+        return replace(self, plan=self.plan and replace(self.plan, units=()))
+
+    def fit(self, panel: Panel, hidden: np.ndarray | None = None) -> Fitted:
+        """Solve for the weights on these rows, of the same series that were searched, less any that are `hidden`."""
+        preparation = prepare(panel, self.steps)
+        rest = preparation.apply(panel)[0]
+        lags = fit_lags(rest, self.plan, hidden) if self.plan else None
         if lags is None:
             note = f"the longest series has {count(int(panel.ends.max()), 'value')}, too few for ridge: used seasonal naive"
             return FittedNaive(self.horizon, panel.season, notes=(note,))
-        leads = fit_leads(panel, lags, self.horizon) if panel.spec.past else None
-        idle = panel.driver_names * (effects is None) + panel.spec.past * (leads is None)
+        leads = fit_leads(rest, lags, self.horizon) if panel.spec.past else None
+        idle = panel.driver_names * (preparation.effects is None) + panel.spec.past * (leads is None)
         notes = (f"ridge found no gain from {some(idle)} in validation",) * bool(idle)
         context = max(lags.lookback, panel.season, leads.length if leads else 1)
         shortest = min(lags.lookback, max(2 * panel.season, 8, lags.lookback // 8))
-        return FittedRidge(self.horizon, context, lags, effects, leads, shortest, notes=notes)
+        return FittedRidge(self.horizon, context, preparation, lags, leads, shortest, self.plan.weighting if self.plan else "", notes=notes)
 
 
 @dataclass(frozen=True, eq=False)
 class FittedRidge(Fitted):
+    preparation: Preparation
     lags: Lags
-    effects: Effects | None
     leads: Leads | None
     shortest: int  # a series with less history than this gets seasonal naive
+    weighting: str
 
     def predict(self, panel: Panel, origins: Origins) -> Prediction:
-        effect = self.effects(panel) if self.effects else None
-        rest = panel if effect is None else without(panel, effect)
+        rest, effect = self.preparation.apply(panel)
         mean = self.lags(rest, origins, self.horizon)
         if self.leads:
             mean += self.leads(rest, origins, self.lags.scale(rest, origins))
+        mean = self.preparation.undo(panel, origins, mean, effect)
         if (short := origins.position < self.shortest).any():
-            mean[short] = FittedNaive(self.horizon, panel.season).predict(rest, origins[short]).mean
-        return Prediction(mean if effect is None else mean + effect[panel.rows_after(origins, self.horizon)])
+            mean[short] = FittedNaive(self.horizon, panel.season).predict(panel, origins[short]).mean
+        return Prediction(mean)
 
     def caveats(self, panel: Panel, origins: Origins) -> list[str]:
         short = np.isin(np.arange(len(panel)), origins.series[origins.position < self.shortest])

@@ -38,7 +38,6 @@ class Plan:
     pooled: Choice
     units: tuple[Unit, ...]
     own_share: np.ndarray  # by horizon group: the share of the units' forecasts, the rest being the pooled one
-    error: float  # summed over the folds, in standard units
     weighting: str
 
 
@@ -127,4 +126,4 @@ def make_plan(panel: Panel, reach: int, space: Space, run: Run) -> Plan | None:
         lead = 1 - sum(error for _, error in found) / (pooled_error + 1e-300)
         share = np.clip(0.5 + (lead + np.average(lead, weights=width)) / 2 / (2 * DISAGREEMENT), 0, 1)
         share = np.round(share, 3) * (np.average(share, weights=width) > 0.15)
-    return Plan(edges, pooled, units if share.any() else (), share, float(pooled_error @ width), weighting)
+    return Plan(edges, pooled, units if share.any() else (), share, weighting)

@@ -25,10 +25,15 @@ def _table(objective: Objective) -> tuple[list[Setting], np.ndarray]:
     return settings, np.array([objective.scores[setting] for setting in settings])
 
 
-def _oddness(settings: list[Setting], panel: Panel) -> np.ndarray:
-    """How many notches each setting lies from the usual: three weeks or seasons, centred on the last value."""
+def usual_lookback(panel: Panel) -> int:
+    """Three weeks of steps shorter than a day; otherwise three seasons."""
     within_day = not panel.axis.dated or panel.axis.duration < DAY
-    usual = 3 * max(panel.seasons[-1] if within_day and panel.seasons else panel.season, 4)
+    return 3 * max(panel.seasons[-1] if within_day and panel.seasons else panel.season, 4)
+
+
+def _oddness(settings: list[Setting], panel: Panel) -> np.ndarray:
+    """How many notches each setting lies from the usual one, which centres on the last value."""
+    usual = usual_lookback(panel)
     return np.array([
         abs(np.log2(s.lookback / usual)) / 2 + (s.span != 1) + abs(np.log(s.alpha / USUAL_ALPHA) / np.log(5)) / 2
         for s in settings

@@ -29,6 +29,8 @@ class Space:
     series_group: int | None = None
     share_weights: bool | None = None
     weighting: str | None = None
+    log: bool | None = None
+    long_season: bool | None = None
     search: str = "grid"
     trials: int = 20
 

@@ -1,0 +1,59 @@
+"""Theta (Assimakopoulos and Nikolopoulos, 2000), as simple smoothing with half the trend (Hyndman and Billah, 2003)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from farcast.data.panel import Origins, Panel
+from farcast.models.base import DEFAULT_RUN, Fitted, Model, Prediction, Run
+from farcast.models.smoothing.window import Window, each_origin, history_length
+
+ALPHAS = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0])[:, None]
+
+
+@dataclass(frozen=True)
+class Theta(Model):
+    """The season is multiplicative for a positive series, and additive otherwise."""
+
+    name = "theta"
+    shift_free = False
+
+    def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted:
+        return FittedTheta(horizon, history_length(panel.season))
+
+
+@dataclass(frozen=True, eq=False)
+class FittedTheta(Fitted):
+    def predict(self, panel: Panel, origins: Origins) -> Prediction:
+        return Prediction(each_origin(panel, origins, self.context, self.horizon, _theta, 1024))
+
+
+def _theta(window: Window, horizon: int) -> np.ndarray:
+    positive = window.x.min(axis=1, keepdims=True) > 0
+    pattern, strength = window.seasonal(positive)
+    length = window.x.shape[1]
+    season = np.maximum(pattern * strength, np.where(positive, -0.99, -np.inf))[:, np.arange(length + horizon) % window.season]
+    factor, offset = np.where(positive, 1 + season, 1), np.where(positive, 0, season)
+    adjusted = (window.x - offset[:, :length]) / factor[:, :length]
+    base = adjusted[:, -1:]
+    x = adjusted - base
+
+    # The level is linear in its starting value, so the best start has a closed form: run from 0, and track its trace.
+    level, trace = np.zeros((len(ALPHAS), len(x))), np.ones((len(ALPHAS), len(x)))
+    squares, products, traces = np.zeros((3, *level.shape))
+    for value, seen in zip(x.T.copy(), window.seen.T.astype(float), strict=True):
+        error, felt = (value - level) * seen, trace * seen
+        squares += error * error
+        products += error * felt
+        traces += felt * felt
+        level += ALPHAS * error
+        trace -= ALPHAS * felt
+    start = products / np.maximum(traces, 1e-9)
+    number = window.seen.sum(axis=1)
+    misfit = number / 2 * np.log(np.maximum(squares - start * products, 1e-12 * squares.max(axis=0)) + 1e-300)
+    weights = np.exp(misfit.min(axis=0) - misfit)  # each rate by its likelihood
+    weights /= weights.sum(axis=0)
+    lag = np.sum(weights * (1 - (1 - ALPHAS) ** number) / ALPHAS, axis=0)[:, None]
+    drift = window.line(x, window.begun)[0] / 2 * (np.arange(horizon) + lag)
+    flat = base + np.sum(weights * (level + trace * start), axis=0)[:, None] + drift
+    return np.asarray(flat * factor[:, length:] + offset[:, length:])
