@@ -14,7 +14,12 @@ from scipy.ndimage import gaussian_filter1d
 import farcast
 
 ROWS, CHANNELS, PERIOD, HORIZON, SEEDS = 6000, 4, 24, 48, 3
-VARIANTS = {"AOSNet": {}, "No alignment": {"alignment": False}, "No prior": {"prior": False}, "Fixed period": {"period": PERIOD}}
+VARIANTS = {
+    "AOSNet": {},
+    "No alignment": {"alignment": False},
+    "No prior": {"prior": False},
+    "Fixed period": {"period": PERIOD},
+}
 
 
 def generated(kind, strength, seed):
@@ -37,6 +42,9 @@ if __name__ == "__main__":
             for changes in VARIANTS.values():
                 sizes = {"width": 64, "lookback": 96, "max_steps": 600, "learning_rate": 3e-3} | changes
                 sets = [generated(kind, strength, seed) for seed in range(SEEDS)]
-                errors = [one.mse(trained(one, HORIZON, "aosnet", seed=seed, **sizes), HORIZON) for seed, one in enumerate(sets)]
+                errors = [
+                    one.mse(trained(one, HORIZON, "aosnet", seed=seed, **sizes), HORIZON)
+                    for seed, one in enumerate(sets)
+                ]
                 cells.append(f"{np.mean(errors):.4f} ± {np.std(errors, ddof=1):.4f}")
             print(f"| {kind} | {strength} | " + " | ".join(cells) + " |", flush=True)

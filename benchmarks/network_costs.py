@@ -35,7 +35,9 @@ def cost(work):
         return milliseconds, (torch.cuda.max_memory_allocated() - before) / 1e6
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as record:
         work()
-    events = sorted((e for e in record.profiler.kineto_results.events() if e.name() == "[memory]"), key=lambda e: e.start_ns())
+    events = sorted(
+        (e for e in record.profiler.kineto_results.events() if e.name() == "[memory]"), key=lambda e: e.start_ns()
+    )
     return milliseconds, np.cumsum([event.nbytes() for event in events]).max() / 1e6
 
 
@@ -53,7 +55,9 @@ def size(module):
 
 
 def attention():
-    print("| L | ProbSparse ms | Full ms | Fused full ms | ProbSparse MB | Full MB | Fused full MB |\n" + "|---" * 7 + "|")
+    print(
+        "| L | ProbSparse ms | Full ms | Fused full ms | ProbSparse MB | Full MB | Fused full MB |\n" + "|---" * 7 + "|"
+    )
     for length in (512, 1024, 2048, 4096):
         q, k, v = torch.randn(3, 4, 4, length, 16, device=WHERE)
         sample = torch.randperm(length, device=WHERE)[: sparse_size(length, 3)]
@@ -62,7 +66,11 @@ def attention():
             lambda: torch.softmax(q / 4 @ k.transpose(-1, -2), -1) @ v,  # noqa: B023
             lambda: nn.functional.scaled_dot_product_attention(q, k, v),  # noqa: B023
         )
-        print(f"| {length} | " + " | ".join(f"{cell:.1f}" for cell in np.array([cost(way) for way in ways]).T.ravel()) + " |")
+        print(
+            f"| {length} | "
+            + " | ".join(f"{cell:.1f}" for cell in np.array([cost(way) for way in ways]).T.ravel())
+            + " |"
+        )
 
 
 def networks(horizon=96):
@@ -72,12 +80,18 @@ def networks(horizon=96):
         inputs = describe(config, panel, panel, horizon, config.window(horizon, 24))
         modules = {config.name: Shell.seeded(config, inputs, 0).net}
         if config.name == "tcn":
-            modules["lstm"] = min((LSTM(w, horizon) for w in range(8, 200)), key=lambda m: abs(size(m) - size(modules["tcn"])))
-        one, many = (Windows(panel, inputs, WHERE).gather(Origins(np.zeros(n, int), 1000 + np.arange(n)))[0] for n in (1, 256))
+            modules["lstm"] = min(
+                (LSTM(w, horizon) for w in range(8, 200)), key=lambda m: abs(size(m) - size(modules["tcn"]))
+            )
+        one, many = (
+            Windows(panel, inputs, WHERE).gather(Origins(np.zeros(n, int), 1000 + np.arange(n)))[0] for n in (1, 256)
+        )
         for name, module in modules.items():
             module.to(WHERE).eval()
             alone, batched = cost(lambda: module(one)), cost(lambda: module(many))  # noqa: B023
-            print(f"| {name} | {inputs.lookback} | {size(module):,} | {alone[0]:.2f} | {batched[0]:.1f} | {batched[1]:.1f} |")
+            print(
+                f"| {name} | {inputs.lookback} | {size(module):,} | {alone[0]:.2f} | {batched[0]:.1f} | {batched[1]:.1f} |"
+            )
 
 
 if __name__ == "__main__":

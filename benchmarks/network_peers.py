@@ -53,7 +53,9 @@ if __name__ == "__main__":
         import torch  # noqa: F401  (neither side's time includes importing it)
 
         ours = sys.argv[2] == "ours"
-        seconds, predict = timed(lambda: trained(splits, HORIZON, name, float(sys.argv[4]))) if ours else peer(splits, name)
+        seconds, predict = (
+            timed(lambda: trained(splits, HORIZON, name, float(sys.argv[4]))) if ours else peer(splits, name)
+        )
         print(seconds, splits.mse(predict, HORIZON))
     else:
         print("| Model | Peer MSE | Our MSE | Peer s | Our s | Time ratio | Peer MB | Our MB |\n" + "|---" * 8 + "|")

@@ -12,17 +12,18 @@ if TYPE_CHECKING:
     from farcast.forecaster import Forecaster as Forecaster
     from farcast.forecaster import forecast as forecast
     from farcast.forecaster import load as load
+    from farcast.models.boosted.model import Boosted as Boosted
+    from farcast.models.chronos import Chronos2 as Chronos2
     from farcast.models.naive import SeasonalNaive as SeasonalNaive
     from farcast.models.neural.configs import KAN as KAN
     from farcast.models.neural.configs import NHITS as NHITS
     from farcast.models.neural.configs import TCN as TCN
     from farcast.models.neural.configs import AOSNet as AOSNet
     from farcast.models.neural.configs import Informer as Informer
-    from farcast.models.smoothing.theta import Theta as Theta
-    from farcast.models.smoothing.ets import ETS as ETS
-    from farcast.models.boosted.model import Boosted as Boosted
-    from farcast.models.chronos import Chronos2 as Chronos2
     from farcast.models.ridge.model import Ridge as Ridge
+    from farcast.models.smoothing.ets import ETS as ETS
+    from farcast.models.smoothing.theta import Theta as Theta
+    from farcast.triaging import Triage as Triage
 
 # Names load on first use, so that `import farcast` and `farcast --help` do not wait for pandas.
 _HOMES = {
@@ -32,6 +33,7 @@ _HOMES = {
     "forecast": "forecaster",
     "load": "forecaster",
     "backtest": "backtesting",
+    "Triage": "triaging",
     "Ridge": "models.ridge.model",
     "SeasonalNaive": "models.naive",
     "Theta": "models.smoothing.theta",

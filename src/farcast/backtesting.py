@@ -16,11 +16,17 @@ from farcast.data.time.frequency import steps_in
 from farcast.errors import FarcastError, count
 from farcast.evaluation import metrics
 from farcast.evaluation.origins import backtest_folds
-from farcast.forecaster import Forecaster, Levels, Options, Trained, check_levels, split_options
-from farcast.models.base import Fold
+from farcast.evaluation.windows import rank_correlation, risk_coverage, window_error
+from farcast.forecaster import Forecaster, split_options
+from farcast.models.base import Fold, Prediction
 from farcast.models.naive import FittedNaive
+from farcast.options import Levels, Options, check_levels
 from farcast.runtime import tell, track
 from farcast.selection.registry import ModelChoice
+from farcast.trained import Trained
+from farcast.trust.difficulty import read_signs
+
+RIVALS = ("risk", "interval_width", "residual_scale", "mean_past_error")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +36,7 @@ class Backtest:
     forecasts: Any
     policy: str  # the windows, and when models were refitted
     notes: tuple[str, ...]
+    risk_coverage: Any = None  # with `reject` or `max_error`: the mean error that each way of rejecting leaves
 
 
 def backtest(
@@ -76,6 +83,7 @@ def backtest(
 
     # Seasons found in the values must not have been found in the windows, so each fold finds its own.
     trainings = (panel.until(fold.ends).with_seasons() for fold in folds)
+    judged: list[pd.DataFrame] = []
     names, rows, seconds = _names(entrants), [], dict.fromkeys(_names(entrants), 0.0)
     for fold, training in track(zip(folds, trainings, strict=True), "backtest", len(folds)):
         whole = panel if panel.seasons == training.seasons else panel.with_seasons(training.seasons)
@@ -86,6 +94,7 @@ def backtest(
             seconds[name] += time.perf_counter() - started
             notes += [f"{name}: {note}" for note in (*trained.notes, *caveats)] * (fold is folds[-1])
             rows.append(_rows(whole, fold, name, columns))
+            judged += [_judged(whole, fold.origins, trained, columns).assign(model=name)] if trained.selector else []
     tell(note for note in notes if note.startswith(tuple(names)))
     table = pd.concat(rows, ignore_index=True)
     table = table.iloc[np.lexsort((table["\0series"], pd.Index(names).get_indexer(table["model"])))].reset_index(
@@ -94,12 +103,53 @@ def backtest(
     overall = _scores(table, ["model"], levels).assign(seconds=lambda scores: scores["model"].map(seconds))
     by_series = _scores(table, ["model", "\0series"], levels)
     ids = panel.ids.iloc[by_series.pop("\0series")].reset_index(drop=True)
-    results = (
-        overall.sort_values(["mase", "mae"], kind="stable", ignore_index=True),
-        pd.concat([ids, by_series], axis=1),
-        table.drop(columns=[name for name in table if name.startswith("\0")]),
+    curves = None
+    if judged:
+        by_model = pd.concat(judged).dropna(subset="error").groupby("model", sort=False)
+        overall = overall.merge(
+            pd.DataFrame([_risk_scores(windows) | {"model": name} for name, windows in by_model]), "left"
+        )
+        found = {
+            name: risk_coverage(w["error"].to_numpy(), {rival: w[rival].to_numpy() for rival in RIVALS})
+            for name, w in by_model
+        }
+        curves = for_caller(pd.concat(found, names=["model"]).reset_index("model").reset_index(drop=True), panel)
+    return Backtest(
+        for_caller(overall.sort_values(["mase", "mae"], kind="stable", ignore_index=True), panel),
+        for_caller(pd.concat([ids, by_series], axis=1), panel),
+        for_caller(table.drop(columns=[name for name in table if name.startswith("\0")]), panel),
+        policy,
+        tuple(notes),
+        curves,
     )
-    return Backtest(*(for_caller(result, panel) for result in results), policy=policy, notes=tuple(notes))  # type: ignore[misc]
+
+
+def _judged(panel: Panel, origins: Origins, trained: Trained, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+    """A row for each window: its error, its risk, and the simpler scores that risk has to beat, all free of scale."""
+    assert trained.selector is not None
+    forecast = Prediction(columns["forecast"])
+    size = np.abs(panel.history(origins, trained.selector.model.lookback)).mean(axis=1)
+    ends = columns if "lo_80" in columns else trained.columns(panel, origins, [80])[0]
+    past = trained.selector.past_errors(panel, origins)[:, 0]
+    return pd.DataFrame({
+        "series": origins.series,
+        "error": window_error(panel, origins, panel.actuals(origins, forecast.mean.shape[1]), forecast.mean),
+        "reject": columns["reject"],
+        "risk": columns["risk"],
+        "interval_width": metrics.ratio((ends["hi_80"] - ends["lo_80"]).mean(axis=1), size),
+        "residual_scale": metrics.ratio(read_signs(panel, origins, forecast).scale, size),
+        "mean_past_error": np.where(np.isnan(past), metrics.mean(past), past),
+    }).fillna(dict.fromkeys(RIVALS, 0))  # fmt: skip
+
+
+def _risk_scores(windows: pd.DataFrame) -> dict[str, Any]:
+    risk, error, series, reject = (windows[name].to_numpy() for name in ("risk", "error", "series", "reject"))
+    return {
+        "rejected": reject.mean(),
+        "accepted_error": float(metrics.mean(error[~reject])),
+        "rho": rank_correlation(risk, error),
+        "rho_within": rank_correlation(risk, error, series),
+    }
 
 
 def _names(entrants: list[Options]) -> list[str]:

@@ -21,7 +21,11 @@ HOMES = {
     "data.panel": "Panel Style",
     "data.spec": "Spec",
     "data.time.axis": "TimeAxis",
-    "forecaster": "Trained Options",
+    "options": "Options",
+    "trained": "Trained",
+    "triaging": "Triage",
+    "trust.rejection": "Selector Honesty",
+    "trust.risk": "RiskModel RiskOptions",
     "models.features": "Encoder",
     "models.naive": "SeasonalNaive FittedNaive",
     "models.neural.configs": "TCN Informer AOSNet NHITS KAN",
@@ -62,6 +66,8 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"dict": {key: _encode(item, arrays) for key, item in value.items()}}
     if isinstance(value, tuple | list):
         return [_encode(item, arrays) for item in value]
+    if isinstance(value, float) and not np.isfinite(value):
+        return {"number": str(value)}  # JSON has no infinity
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -73,6 +79,8 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
     if "array" in value:
         with archive.open(value["array"]) as file:
             return np.lib.format.read_array(file, allow_pickle=False)
+    if "number" in value:
+        return float(value["number"])
     if "frame" in value:
         columns = {name: pd.Series(cells).astype(dtype) for name, (dtype, cells) in value["frame"].items()}
         return pd.DataFrame(columns, index=pd.RangeIndex(value["rows"]))

@@ -97,7 +97,9 @@ def test_aosnet_has_finite_gradients_on_flat_windows():
 
 def test_aosnet_shows_its_prior_and_gate_and_has_ablations():
     panel = farcast.read(hourly(3))
-    full, no_gate, no_prior = (AOSNet(**QUICK, **off).fit(panel, 8) for off in ({}, {"alignment": False}, {"prior": False}))
+    full, no_gate, no_prior = (
+        AOSNet(**QUICK, **off).fit(panel, 8) for off in ({}, {"alignment": False}, {"prior": False})
+    )
     gate = full.gate(panel, panel.latest)
     assert gate.shape == full.prior.shape == (3, 40)
     assert 0 <= gate.min() < gate.max() <= 1
@@ -142,7 +144,9 @@ def test_covariates_reach_the_forecast_but_the_future_of_past_ones_does_not(kind
     def forecast(**changes):
         return model.predict(data.assign(**changes), cutoffs=[cutoff]).forecast
 
-    assert (forecast(x=data.x.mask(data.ds > cutoff, 1)) - forecast(x=data.x.mask(data.ds > cutoff, 0))).mean() == pytest.approx(4, abs=1.5)
+    assert (
+        forecast(x=data.x.mask(data.ds > cutoff, 1)) - forecast(x=data.x.mask(data.ds > cutoff, 0))
+    ).mean() == pytest.approx(4, abs=1.5)
     assert forecast(z=data.z.mask(data.ds > cutoff, 99)).equals(forecast())
     assert not forecast(z=-data.z).equals(forecast())
     assert not forecast(size="a").equals(forecast())
@@ -158,10 +162,24 @@ def test_masked_targets_and_the_validation_tail_stay_out_of_the_loss():
     assert batch.seen.flatten().tolist() == [0] * 10 + [1] * 50
     error = torch.ones(1, 1, 6)
     for name in ("mse", "mae", "huber", "quantile", "frequency"):
-        assert losses.point_loss(name, error, batch.scored) == losses.point_loss(name, error + 9 * (1 - batch.scored), batch.scored) > 0
+        assert (
+            losses.point_loss(name, error, batch.scored)
+            == losses.point_loss(name, error + 9 * (1 - batch.scored), batch.scored)
+            > 0
+        )
 
 
-@pytest.mark.parametrize("options", [{"loss": "mse"}, {"loss": "mae"}, {"loss": "quantile"}, {"scaler": "robust"}, {"window_norm": False}, {"uncertainty": None}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"loss": "mse"},
+        {"loss": "mae"},
+        {"loss": "quantile"},
+        {"scaler": "robust"},
+        {"window_norm": False},
+        {"uncertainty": None},
+    ],
+)
 def test_trainer_options_learn_in_the_users_units(options):
     y = 1000 * wave(508, noise=0.05)
     out = farcast.forecast(long({"a": y[:500]}), 8, NHITS(**TINY | {"width": 32}, **options))
@@ -178,7 +196,10 @@ def test_the_spread_is_repeatable_and_widens_the_bands(uncertainty):
     np.testing.assert_allclose(both.spread[1:], alone.spread, rtol=1e-3)
     assert both.spread.min() > 0
     assert uncertainty != "quantile" or both.spread[1].mean() > 2 * both.spread[0].mean()  # a wild spell, a calm one
-    assert (trained.intervals.unit(panel, origins, replace(both, spread=3 * both.spread)) > 1.2 * trained.intervals.unit(panel, origins, both)).all()
+    assert (
+        trained.intervals.unit(panel, origins, replace(both, spread=3 * both.spread))
+        > 1.2 * trained.intervals.unit(panel, origins, both)
+    ).all()
 
 
 def test_seeds_differ_and_leave_torchs_generator_alone():
@@ -226,7 +247,11 @@ def test_tuning_finds_sizes_that_validate_better():
 def test_without_torch_the_error_gives_the_install_command(tmp_path):
     hourly(1, 100).to_parquet(tmp_path / "a.parquet")
     code = "import sys; sys.modules['torch'] = None; from farcast.cli.main import main; main()"
-    done = subprocess.run([sys.executable, "-c", code, "forecast", tmp_path / "a.parquet", "-H", "2", "-m", "tcn"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code, "forecast", tmp_path / "a.parquet", "-H", "2", "-m", "tcn"],
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 2
     assert 'pip install ".[neural]"' in done.stderr
 

@@ -6,14 +6,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import farcast
-from farcast.cli.options import Data, Future, Horizon, Json, Level, ModelFile, Models, Output, Plot
+from farcast.cli.options import Data, Flags, Future, Horizon, Json, Level, ModelFile, Models, Output, Plot
 from farcast.errors import FarcastError
-
-Flags = dict[str, Any]
 
 
 def _forecaster(horizon: str, models: list[str] | None, fitting: Flags) -> "farcast.Forecaster":
-    return farcast.Forecaster(horizon, "auto" if not models else models[0] if len(models) == 1 else models, **fitting)
+    return farcast.Forecaster(horizon, models or "auto", **fitting)
 
 
 def _summary(forecaster: "farcast.Forecaster", panel: "farcast.Panel") -> Flags:
@@ -122,6 +120,7 @@ def backtest(
     by_series: Annotated[bool, Option("--by-series", help="Score each series.")] = False,
     output: Output = None,
     forecasts: Annotated[Path | None, Option(help="Also write every forecast, beside its actual value.")] = None,
+    plot: Annotated[Path | None, Option(help="Draw the scores, or with --reject the risk-coverage curves.")] = None,
     level: Level = None,
     json: Json = False,
 ) -> None:
@@ -129,7 +128,7 @@ def backtest(
     from farcast.cli import terminal
     from farcast.data.writing import FORMATS
 
-    terminal.check_outputs([data], (output, FORMATS), (forecasts, FORMATS))
+    terminal.check_outputs([data], (output, FORMATS), (forecasts, FORMATS), (plot, terminal.PICTURES))
     with terminal.narrating():
         result = farcast.backtest(
             data, horizon, model or ["auto", "seasonal-naive"],
@@ -137,7 +136,19 @@ def backtest(
         )  # fmt: skip
     if forecasts:
         terminal.deliver(result.forecasts, forecasts, None)
+    if plot:
+        from farcast.report.plot import plot_backtest
+
+        plot_backtest(result.scores, result.risk_coverage, plot)
     summary = {"policy": result.policy, "notes": result.notes} if json else None
+    if result.risk_coverage is not None:
+        terminal.say("Mean error of the forecasts kept, by what ranks them:")
+        terminal.say(
+            result.risk_coverage[result.risk_coverage["coverage"].isin([1, 0.9, 0.8, 0.7, 0.5])]
+            .round(2)
+            .to_string(index=False)
+        )
+        summary = summary and summary | {"risk_coverage": terminal.records(result.risk_coverage)}
     terminal.deliver(result.by_series if by_series else result.scores, output, summary, "scores")
 
 

@@ -5,12 +5,19 @@ from typing import Annotated
 
 import typer
 
-from farcast.cli import forecasting
+from farcast.cli import forecasting, trusting
 from farcast.cli.options import grouped
 from farcast.errors import FarcastError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (forecasting.forecast, forecasting.inspect, forecasting.backtest, forecasting.fit, forecasting.predict):
+for command in (
+    forecasting.forecast,
+    forecasting.inspect,
+    forecasting.backtest,
+    forecasting.fit,
+    forecasting.predict,
+    trusting.triage,
+):
     app.command()(grouped(command))
 
 

@@ -8,10 +8,19 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+Flags = dict[str, Any]
 Data = Annotated[str, Argument(help="A CSV, TSV, Parquet or Excel file, or - for standard input.", show_default=False)]
 ModelFile = Annotated[Path, Argument(help="A file that `farcast fit` wrote.", show_default=False)]
 Horizon = Annotated[str, Option("--horizon", "-H", help='Steps, or a span such as "4 weeks".', show_default=False)]
-Models = Annotated[list[str] | None, Option("--model", "-m", help="auto (the default), ridge or seasonal-naive.")]
+Models = Annotated[
+    list[str] | None,
+    Option(
+        "--model",
+        "-m",
+        help="auto (the default), best, ridge, seasonal-naive, theta, ets, boosted, tcn, informer, aosnet, nhits, kan "
+        "or chronos-2. Repeat it for an ensemble.",
+    ),
+]
 Output = Annotated[Path | None, Option("--output", "-o", help="A .csv, .tsv, .parquet, .json or .xlsx file.")]
 Plot = Annotated[Path | None, Option(help="Draw the forecast to a .png, .svg or .pdf file.")]
 Future = Annotated[str | None, Option(help="A file with the known covariates' future values.")]
@@ -41,6 +50,10 @@ READING = {
     "encoding": (str | None, "The text's encoding, such as cp1252."),
 }
 FITTING = {
+    "reject": (float | None, "Add risk and reject columns, and flag about this share of forecasts, such as 0.2."),
+    "max_error": (float | None, "Flag the fewest forecasts that leave the rest this mean sMAPE, at 90% confidence."),
+    "rank": (str | None, "Rank errors among all series (all, the default), or within each (series)."),
+    "descriptors": (str | None, "What the risk model reads: native (the default) or tsfel."),
     "floor": (str | None, "A least value, or none. Default: 0 for series that were never negative."),
     "time_limit": (float | None, "Seconds after which to stop searching and use the best so far."),
     "seed": (int | None, "For the models that draw random numbers. Default: 0."),

@@ -19,7 +19,9 @@ class ErrorTable:
 
     def __getitem__(self, rows: np.ndarray) -> "ErrorTable":
         spread = None if self.prediction.spread is None else self.prediction.spread[rows]
-        return ErrorTable(self.origins[rows], self.fold[rows], Prediction(self.prediction.mean[rows], spread), self.actual[rows])
+        return ErrorTable(
+            self.origins[rows], self.fold[rows], Prediction(self.prediction.mean[rows], spread), self.actual[rows]
+        )
 
     @property
     def errors(self) -> np.ndarray:

@@ -68,7 +68,9 @@ def _pipeline(weights: str) -> Any:
         with contextlib.redirect_stderr(io.StringIO()), torch.random.fork_rng(devices=[]):  # its progress bars
             return chronos.Chronos2Pipeline.from_pretrained(weights, device_map=str(device()))
     except (OSError, ValueError) as error:
-        raise FarcastError(f"Cannot load the Chronos-2 weights {weights!r}. Check the name, the folder or the network.") from error
+        raise FarcastError(
+            f"Cannot load the Chronos-2 weights {weights!r}. Check the name, the folder or the network."
+        ) from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +94,18 @@ class FittedChronos(Fitted):
             tasks = []
             for i, start in enumerate(np.maximum(length - some.position, 0)):
                 columns = np.c_[panel.drivers[rows[i, start:]], panel.past[rows[i, start:]]].T
-                past, future = ({f"{c:04}": v for c, v in enumerate(both)} for both in (columns, panel.drivers[after[i]].T))
+                past, future = (
+                    {f"{c:04}": v for c, v in enumerate(both)} for both in (columns, panel.drivers[after[i]].T)
+                )
                 tasks.append({"target": x[i, start:], "past_covariates": past, "future_covariates": future})
-            found = pipeline.predict_quantiles(tasks, self.horizon, [0.1, 0.3, 0.5, 0.7, 0.9], batch_size=max(16, 8192 // length))[0]
+            found = pipeline.predict_quantiles(
+                tasks, self.horizon, [0.1, 0.3, 0.5, 0.7, 0.9], batch_size=max(16, 8192 // length)
+            )[0]
             quantiles = np.array([one[0].float().cpu().numpy() for one in found], float)
             # The median, except of sparse demand, whose median is 0.
-            sparse = (np.sum((panel.values[rows] == 0) & ~np.isnan(x), axis=1) > 0.4 * np.sum(~np.isnan(x), axis=1))[:, None]
+            sparse = (np.sum((panel.values[rows] == 0) & ~np.isnan(x), axis=1) > 0.4 * np.sum(~np.isnan(x), axis=1))[
+                :, None
+            ]
             mean[order[part]] = last + size * np.where(sparse, quantiles.mean(axis=2), quantiles[..., 2])
             spread[order[part]] = size * np.abs(quantiles[..., -1] - quantiles[..., 0]) / 2
         return Prediction(mean, spread)

@@ -25,7 +25,10 @@ class Trees:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         tests, which = np.unique(np.c_[self.features.ravel(), self.thresholds.ravel()], axis=0, return_inverse=True)
-        which, bits = which.reshape(self.features.shape), (1 << np.arange(self.features.shape[1], dtype=np.uint8))[:, None]
+        which, bits = (
+            which.reshape(self.features.shape),
+            (1 << np.arange(self.features.shape[1], dtype=np.uint8))[:, None],
+        )
         starts = np.arange(len(self.leaves), dtype=np.int32)[:, None] * self.leaves.shape[1]
 
         def run(part: slice) -> np.ndarray:
@@ -51,12 +54,19 @@ class _Deadline:
         return not self.run.expired
 
 
-def grow(x: np.ndarray, y: np.ndarray, run: Run, weight: np.ndarray | None = None, depth: int = 6, **settings: Any) -> Trees:
+def grow(
+    x: np.ndarray, y: np.ndarray, run: Run, weight: np.ndarray | None = None, depth: int = 6, **settings: Any
+) -> Trees:
     """`settings` are CatBoost's. Where it would refuse, with nothing to learn, the result is a constant."""
     from catboost import CatBoost, Pool
 
     if len(y) < 20 or np.ptp(y) == 0 or not (np.nan_to_num(x) != np.nan_to_num(x[0])).any():
-        return Trees(np.zeros((0, depth), int), np.zeros((0, depth)), np.zeros((0, 2**depth), np.float32), float(y.mean()) if len(y) else 0.0)
+        return Trees(
+            np.zeros((0, depth), int),
+            np.zeros((0, depth)),
+            np.zeros((0, 2**depth), np.float32),
+            float(y.mean()) if len(y) else 0.0,
+        )
     quiet = {"allow_writing_files": False, "logging_level": "Silent", "thread_count": cores(), "random_seed": run.seed}
     model = CatBoost({"depth": depth, "boosting_type": "Plain"} | quiet | settings)
     model.fit(Pool(x, y, weight=weight), callbacks=[_Deadline(run)] if np.isfinite(run.deadline) else None)

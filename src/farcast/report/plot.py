@@ -43,7 +43,10 @@ def _draw(axes: Axes, panel: Panel, series: int, rows: pd.DataFrame) -> None:
             axes.fill_between(after, rows[name], rows[f"hi_{name[3:]}"], linewidth=0, **band)  # type: ignore[arg-type]
         else:
             axes.vlines(after, rows[name], rows[f"hi_{name[3:]}"], linewidth=8, **band)  # type: ignore[arg-type]
-    axes.set_title(panel.name(series), loc="left", fontsize=10, parse_math=False)
+    flagged = "reject" in rows and rows["reject"].iloc[0]
+    axes.set_title(
+        panel.name(series) + "  (rejected: check by hand)" * bool(flagged), loc="left", fontsize=10, parse_math=False
+    )
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.25)
     axes.tick_params(labelsize=8)
@@ -68,5 +71,43 @@ def plot_forecast(panel: Panel, table: pd.DataFrame, path: str | os.PathLike[str
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
     if len(shown) < len(panel):
         figure.suptitle(f"The {len(shown)} largest of {len(panel):,} series", x=0.01, ha="left")
+    _save(figure, path)
+
+
+def plot_backtest(scores: pd.DataFrame, curves: pd.DataFrame | None, path: str | os.PathLike[str]) -> None:
+    """Each model's risk-coverage curves if there are any; otherwise its MASE."""
+    figure = Figure(figsize=(2 + 5 * (1 if curves is None else len(scores)), 4.5), layout="constrained")
+    if curves is None:
+        axes = figure.add_subplot(xlabel="MASE (lower is better)")
+        axes.bar_label(axes.barh(scores["model"][::-1], scores["mase"][::-1], 0.6, color=BLUE), fmt="%.3f", padding=3)
+    else:
+        styles = {
+            "risk": (BLUE, "-", 2.5),
+            "oracle": (INK, "--", 1.2),
+            "keep_all": (INK, ":", 1.2),
+            "random": ("#aab", "-", 1),
+        }
+        for place, (model, rows) in enumerate(curves.groupby("model", sort=False), 1):
+            axes = figure.add_subplot(
+                1, len(scores), place, title=model, xlabel="Forecasts kept (%)", ylabel="Their mean sMAPE"
+            )
+            for number, name in enumerate(rows.columns[2:]):
+                colour, line, width = styles.get(name, (f"C{number - 2}", "-", 1.2))
+                axes.plot(
+                    100 * rows["coverage"],
+                    rows[name],
+                    line,
+                    color=colour,
+                    linewidth=width,
+                    label=name.replace("_", " "),
+                )
+            axes.set_ylim(0)
+        figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    _save(figure, path)
+
+
+def _save(figure: Figure, path: str | os.PathLike[str]) -> None:
     with replacing(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=120)

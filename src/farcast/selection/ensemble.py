@@ -85,7 +85,15 @@ class Ensemble(Model):
         chosen = tuple(done[place][1] for place in kept)
         context = max(panel.season, *(fitted.context for fitted in chosen))
         notes += [str(board)] * bool(common.any())
-        return FittedEnsemble(horizon, context, chosen, tuple(names[place] for place in kept), weights, board, notes=tuple(dict.fromkeys(notes))), prediction
+        return FittedEnsemble(
+            horizon,
+            context,
+            chosen,
+            tuple(names[place] for place in kept),
+            weights,
+            board,
+            notes=tuple(dict.fromkeys(notes)),
+        ), prediction
 
 
 def combine(means: np.ndarray, weights: np.ndarray, fallback: np.ndarray) -> Prediction:

@@ -8,7 +8,11 @@ TETHER = 0.6  # the pull toward equal weights with one independent window; it fa
 
 def ranges(horizon: int) -> np.ndarray:
     """Where the horizon's ranges meet: the first steps, which differ most, get the shortest."""
-    return np.unique(np.round(horizon * np.array([0, 1 / 16, 1 / 4, 1 / 2, 1]) if horizon >= 24 else horizon * np.array([0, 1 / 3, 1]))).astype(int)
+    return np.unique(
+        np.round(
+            horizon * np.array([0, 1 / 16, 1 / 4, 1 / 2, 1]) if horizon >= 24 else horizon * np.array([0, 1 / 3, 1])
+        )
+    ).astype(int)
 
 
 def learn(errors: np.ndarray, evidence: float, squared: bool) -> np.ndarray:

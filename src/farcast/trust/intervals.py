@@ -34,6 +34,7 @@ class Intervals:
     factors: np.ndarray  # for each series
     own: np.ndarray  # for each series, its row of `shapes`; row 0 is all ones
     shapes: np.ndarray  # rows x LEVELS
+    by_risk: np.ndarray  # accepted and rejected x LEVELS
     notes: tuple[str, ...]
 
     def unit(self, panel: Panel, origins: Origins, prediction: Prediction) -> np.ndarray:
@@ -41,23 +42,30 @@ class Intervals:
         factors = np.where(known < 0, 1.0, self.factors[known])
         return read_signs(panel, origins, prediction).unit(self.exponents) * factors[:, None]
 
-    def multiples(self, panel: Panel, origins: Origins, level: float) -> np.ndarray:
+    def multiples(self, panel: Panel, origins: Origins, level: float, rejected: np.ndarray | None = None) -> np.ndarray:
         """Below and above x origins x steps, in units, for a level in percent."""
         known = panel.match(self.keys)[origins.series]
-        rows, row = np.unique(np.where(known < 0, 0, self.own[known]), return_inverse=True)
-        widths = np.maximum.accumulate(self.widths[:, None] * self.shapes[rows, :, None], axis=2)  # never crossing
+        kind = 2 * np.where(known < 0, 0, self.own[known]) + (0 if rejected is None else rejected)
+        kinds, row = np.unique(kind, return_inverse=True)
+        shapes = self.shapes[kinds // 2] * (1 if rejected is None else self.by_risk[kinds % 2])
+        widths = np.maximum.accumulate(self.widths[:, None] * shapes[:, :, None], axis=2)  # never crossing
         grid, z = _z(LEVELS), _z(level / 100)
         above = int(np.clip(np.searchsorted(grid, z), 1, len(grid) - 1))
         share = (z - grid[above - 1]) / (grid[above] - grid[above - 1])
         return np.asarray(widths[:, :, above - 1] + share * (widths[:, :, above] - widths[:, :, above - 1]))[:, row]
 
     def bounds(
-        self, panel: Panel, origins: Origins, prediction: Prediction, levels: list[float]
+        self,
+        panel: Panel,
+        origins: Origins,
+        prediction: Prediction,
+        levels: list[float],
+        rejected: np.ndarray | None = None,
     ) -> dict[str, np.ndarray]:
         unit = self.unit(panel, origins, prediction) if levels else 0.0
         columns: dict[str, np.ndarray] = {}
         for level in levels:
-            below, above = self.multiples(panel, origins, level) * unit
+            below, above = self.multiples(panel, origins, level, rejected) * unit
             columns |= {f"lo_{level:g}": prediction.mean - below, f"hi_{level:g}": prediction.mean + above}
         return columns
 
@@ -129,27 +137,21 @@ def _pooled(scores: np.ndarray, independent: np.ndarray) -> np.ndarray:
     return np.asarray(np.einsum("ksl,kh->slh", np.array(found), spread) * (LEVELS > 0)[:, None])
 
 
-def _shapes(
-    scores: np.ndarray, widths: np.ndarray, series: np.ndarray, windows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For the series with errors enough: the multiples of the pooled widths that give each level on those errors."""
-    own, shapes = np.zeros(len(windows), np.int32), [np.ones(len(LEVELS))]
-    rich = np.flatnonzero((windows >= OWN) & (np.count_nonzero(windows) > 1))
+def _shape(scores: np.ndarray, widths: np.ndarray, windows: float) -> np.ndarray:
+    """The multiples of the pooled widths that give each level on these scores, shrunk toward 1 if they are few."""
     steps = slice(None, None, max(1, scores.shape[1] // 16))
-    for one in rich:  # few by construction: each holds OWN or more of the table's bounded number of origins
-        mine = scores[series == one, None, steps]
-        needed = ratio(np.abs(mine), np.where(mine < 0, widths[0, :, steps], widths[1, :, steps]))
-        shape = np.ones(len(LEVELS))
-        for place in range(1, len(LEVELS)):
-            if len(pool := needed[:, place][~np.isnan(needed[:, place])]) > OWN:
-                trust = windows[one] * (1 - LEVELS[place]) / (windows[one] * (1 - LEVELS[place]) + 2)
-                shape[place] += trust * (conformal_quantiles(pool, LEVELS[place], 8 * windows[one]) - 1)
-        own[one] = len(shapes)
-        shapes.append(shape)
-    return own, np.array(shapes)
+    scores = scores[:, None, steps]
+    needed = ratio(np.abs(scores), np.where(scores < 0, widths[0, :, steps], widths[1, :, steps]))
+    shape = np.ones(len(LEVELS))
+    for place in range(1, len(LEVELS)):
+        if len(pool := needed[:, place][~np.isnan(needed[:, place])]) > OWN:
+            trust = windows * (1 - LEVELS[place]) / (windows * (1 - LEVELS[place]) + 2)
+            shape[place] += trust * (conformal_quantiles(pool, LEVELS[place], 8 * windows) - 1)
+    return shape
 
 
-def calibrate(panel: Panel, table: ErrorTable) -> Intervals:
+def calibrate(panel: Panel, table: ErrorTable, rejected: np.ndarray | None = None) -> Intervals:
+    """`rejected` is 1 or 0 for the rows whose risk was judged out of sample, and -1 for the others."""
     errors, origins = table.errors, table.origins
     steps = np.arange(1, errors.shape[1] + 1)
     windows = independent_windows(origins, len(panel), steps[[len(steps) // 2]])[:, 0]
@@ -163,10 +165,26 @@ def calibrate(panel: Panel, table: ErrorTable) -> Intervals:
     scores = ratio(scores, sizes)
     factors, held_out = _factors(np.abs(scores), table, windows)
     widths = _pooled(scores / held_out[:, None], independent)
-    own, shapes = _shapes(scores / factors[origins.series, None], widths, origins.series, windows)
+    # The rich are few by construction: each holds OWN or more of the table's bounded number of origins.
+    rich, own = np.flatnonzero((windows >= OWN) & (np.count_nonzero(windows) > 1)), np.zeros(len(panel), np.int32)
+    own[rich] = 1 + np.arange(len(rich))
+    shapes = np.array(
+        [np.ones(len(LEVELS)), *(_shape(scores[origins.series == s] / factors[s], widths, windows[s]) for s in rich)]
+    )
+    by_risk = np.ones((2, len(LEVELS)))
+    if rejected is not None and {0, 1} <= set(rejected):
+        accepted, refused, both = (
+            _shape(
+                (scores / held_out[:, None])[rows],
+                widths,
+                independent_windows(origins[rows], len(panel), knots[-1:]).sum(),
+            )
+            for rows in (rejected == 0, rejected == 1, rejected >= 0)
+        )
+        by_risk = np.array([accepted, refused]) / both
     scored = int(np.sum(~np.isnan(errors), axis=0).min())
     thin = f"the history gives only {scored} past forecasts to check the last step on, so the intervals are rough"
-    return Intervals(exponents, widths * sizes, panel.keys, factors, own, shapes, (thin,) * (scored < 19))
+    return Intervals(exponents, widths * sizes, panel.keys, factors, own, shapes, by_risk, (thin,) * (scored < 19))
 
 
 def _cap(scores: np.ndarray) -> float:

@@ -28,8 +28,12 @@ class Layout:
         long_season = max(s for s in (season, *panel.seasons) if s == season or (s % season == 0 and 8 * s <= typical))
         length = max(min(CYCLES * season, 2400), 3 * long_season, min(2 * horizon, 1024), 12)
         years = typical / (panel.axis.year or 1)
-        cycles = tuple(name for name in phases(panel.axis, np.zeros(1, int), panel.seasons) if name != "time of year" or years >= 2)
-        return Layout(season, long_season, -(-length // long_season) * long_season, cycles, panel.keys, 1 < len(panel) <= 30)
+        cycles = tuple(
+            name for name in phases(panel.axis, np.zeros(1, int), panel.seasons) if name != "time of year" or years >= 2
+        )
+        return Layout(
+            season, long_season, -(-length // long_season) * long_season, cycles, panel.keys, 1 < len(panel) <= 30
+        )
 
 
 def _by_phase(x: np.ndarray, season: int, cycles: int) -> np.ndarray:
@@ -49,7 +53,9 @@ def describe(
     return features, level, size
 
 
-def _describe(layout: Layout, panel: Panel, origins: Origins, steps: np.ndarray, base: np.ndarray) -> tuple[np.ndarray, ...]:
+def _describe(
+    layout: Layout, panel: Panel, origins: Origins, steps: np.ndarray, base: np.ndarray
+) -> tuple[np.ndarray, ...]:
     m, big, length = layout.season, layout.long_season, layout.length
     rows, each = panel.rows_before(origins, length), np.arange(len(origins))[:, None]
     raw, recent = panel.values[rows], max(m, 3)
@@ -67,9 +73,26 @@ def _describe(layout: Layout, panel: Panel, origins: Origins, steps: np.ndarray,
     def last(values: np.ndarray, span: int, skip: int = 0) -> np.ndarray:
         return values[:, max(length - span - skip, 0) : length - skip].mean(axis=1, keepdims=True)
 
-    columns = [steps, now, now - x[:, -1:], ridge.mean(axis=1, keepdims=True), now - ridge[each, np.maximum(steps - 1, 0)]]
-    columns += [x[:, -1:], x[:, -1:] - x[:, -2:-1], last(x, 3), last(x, recent) - last(x, recent, recent), mean, last(x, 2 * recent)]
-    columns += [x.min(axis=1, keepdims=True), x.max(axis=1, keepdims=True), last(raw == raw.min(axis=1, keepdims=True), 2 * max(m, 6))]
+    columns = [
+        steps,
+        now,
+        now - x[:, -1:],
+        ridge.mean(axis=1, keepdims=True),
+        now - ridge[each, np.maximum(steps - 1, 0)],
+    ]
+    columns += [
+        x[:, -1:],
+        x[:, -1:] - x[:, -2:-1],
+        last(x, 3),
+        last(x, recent) - last(x, recent, recent),
+        mean,
+        last(x, 2 * recent),
+    ]
+    columns += [
+        x.min(axis=1, keepdims=True),
+        x.max(axis=1, keepdims=True),
+        last(raw == raw.min(axis=1, keepdims=True), 2 * max(m, 6)),
+    ]
     columns += [last(np.abs(np.diff(x, prepend=x[:, :1])), 3 * recent), np.minimum(origins.position, length)[:, None]]
     columns += [same[..., 0] - now, same[..., :3].mean(axis=2) - now, same.mean(axis=2) - mean]
     if m > 1:
@@ -77,7 +100,13 @@ def _describe(layout: Layout, panel: Panel, origins: Origins, steps: np.ndarray,
         columns += [ordered[each, place * ordered.shape[1] // 4, steps % m] - now for place in (2, 3)]
     if big > m:
         weeks = _by_phase(x, big, 3)[each, :, steps % big]
-        columns += [weeks[..., 0] - now, weeks[..., 0], np.median(weeks, axis=2) - now, weeks.max(axis=2), last(x, m) - last(x, m, big)]
+        columns += [
+            weeks[..., 0] - now,
+            weeks[..., 0],
+            np.median(weeks, axis=2) - now,
+            weeks.max(axis=2),
+            last(x, m) - last(x, m, big),
+        ]
     ticks = panel.ticks(origins, steps)
     distinct, place = np.unique(ticks, return_inverse=True)
     calendar = phases(panel.axis, distinct, panel.seasons)
@@ -93,7 +122,12 @@ def _describe(layout: Layout, panel: Panel, origins: Origins, steps: np.ndarray,
         then = _by_phase(past, m, CYCLES)[each, :, steps % m]
         columns += [ahead, then[..., 0]]
         if name not in panel.spec.levels:
-            columns += [ahead - then[..., 0], ahead - then.mean(axis=2), ahead - past[:, -1:], ahead - last(past, max(big, recent))]
+            columns += [
+                ahead - then[..., 0],
+                ahead - then.mean(axis=2),
+                ahead - past[:, -1:],
+                ahead - last(past, max(big, recent)),
+            ]
             # A load follows the last hours' weather, not only this step's.
             for lags in ((1, 2), np.linspace(1, m, 6).astype(int))[: 1 + (m >= 12)]:
                 columns.append(np.mean([values[np.maximum(target - lag, start)] for lag in lags], axis=0))
@@ -101,7 +135,12 @@ def _describe(layout: Layout, panel: Panel, origins: Origins, steps: np.ndarray,
                 columns.append(ahead - past[each, length - big + steps % big])
     for values in panel.past.T:
         past = values[rows]
-        columns += [past[:, -1:], past[:, -1:] - past[:, -2:-1], last(past, recent) - last(past, length), _by_phase(past, m, 1)[each, 0, steps % m]]
+        columns += [
+            past[:, -1:],
+            past[:, -1:] - past[:, -2:-1],
+            last(past, recent) - last(past, length),
+            _by_phase(past, m, 1)[each, 0, steps % m],
+        ]
 
     features = np.empty((len(columns), *steps.shape), np.float32)
     for feature, column in zip(features, columns, strict=True):

@@ -1,7 +1,7 @@
 """The `boosted` model: one set of trees for all series and steps, which corrects ridge's forecast."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -61,7 +61,9 @@ class Boosted(Model):
 
         final = fitted(bases[0], panel.ends, 1, run.share(0.6 if folds else 1))
         parts = [
-            fitted(bases[done + 1], fold.ends, K["fold"], run.share(1 / (len(folds) - done))).predict(panel, fold.origins)
+            fitted(bases[done + 1], fold.ends, K["fold"], run.share(1 / (len(folds) - done))).predict(
+                panel, fold.origins
+            )
             for done, fold in enumerate(track(folds, "boosted: calibrating", len(folds)))
         ]
         return final, Prediction.join(parts, horizon)
@@ -101,20 +103,35 @@ class _Lessons:
         horizon, rng = searched.horizon, np.random.default_rng(seed)
         first = np.maximum(np.minimum(layout.length // 2, panel.ends // 4), 1)
         first = np.maximum(first, panel.ends - max(rows // len(panel), 20 * horizon, 100))
-        origins = Origins.sample(np.arange(len(panel)), first, panel.ends - first, min(rows // min(horizon, 3), 6_000_000 // horizon))
+        origins = Origins.sample(
+            np.arange(len(panel)), first, panel.ends - first, min(rows // min(horizon, 3), 6_000_000 // horizon)
+        )
         if not len(origins):
             return _Lessons(np.zeros((0, 1)), np.zeros(0), np.zeros(0), origins.series, origins.position, 1.0)
         each = min(horizon, -(-rows // len(origins)) + 1, 16)
-        steps = ((np.arange(each) + rng.random((len(origins), each))) * horizon / each).astype(int) if each < horizon else np.tile(np.arange(each), (len(origins), 1))
+        steps = (
+            ((np.arange(each) + rng.random((len(origins), each))) * horizon / each).astype(int)
+            if each < horizon
+            else np.tile(np.arange(each), (len(origins), 1))
+        )
         base = _out_of_sample(searched, panel, origins)
         features, _, size = describe(layout, panel, origins, steps, base)
-        missed = np.take_along_axis(panel.actuals(origins, horizon) - base, steps, axis=1) / np.where(size > 0, size, np.nan)
+        missed = np.take_along_axis(panel.actuals(origins, horizon) - base, steps, axis=1) / np.where(
+            size > 0, size, np.nan
+        )
         # The inverse sine tames large misses, so the trees aim near the median. Sparse demand needs its mean.
         softness = 30.0 if np.mean(panel.values == 0) > 0.3 else K["soft"]
         keep = rng.permutation(np.flatnonzero(~np.isnan(missed)))
         series, position = np.repeat(origins.series, each)[keep], (origins.position[:, None] + steps).ravel()[keep]
         weight = np.exp(K["rec"] * (position / panel.ends[series] - 1))
-        return _Lessons(features[keep], softness * np.arcsinh(np.round(missed.ravel()[keep], 5) / softness), weight, series, position, softness)
+        return _Lessons(
+            features[keep],
+            softness * np.arcsinh(np.round(missed.ravel()[keep], 5) / softness),
+            weight,
+            series,
+            position,
+            softness,
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ related. The lag of those changes, bends in the response, and how far each serie
 are chosen by cross-validation over blocks of the training rows.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np

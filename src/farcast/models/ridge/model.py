@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
 from typing import cast
 
 import numpy as np
@@ -11,10 +10,10 @@ from farcast.data.panel import Origins, Panel
 from farcast.errors import count, some
 from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run
 from farcast.models.naive import FittedNaive
-from farcast.models.ridge.preparation import Preparation, Steps, choose_steps, prepare
 from farcast.models.ridge.lags import Lags, fit_lags
 from farcast.models.ridge.leads import Leads, fit_leads
 from farcast.models.ridge.plan import Plan, make_plan
+from farcast.models.ridge.preparation import Preparation, Steps, choose_steps, prepare
 from farcast.models.ridge.space import Space
 from farcast.runtime import parallel, single_blas
 
@@ -104,7 +103,16 @@ class Searched:
         notes = (f"ridge found no gain from {some(idle)} in validation",) * bool(idle)
         context = max(lags.lookback, panel.season, leads.length if leads else 1)
         shortest = min(lags.lookback, max(2 * panel.season, 8, lags.lookback // 8))
-        return FittedRidge(self.horizon, context, preparation, lags, leads, shortest, self.plan.weighting if self.plan else "", notes=notes)
+        return FittedRidge(
+            self.horizon,
+            context,
+            preparation,
+            lags,
+            leads,
+            shortest,
+            self.plan.weighting if self.plan else "",
+            notes=notes,
+        )
 
 
 @dataclass(frozen=True, eq=False)

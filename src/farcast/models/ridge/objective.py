@@ -20,7 +20,9 @@ HALF_LIFE = 0.2  # of "recent" weights, as a share of the series' length
 class Training:
     """The windows that may be learnt from: those before each series' `ends`, and clear of long holes."""
 
-    def __init__(self, panel: Panel, ends: np.ndarray, reach: int, weighting: str, hidden: np.ndarray | None = None) -> None:
+    def __init__(
+        self, panel: Panel, ends: np.ndarray, reach: int, weighting: str, hidden: np.ndarray | None = None
+    ) -> None:
         self.reach, self.ends, self.weighting = reach, ends, weighting
         mean, scale = panel.standard
         used = panel.observed & (np.arange(len(panel.values)) < np.repeat(panel.offsets[:-1] + ends, panel.lengths))
@@ -29,7 +31,9 @@ class Training:
             panel.total(used), 1
         )
         self.data = Scaled(panel, centre, scale)
-        begin, stop = gaps.stretches(panel.observed if hidden is None else panel.observed & ~hidden, panel.offsets, panel.season)
+        begin, stop = gaps.stretches(
+            panel.observed if hidden is None else panel.observed & ~hidden, panel.offsets, panel.season
+        )
         self.series = np.searchsorted(panel.offsets, begin, "right") - 1
         self.begin = begin - panel.offsets[self.series]
         self.stop = np.minimum(stop - panel.offsets[self.series], ends[self.series])

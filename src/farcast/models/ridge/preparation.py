@@ -104,28 +104,40 @@ def _probe(panel: Panel, horizon: int, reach: int, steps: Steps) -> np.ndarray:
         lookback = int(np.clip((np.median(cut) - reach) // 3, 1, min(usual_lookback(panel), 700)))
         choice = Choice((Setting(lookback, 1, 0.05, warmup=lookback),), np.ones((1, 1)))
         preparation = prepare(training, steps)
-        lags = fit_lags(preparation.apply(training)[0], Plan(np.array([0, reach]), choice, (), np.zeros(1), steps.weighting))
+        lags = fit_lags(
+            preparation.apply(training)[0], Plan(np.array([0, reach]), choice, (), np.zeros(1), steps.weighting)
+        )
         origins = Origins.sample(np.arange(len(panel)), cut, held, int(np.clip(200_000 // horizon, 200, 4000)))
         if lags is None or not len(origins):
             return np.full(2, np.inf)
         rest, effect = preparation.apply(panel)
-        missed = panel.actuals(origins, horizon) - preparation.undo(panel, origins, lags(rest, origins, horizon), effect)
+        missed = panel.actuals(origins, horizon) - preparation.undo(
+            panel, origins, lags(rest, origins, horizon), effect
+        )
         errors.append(np.nansum(np.abs(missed) / panel.standard[1][origins.series, None]))
     return np.array(errors)
 
 
-def choose_steps(panel: Panel, horizon: int, reach: int, log: bool | None, cycle: bool | None, weighting: str | None) -> Steps:
+def choose_steps(
+    panel: Panel, horizon: int, reach: int, log: bool | None, cycle: bool | None, weighting: str | None
+) -> Steps:
     """Try each step that is not pinned, in turn."""
     sample = panel.select(np.arange(0, len(panel), -(-len(panel.values) // PROBE_VALUES)))
     sparse = np.mean(panel.values == 0) > 0.3  # its mean is what counts, and a logarithm would aim at its median
-    can_log = panel.values.min() >= 0 and np.median(panel.deviation / (panel.standard[0] + 1e-300)) > 0.02 and not sparse
+    can_log = (
+        panel.values.min() >= 0 and np.median(panel.deviation / (panel.standard[0] + 1e-300)) > 0.02 and not sparse
+    )
     year = panel.axis.year or max(panel.seasons, default=1)
     can_cycle = year > 0.7 * 365 and year > usual_lookback(panel) and np.median(panel.ends) >= 2.5 * year
 
     def with_recipe(steps: Steps) -> Steps:
-        return replace(steps, recipe=choose_recipe(prepare(panel, replace(steps, recipe=None, cycle=None)).scaled(panel), horizon))
+        return replace(
+            steps, recipe=choose_recipe(prepare(panel, replace(steps, recipe=None, cycle=None)).scaled(panel), horizon)
+        )
 
-    best = with_recipe(Steps(bool(log) and panel.values.min() >= 0, year if cycle and year > 1 else None, None, weighting or "calm"))
+    best = with_recipe(
+        Steps(bool(log) and panel.values.min() >= 0, year if cycle and year > 1 else None, None, weighting or "calm")
+    )
     changes: list[dict[str, object]] = [{"log": True}] * bool(log is None and can_log)
     changes += [{"cycle": year}] * bool(cycle is None and can_cycle) + [{"weighting": "recent"}] * (weighting is None)
     errors = None

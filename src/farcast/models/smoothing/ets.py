@@ -32,7 +32,12 @@ class FittedETS(Fitted):
 
 
 def smooth(
-    window: Window, x: np.ndarray, start: tuple[np.ndarray, ...], rates: np.ndarray, zero: np.ndarray | None, horizon: int
+    window: Window,
+    x: np.ndarray,
+    start: tuple[np.ndarray, ...],
+    rates: np.ndarray,
+    zero: np.ndarray | None,
+    horizon: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The recursions, in error-correction form. Gives minus the log-likelihood, and forecasts (rates x origins x steps).
 
@@ -99,4 +104,6 @@ def _ets(window: Window, horizon: int) -> np.ndarray:
         forecasts.append(np.where(sound[..., None], forecast, 0))
     misfit = np.concatenate(misfits)
     weights = np.exp((misfit.min(axis=0) - misfit) / 2)
-    return np.asarray(centre + spread * np.einsum("gn,gnh->nh", weights / weights.sum(axis=0), np.concatenate(forecasts)))
+    return np.asarray(
+        centre + spread * np.einsum("gn,gnh->nh", weights / weights.sum(axis=0), np.concatenate(forecasts))
+    )

@@ -32,7 +32,9 @@ def _theta(window: Window, horizon: int) -> np.ndarray:
     positive = window.x.min(axis=1, keepdims=True) > 0
     pattern, strength = window.seasonal(positive)
     length = window.x.shape[1]
-    season = np.maximum(pattern * strength, np.where(positive, -0.99, -np.inf))[:, np.arange(length + horizon) % window.season]
+    season = np.maximum(pattern * strength, np.where(positive, -0.99, -np.inf))[
+        :, np.arange(length + horizon) % window.season
+    ]
     factor, offset = np.where(positive, 1 + season, 1), np.where(positive, 0, season)
     adjusted = (window.x - offset[:, :length]) / factor[:, :length]
     base = adjusted[:, -1:]

@@ -63,7 +63,9 @@ def intermittent(window: Window) -> np.ndarray:
     """The mean demand, smoothed at several slow rates. Unlike a median, it never collapses to zero."""
     age = np.arange(window.x.shape[1])[::-1]
     weights = np.array([(1 - alpha) ** age for alpha in (0.02, 0.07, 0.15)]).T
-    return np.asarray(np.mean((window.x * window.seen) @ weights / (window.seen @ weights + 1e-300), axis=1, keepdims=True))
+    return np.asarray(
+        np.mean((window.x * window.seen) @ weights / (window.seen @ weights + 1e-300), axis=1, keepdims=True)
+    )
 
 
 def each_origin(

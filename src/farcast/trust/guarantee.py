@@ -1,0 +1,31 @@
+"""Learn then Test (Angelopoulos et al., 2021): the widest threshold whose accepted forecasts meet an error bound."""
+
+import numpy as np
+
+CONFIDENCE = 0.9
+WORST = 200.0
+STARTS = (0.1, 0.35, 0.7)  # the shares of the thresholds at which a sequence of tests begins
+
+
+def p_value(errors: np.ndarray, bound: float) -> float:
+    """Against "the mean error exceeds the bound", by betting (Waudby-Smith and Ramdas, 2024).
+
+    Under that hypothesis no stake on `bound - error` gains on average, so by Markov's inequality a wealth of 1 / p is
+    reached with probability p at most. Unlike Hoeffding's bound, this is sharp when errors are far below 200.
+    """
+    if bound >= WORST:
+        return 0.0
+    stakes = np.array([0.1, 0.3, 0.6, 0.95])[:, None] / (WORST - bound)
+    wealth = np.log1p(stakes * (bound - errors)).sum(axis=1)
+    return float(np.exp(min(np.log(len(stakes)) - np.logaddexp.reduce(wealth), 0)))
+
+
+def widest_threshold(scores: np.ndarray, errors: np.ndarray, thresholds: np.ndarray, bound: float) -> float | None:
+    """`thresholds` rise, and must not depend on these errors. Each sequence stops at its first failure."""
+    starts, best = sorted({int(share * len(thresholds)) for share in STARTS}), None
+    for start in starts:
+        for threshold in thresholds[start:]:
+            if p_value(errors[scores <= threshold], bound) > (1 - CONFIDENCE) / len(starts):
+                break
+            best = float(threshold) if best is None else max(best, float(threshold))
+    return best
