@@ -40,7 +40,7 @@ if __name__ == "__main__":
         for strength in (0,) if kind == "none" else (0.5, 1):
             cells = []
             for changes in VARIANTS.values():
-                sizes = {"width": 64, "lookback": 96, "max_steps": 600, "learning_rate": 3e-3} | changes
+                sizes = {"width": 64, "lookback": 96, "max_steps": 400, "dropout": 0.1, "batch_size": 128} | changes
                 sets = [generated(kind, strength, seed) for seed in range(SEEDS)]
                 errors = [
                     one.mse(trained(one, HORIZON, "aosnet", seed=seed, **sizes), HORIZON)

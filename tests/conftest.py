@@ -17,3 +17,18 @@ def file(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def chronos():
+    """The real Chronos-2 weights, from the hub or its cache, with calibration cut to its least."""
+    from farcast import FarcastError
+    from farcast.models import chronos
+
+    try:
+        pipeline = chronos._pipeline(chronos.Chronos2().weights)
+    except FarcastError as error:
+        pytest.skip(str(error))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(chronos, "REHEARSAL_PATCHES", 1)
+        yield pipeline

@@ -97,3 +97,15 @@ def test_a_real_process_reads_standard_input():
 def test_import_and_help_load_nothing_heavy():
     code = "import sys, farcast.cli.main; print({'numpy', 'pandas', 'scipy', 'matplotlib'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"
+
+
+def test_reject_and_triage(run, tmp_path):
+    hourly(6, 200).to_csv("data.csv", index=False)
+    status, out, err = run("forecast data.csv -H 2 -m theta -m ets --reject 0.2")
+    assert (status, out.partition("\n")[0].split(",")[-2:]) == (0, ["risk", "reject"])
+    assert "rank correlation" in err and "Validation" in err
+    status, _, err = run("backtest data.csv -H 2 -m theta --reject 0.2 --no-refit --plot curves.svg")
+    assert status == 0 and "oracle" in err and "mean past error" in (tmp_path / "curves.svg").read_text()
+    assert run("triage data.csv -H 2 -m theta --save risk.farcast")[0] == 0
+    assert len(json.loads(run("triage data.csv --using risk.farcast --adapt 0.3 --json")[1])["risk"]) == 6
+    assert run("triage data.csv")[0] == 2

@@ -128,7 +128,7 @@ def _judged(panel: Panel, origins: Origins, trained: Trained, columns: dict[str,
     """A row for each window: its error, its risk, and the simpler scores that risk has to beat, all free of scale."""
     assert trained.selector is not None
     forecast = Prediction(columns["forecast"])
-    size = np.abs(panel.history(origins, trained.selector.model.lookback)).mean(axis=1)
+    size = np.abs(panel.history(origins, trained.selector.model.lookback // 3)).mean(axis=1)
     ends = columns if "lo_80" in columns else trained.columns(panel, origins, [80])[0]
     past = trained.selector.past_errors(panel, origins)[:, 0]
     return pd.DataFrame({

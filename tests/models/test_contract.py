@@ -9,6 +9,7 @@ from samples import hourly, long, wave
 
 import farcast
 from farcast.data.panel import Origins
+from farcast.models.boosted.model import Boosted
 from farcast.models.neural.configs import Network
 from farcast.selection.registry import MODELS, resolve
 
@@ -24,7 +25,7 @@ def small(name):
     model = resolve(name)
     if isinstance(model, Network):
         return replace(model, width=16, lookback=30, max_steps=60, batch_size=48, learning_rate=0.01)
-    return model
+    return Boosted(rows=1500, trees=30) if name == "boosted" else model
 
 
 def fit(model, data, **options):
@@ -37,6 +38,8 @@ def close(left, right, tolerance=1e-5):
 
 @pytest.fixture(scope="module", params=MODELS)
 def model(request):
+    if request.param in ("chronos-2", "best"):
+        request.getfixturevalue("chronos")
     return small(request.param)
 
 
@@ -81,8 +84,9 @@ def test_batch_size_and_subsets_of_origins_change_nothing(fitted):
 
 
 def test_a_change_of_units_carries_through(model, fitted):
-    moved = fit(model, TRAIN.assign(y=1000 * TRAIN.y + 5e4)).predict()
-    np.testing.assert_allclose((moved.forecast - 5e4) / 1000, fitted.predict().forecast, atol=0.02)
+    shift = 5e4 * model.shift_free  # a multiplicative season depends on where zero is
+    moved = fit(model, TRAIN.assign(y=1000 * TRAIN.y + shift)).predict()
+    np.testing.assert_allclose((moved.forecast - shift) / 1000, fitted.predict().forecast, atol=0.02)
 
 
 def test_a_huge_level_keeps_its_sine(model):

@@ -112,3 +112,21 @@ def test_a_long_hole_is_not_bridged_and_folds_do_not_overlap_training():
 def test_bad_settings_are_refused(options):
     with pytest.raises(FarcastError, match=next(iter(options))):
         Ridge(**options)
+
+
+def test_validation_keeps_a_log_scale_only_for_multiplicative_growth():
+    rng, time = np.random.default_rng(0), np.arange(180)
+    season, noise = np.sin(2 * np.pi * time / 12), rng.standard_normal((20, 180))
+    growing = np.exp(0.02 * time + 0.4 * season + 0.03 * noise.cumsum(axis=1))
+    for values, expected in ((growing, True), (5 + 0.5 * time + 3 * season + 0.2 * noise, False)):
+        assert Ridge().searched(farcast.read(long(dict(enumerate(values)), "MS")), 12).steps.log == expected
+
+
+def test_validation_keeps_a_yearly_season_and_recent_weights_only_where_they_help():
+    def steps(y, horizon):
+        return Ridge().searched(farcast.read(long({"a": y}, "D")), horizon).steps
+
+    weekly, yearly = wave(1800, period=7), wave(1800, period=365.25, noise=0)
+    assert (steps(weekly + yearly, 90).cycle, steps(weekly, 90).cycle) == (pytest.approx(365.2425), None)
+    changed = np.r_[autoregression(-0.9, 1000, 0), autoregression(0.9, 1000, 1)]
+    assert (steps(changed, 1).weighting, steps(autoregression(0.9, 2000, 0), 1).weighting) == ("recent", "calm")

@@ -197,6 +197,11 @@ class Panel:
         return first + mean, np.where(deviation > 1e-14 * np.abs(first), deviation, 0.0)
 
     @property
+    def sparse(self) -> bool:
+        """Mostly demand that comes and goes. Its median is often 0, so its mean is what to forecast."""
+        return bool(np.mean(self.values == 0) > 0.3)
+
+    @property
     def deviation(self) -> np.ndarray:
         return self._summary[1]
 

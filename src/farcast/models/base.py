@@ -84,6 +84,7 @@ class Model(ABC):
     uses: ClassVar[tuple[str, ...]] = ()  # of "calendar", "known", "past" and "static"
 
     shift_free: ClassVar[bool] = True  # adding a constant to the data adds it to the forecast
+    samples_origins: ClassVar[bool] = False  # it is too dear to rehearse everywhere, and leaves the rest NaN
     cost: ClassVar[float] = 1  # its claim on a time limit that it shares with others
 
     @abstractmethod

@@ -28,7 +28,8 @@ class Chronos2(Model):
 
     name = "chronos-2"
     uses = ("known", "past")
-    cost = 12
+    samples_origins = True
+    cost = 10
     weights: str = "amazon/chronos-2"
     context: int = 4096
 

@@ -9,7 +9,7 @@ from farcast.data.panel import Panel
 from farcast.models.base import Fitted, Fold, Model, Prediction, Run
 from farcast.models.boosted.model import Boosted
 from farcast.models.chronos import Chronos2
-from farcast.models.neural.configs import KAN, NHITS, TCN, AOSNet, Informer
+from farcast.models.neural.configs import KAN, NHITS, TCN, AOSNet, Informer, Network
 from farcast.models.ridge.model import Ridge
 from farcast.models.smoothing.ets import ETS
 from farcast.models.smoothing.theta import Theta
@@ -28,8 +28,7 @@ class Auto(Ensemble):
         values, length = int(panel.observed.sum()), np.median(panel.ends)
         covariates = bool(panel.driver_names or panel.spec.past or panel.spec.static)
         short = length < max(40 * panel.season, 400) or np.quantile(panel.ends, 0.1) < 4 * panel.season
-        sparse = np.mean(panel.values == 0) > 0.3
-        members: list[Model] = [Theta()] if short or sparse or panel.season <= 12 else []
+        members: list[Model] = [Theta()] if short or panel.sparse or panel.season <= 12 else []
         members += [ETS()] if short else []
         members += [Ridge()]
         members += [Boosted()] if values >= (300 if covariates else 2000) else []
@@ -41,13 +40,14 @@ class Best(Auto):
     """`auto`'s members, Chronos-2 and the networks, under one time limit."""
 
     name = "best"
-
-    def check_installed(self) -> None:
-        Chronos2().check_installed()
+    members: tuple[Model, ...] = (Chronos2(), NHITS(), TCN(), KAN(), AOSNet(), Informer())
 
     def choose(self, panel: Panel, horizon: int) -> tuple[Model, ...]:
-        networks = (NHITS(), TCN(), KAN(), AOSNet(), Informer()) if panel.observed.sum() >= 2000 else ()
-        return (*super().choose(panel, horizon), Chronos2(), *networks)
+        trainable = panel.observed.sum() >= 2000
+        return (
+            *super().choose(panel, horizon),
+            *(one for one in self.members if trainable or not isinstance(one, Network)),
+        )
 
     def rehearse(self, panel: Panel, horizon: int, folds: Sequence[Fold], run: Run) -> tuple[Fitted, Prediction]:
         if not np.isfinite(run.deadline):

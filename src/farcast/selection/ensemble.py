@@ -1,6 +1,5 @@
 """A weighted mean of any models, with weights learned by horizon range from the error table."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,7 +12,7 @@ from farcast.evaluation.origins import independent_windows, make_folds
 from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run
 from farcast.models.naive import FittedNaive
 from farcast.models.ridge.weights import blend
-from farcast.runtime import log, track
+from farcast.runtime import track
 from farcast.selection.weights import learn, ranges
 
 LEAST = 0.03  # a member that never gets this much weight is dropped
@@ -49,9 +48,8 @@ class Ensemble(Model):
                 notes.append(f"no time was left for {member.name}")
                 continue
             try:
-                started, share = time.monotonic(), member.cost / sum(later.cost for later in members[place:])
+                share = member.cost / sum(later.cost for later in members[place:])
                 done.append((member, *member.rehearse(panel, horizon, folds, run.share(share))))
-                log.debug("%s took %.1f s", member.name, time.monotonic() - started)
             except Exception as error:
                 notes.append(f"{member.name} failed and was left out: {error}")
         if not done:
@@ -61,14 +59,18 @@ class Ensemble(Model):
         actual, scale = panel.actuals(origins, horizon), metrics.naive_error(panel, origins)[:, None]
         naive = FittedNaive(horizon, panel.season).predict(panel, origins).mean
         means = np.array([np.where(np.isfinite(prediction.mean), prediction.mean, np.nan) for _, _, prediction in done])
+        for (member, _, _), found in zip(done, means, strict=True):
+            spoilt = np.isin(np.arange(len(panel)), origins.series[np.isnan(found).any(axis=1)])
+            if spoilt.any() and not member.samples_origins:
+                notes.append(f"{member.name} gave no finite forecast for {panel.names(spoilt)}; the others stand in")
         errors, edges = metrics.ratio(actual - means, scale), ranges(horizon)
         common = ~np.isnan(errors[:, :, 0]).any(axis=0)
-        sparse = bool(np.mean(panel.values == 0) > 0.3)  # absolute error would reward a forecast of nothing
+        sparse = panel.sparse  # absolute error would reward a forecast of nothing
         weights = np.array([
             learn(errors[:, :, begin:stop].reshape(len(done), -1), max(independent_windows(origins[common], len(panel), np.array([stop])).sum(), 1), sparse)
             for begin, stop in zip(edges[:-1], edges[1:], strict=True)
         ]).T  # fmt: skip
-        weights = np.round((weights + weights.mean(axis=1, keepdims=True) * 0.5) / 1.5, 3)
+        weights = np.round(0.8 * weights + 0.2 * weights.mean(axis=1, keepdims=True), 3)
         kept = np.flatnonzero(weights.max(axis=1) >= LEAST)
         weights = np.maximum(weights[kept], 1e-3) @ blend(edges)
         weights /= weights.sum(axis=0)

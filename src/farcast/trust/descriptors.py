@@ -15,16 +15,30 @@ def describe(panel: Panel, origins: Origins, lookback: int, kind: str = "native"
     parts = []
     for part in batches(len(origins), 300_000 // lookback) or [slice(0, 0)]:
         x, seen = panel.history(origins[part], lookback), panel.seen(origins[part], lookback)
-        level = np.abs(x).mean(axis=1, keepdims=True)
+        level = np.abs(x[:, -lookback // 3 :]).mean(axis=1, keepdims=True)
+        level = np.where(level > 0, level, np.abs(x).mean(axis=1, keepdims=True))
         x = x / np.where(level > 0, level, 1)
-        parts.append(tsfel(x) if kind == "tsfel" else native(x, seen, panel.season))
+        parts.append(tsfel(x[:, -lookback // 3 :]) if kind == "tsfel" else native(x, seen, panel.season))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def native(x: np.ndarray, seen: np.ndarray, season: int) -> dict[str, np.ndarray]:
-    """`x` is windows x 12 or more steps, each divided by its mean size."""
-    length = x.shape[1]
+    """`x` is windows x 36 or more steps, divided by their recent size. Most descriptors read the last third."""
+    length = x.shape[1] // 3
     lag, third = season if season < length - 2 else 1, length // 3
+
+    def change(lag: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Over a lag: each relative change, their mean where both ends were observed, and the mean plain change."""
+        plain, pairs = np.abs(x[:, lag:] - x[:, :-lag]), seen[:, lag:] & seen[:, :-lag]
+        relative, number = plain / (np.abs(x[:, lag:]) + np.abs(x[:, :-lag]) + TINY), pairs.sum(axis=1) + 1
+        return (
+            relative[:, lag - length :],
+            (np.sum(relative * pairs, axis=1) + 0.05) / number,
+            np.sum(plain * pairs, axis=1) / number,
+        )
+
+    (relative, long_volatility, long_step), (seasonal_relative, long_seasonal, long_season) = change(1), change(lag)
+    x, seen = x[:, -length:], seen[:, -length:]
     time = np.linspace(-1, 1, length)
     centred = x - x.mean(axis=1, keepdims=True)
     slope = centred @ time / (time @ time)
@@ -34,8 +48,6 @@ def native(x: np.ndarray, seen: np.ndarray, season: int) -> dict[str, np.ndarray
     pairs = seen[:, lag:] & seen[:, :-lag]
     step, recent = np.abs(steps).mean(axis=1), np.abs(x[:, -third:]).mean(axis=1)
     surprise = np.abs(seasonal - seasonal.mean(axis=1, keepdims=True))
-    relative = np.abs(steps) / (np.abs(x[:, 1:]) + np.abs(x[:, :-1]) + TINY)
-    seasonal_relative = np.abs(seasonal) / (np.abs(x[:, lag:]) + np.abs(x[:, :-lag]) + TINY)
     power = np.abs(np.fft.rfft(rest)[:, 1:]) ** 2 + TINY**2
     power /= power.sum(axis=1, keepdims=True)
     standard = rest / np.sqrt(rest_variance + TINY**2)[:, None]
@@ -61,6 +73,9 @@ def native(x: np.ndarray, seen: np.ndarray, season: int) -> dict[str, np.ndarray
         "recent volatility": relative[:, -third:].mean(axis=1),
         "latest volatility": relative[:, -max(third // 3, 2) :].mean(axis=1),
         "least volatility": np.minimum(step, surprise.mean(axis=1)) / (recent + TINY),
+        "long-run volatility": long_volatility,
+        "long-run seasonal change": long_seasonal,
+        "long-run least change": np.minimum(long_step, long_season) / (recent + TINY),
         "largest jump": np.abs(steps).max(axis=1),
         "skew": cubes.mean(axis=1),
         "tails": np.mean(cubes * standard, axis=1),

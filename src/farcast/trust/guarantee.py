@@ -15,9 +15,9 @@ def p_value(errors: np.ndarray, bound: float) -> float:
     """
     if bound >= WORST:
         return 0.0
-    stakes = np.array([0.1, 0.3, 0.6, 0.95])[:, None] / (WORST - bound)
-    wealth = np.log1p(stakes * (bound - errors)).sum(axis=1)
-    return float(np.exp(min(np.log(len(stakes)) - np.logaddexp.reduce(wealth), 0)))
+    stakes, purses = np.array([0.15, 0.5, 0.99])[:, None] / (WORST - bound), np.array([0.1, 0.2, 0.7])
+    wealth = np.log(purses) + np.log1p(stakes * (bound - errors)).sum(axis=1)
+    return float(np.exp(min(-np.logaddexp.reduce(wealth), 0)))
 
 
 def widest_threshold(scores: np.ndarray, errors: np.ndarray, thresholds: np.ndarray, bound: float) -> float | None:

@@ -68,9 +68,10 @@ def fit_selector(
     The model that was tested is the model that is kept: a refit would void the threshold and the guarantee.
     """
     examples = Examples.of(panel, table)
-    later = examples.later(panel, HELD_OUT)
+    later = examples.later(panel, HELD_OUT if max_error is None else 0.6)  # a bound needs more windows than a quantile
     taught, held = examples[~later], examples[later]
-    model = RiskModel.blank(panel, examples.horizon, options, with_past=True)
+    # A lone series' running mean error would only tell the trees what time it is.
+    model = RiskModel.blank(panel, examples.horizon, options, with_past=len(panel) > 1)
     model = model.taught(panel, taught, run, examples.past_errors(taught.origins))
     features = model.features(panel, held.origins, examples.past_errors(held.origins))
     scores = model.trees(features)

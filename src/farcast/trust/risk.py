@@ -16,7 +16,8 @@ from farcast.models.base import Run
 from farcast.models.trees import Trees, grow
 from farcast.trust.descriptors import describe
 
-PAST = ("mean past error", "last past error")
+# Both move slowly. They are fixed when the fit ends, so the latest error alone would soon be stale.
+PAST = ("mean past error", "typical past error")
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,9 @@ class Examples:
         ended = self.origins.series * span + self.origins.position + self.horizon
         first = np.searchsorted(ended, origins.series * span)
         stop = np.searchsorted(ended, origins.series * span + origins.position, "right")
-        sums = np.r_[0, np.cumsum(self.errors)]
+        sums, logs = (np.r_[0, np.cumsum(part)] for part in (self.errors, np.log1p(self.errors)))
         return np.c_[
-            ratio(sums[stop] - sums[first], stop - first),
-            np.where(stop > first, np.r_[np.nan, self.errors][stop], np.nan),
+            ratio(sums[stop] - sums[first], stop - first), np.expm1(ratio(logs[stop] - logs[first], stop - first))
         ]
 
     def later(self, panel: Panel, share: float) -> np.ndarray:
@@ -121,7 +121,7 @@ class RiskModel:
 
     @staticmethod
     def blank(panel: Panel, horizon: int, options: RiskOptions, with_past: bool) -> "RiskModel":
-        lookback = max(min(2 * panel.season, 1024), min(2 * horizon, 512), 12)
+        lookback = 3 * max(min(2 * panel.season, 1024), min(2 * horizon, 512), 12)
         names = (*describe(panel, panel.latest[:1], lookback, options.descriptors), *PAST * with_past)
         return RiskModel(options, lookback, names, grow(np.zeros((0, 1)), np.zeros(0), Run(), depth=4))
 

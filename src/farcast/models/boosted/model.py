@@ -14,7 +14,7 @@ from farcast.models.trees import Trees, grow
 from farcast.runtime import batches, parallel, single_blas, track
 
 BLOCKS = 3
-K = {"lr": 0.1, "loss": "RMSE", "soft": 1.0, "rec": 0.0, "fold": 0.4, "depth": 6, "rsm": 0.3, "zero": 0}
+FOLD_EFFORT = 0.4  # the share of the rows and trees for the models that only rehearse
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Boosted(Model):
     shift_free = False
     cost = 12
     rows: int = 60_000
-    trees: int = 400
-    learning_rate: float = 0.1
-    depth: int = 6
+    trees: int = 500
+    learning_rate: float = 0.06
+    depth: int = 7
 
     def __post_init__(self) -> None:
         if min(self.rows, self.trees, self.learning_rate, self.depth) <= 0 or self.depth > 8:
@@ -54,14 +54,14 @@ class Boosted(Model):
             number = int(np.clip(len(rows) / 60, 20, self.trees * effort))
             trees = grow(
                 lessons.features[rows], lessons.target[rows], run, lessons.weight[rows], self.depth, iterations=number,
-                learning_rate=min(self.learning_rate / effort, 0.3), rsm=K["rsm"], border_count=63, l2_leaf_reg=10,
-                bootstrap_type="No", loss_function=K["loss"],
+                learning_rate=min(self.learning_rate / effort, 0.3), rsm=0.2, border_count=63, l2_leaf_reg=10,
+                bootstrap_type="No", loss_function="RMSE" if panel.sparse else "MAE",
             )  # fmt: skip
             return FittedBoosted(horizon, max(base.context, layout.length), base, layout, trees, lessons.softness)
 
         final = fitted(bases[0], panel.ends, 1, run.share(0.6 if folds else 1))
         parts = [
-            fitted(bases[done + 1], fold.ends, K["fold"], run.share(1 / (len(folds) - done))).predict(
+            fitted(bases[done + 1], fold.ends, FOLD_EFFORT, run.share(1 / (len(folds) - done))).predict(
                 panel, fold.origins
             )
             for done, fold in enumerate(track(folds, "boosted: calibrating", len(folds)))
@@ -119,11 +119,11 @@ class _Lessons:
         missed = np.take_along_axis(panel.actuals(origins, horizon) - base, steps, axis=1) / np.where(
             size > 0, size, np.nan
         )
-        # The inverse sine tames large misses, so the trees aim near the median. Sparse demand needs its mean.
-        softness = 30.0 if np.mean(panel.values == 0) > 0.3 else K["soft"]
+        # An inverse hyperbolic sine tames large misses. Sparse demand needs its mean, so there it is all but off.
+        softness = 30.0 if panel.sparse else 1.0
         keep = rng.permutation(np.flatnonzero(~np.isnan(missed)))
         series, position = np.repeat(origins.series, each)[keep], (origins.position[:, None] + steps).ravel()[keep]
-        weight = np.exp(K["rec"] * (position / panel.ends[series] - 1))
+        weight = np.exp(position / panel.ends[series] - 1)
         return _Lessons(
             features[keep],
             softness * np.arcsinh(np.round(missed.ravel()[keep], 5) / softness),

@@ -41,6 +41,10 @@ class Ridge(Space, Model):
     uses = ("known", "past")
     cost = 8
 
+    @property
+    def shift_free(self) -> bool:  # type: ignore[override]
+        return not self.log  # left to validation, a logarithm is taken only where growth is multiplicative
+
     def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted:
         return self.rehearse(panel, horizon, (), run)[0]
 

@@ -123,7 +123,7 @@ def choose_steps(
 ) -> Steps:
     """Try each step that is not pinned, in turn."""
     sample = panel.select(np.arange(0, len(panel), -(-len(panel.values) // PROBE_VALUES)))
-    sparse = np.mean(panel.values == 0) > 0.3  # its mean is what counts, and a logarithm would aim at its median
+    sparse = panel.sparse  # a logarithm would aim at the median
     can_log = (
         panel.values.min() >= 0 and np.median(panel.deviation / (panel.standard[0] + 1e-300)) > 0.02 and not sparse
     )
