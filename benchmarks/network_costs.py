@@ -62,9 +62,9 @@ def attention():
         q, k, v = torch.randn(3, 4, 4, length, 16, device=WHERE)
         sample = torch.randperm(length, device=WHERE)[: sparse_size(length, 3)]
         ways = (
-            lambda: prob_sparse(q, k, v, sample, len(sample)),  # noqa: B023
-            lambda: torch.softmax(q / 4 @ k.transpose(-1, -2), -1) @ v,  # noqa: B023
-            lambda: nn.functional.scaled_dot_product_attention(q, k, v),  # noqa: B023
+            lambda: prob_sparse(q, k, v, sample, len(sample)),
+            lambda: torch.softmax(q / 4 @ k.transpose(-1, -2), -1) @ v,
+            lambda: nn.functional.scaled_dot_product_attention(q, k, v),
         )
         print(
             f"| {length} | "
@@ -88,7 +88,7 @@ def networks(horizon=96):
         )
         for name, module in modules.items():
             module.to(WHERE).eval()
-            alone, batched = cost(lambda: module(one)), cost(lambda: module(many))  # noqa: B023
+            alone, batched = cost(lambda: module(one)), cost(lambda: module(many))
             print(
                 f"| {name} | {inputs.lookback} | {size(module):,} | {alone[0]:.2f} | {batched[0]:.1f} | {batched[1]:.1f} |"
             )

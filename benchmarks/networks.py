@@ -39,7 +39,7 @@ if __name__ == "__main__":
     for data, horizon in (task.split(":") for task in given.tasks):
         splits = load(given.folder, data)
         for name in given.only:
-            seconds, predict = timed(lambda: trained(splits, int(horizon), name, given.seconds))  # noqa: B023
+            seconds, predict = timed(lambda: trained(splits, int(horizon), name, given.seconds))
             print(
                 f"| {data} | {horizon} | {name} | {splits.mse(predict, int(horizon)):.3f} | {seconds:.0f} |", flush=True
             )

@@ -25,6 +25,6 @@ if __name__ == "__main__":
         with tempfile.NamedTemporaryFile(suffix=".csv") as file:
             pyarrow.csv.write_csv(pa.table(columns), file.name, pyarrow.csv.WriteOptions(quoting_style="none"))
             keys = [("unique_id", "ascending"), ("ds", "ascending")]
-            peer = timed(lambda: pyarrow.csv.read_csv(file.name).sort_by(keys), 2)[0]  # noqa: B023
+            peer = timed(lambda: pyarrow.csv.read_csv(file.name).sort_by(keys), 2)[0]
             ours = timed(lambda: farcast.read(file.name), 2)[0]
         print(f"{label}: farcast {ours:.1f} s, pyarrow {peer:.1f} s, ratio {ours / peer:.1f}")

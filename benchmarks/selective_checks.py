@@ -58,5 +58,5 @@ if __name__ == "__main__":
     for model in ("auto", "ridge"):
         plain, selective = (
             timed(lambda: farcast.Forecaster(HORIZON, model, reject=r).fit(panel))[0] for r in (None, 0.2)
-        )  # noqa: B023
+        )
         print(f"{model} on M3 monthly: {plain:.1f} s, with reject {selective:.1f} s, ratio {selective / plain:.2f}")

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from farcast.models.ridge.model import Ridge as Ridge
     from farcast.models.smoothing.ets import ETS as ETS
     from farcast.models.smoothing.theta import Theta as Theta
+    from farcast.operating import anomalies as anomalies
+    from farcast.operating import retrain as retrain
     from farcast.triaging import Triage as Triage
 
 # Names load on first use, so that `import farcast` and `farcast --help` do not wait for pandas.
@@ -34,6 +36,8 @@ _HOMES = {
     "load": "forecaster",
     "backtest": "backtesting",
     "Triage": "triaging",
+    "anomalies": "operating",
+    "retrain": "operating",
     "Ridge": "models.ridge.model",
     "SeasonalNaive": "models.naive",
     "Theta": "models.smoothing.theta",

@@ -1,21 +1,29 @@
 """The public object: it ties a model, its intervals and the way its data was read together."""
 
 import os
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
 
 from farcast import storage
 from farcast.data.covariates import with_future
 from farcast.data.cutoffs import cutoff_ticks, origins_at
-from farcast.data.panel import Panel
-from farcast.data.reading import read, read_like
+from farcast.data.panel import Origins, Panel
+from farcast.data.reading import continued, read, read_like
 from farcast.data.summary import summary
 from farcast.data.tables import for_caller, forecast_table
+from farcast.data.time.frequency import steps_in
 from farcast.errors import FarcastError
-from farcast.options import Levels, Options, check_levels
-from farcast.runtime import tell
+from farcast.options import Levels, Options, check_levels, check_rate
+from farcast.runtime import batches, tell
 from farcast.selection.registry import ModelChoice, resolve
 from farcast.trained import Trained
 from farcast.trust.risk import RiskOptions
+
+if TYPE_CHECKING:
+    from farcast.monitoring import Anomalies, Monitoring
 
 
 class Forecaster:
@@ -27,6 +35,7 @@ class Forecaster:
     max_error: instead, flag the fewest that leave the rest a mean sMAPE of at most this, with 90% confidence.
     rank, descriptors: the risk model ranks errors among "all" series or within each "series", and reads "native" or
         "tsfel" descriptors.
+    clip_outliers: replace spikes, in training and in the input of every forecast.
     floor: "auto" keeps a series that has never been negative at or above 0. Or a number, or None.
     time_limit: seconds after which the fit stops searching and uses the best so far.
     seed: for the models that draw random numbers.
@@ -43,12 +52,21 @@ class Forecaster:
         max_error: float | None = None,
         rank: str = "all",
         descriptors: str = "native",
+        clip_outliers: bool = False,
         floor: float | str | None = "auto",
         time_limit: float | None = None,
         seed: int = 0,
     ) -> None:
         self.options = Options(
-            horizon, resolve(model), floor, time_limit, seed, reject, max_error, RiskOptions(rank, descriptors)
+            horizon,
+            resolve(model),
+            floor,
+            time_limit,
+            seed,
+            reject,
+            max_error,
+            clip_outliers,
+            RiskOptions(rank, descriptors),
         )
         self.options.model.check_installed()
         self.notes: list[str] = []
@@ -91,13 +109,11 @@ class Forecaster:
         level: the intervals' coverage, in percent.
         cutoffs: forecast from each of these times, seeing nothing after it.
         """
-        trained, levels = self.trained, check_levels(level)
-        panel, notes = trained.recent, []
+        trained, panel, notes, origins = self.trained, self.trained.recent, [], None
         if data is not None:
             panel = self.read(data, **reading)
             tell(summary(panel))
             notes = trained.strangers(panel)
-        origins = panel.latest
         if cutoffs is not None:
             ticks = cutoff_ticks(cutoffs, panel)
             if ticks[0] < trained.end:
@@ -108,11 +124,72 @@ class Forecaster:
             origins = origins_at(ticks, panel)
             if (late := panel.starts > ticks[0]).any():
                 notes.append(f"no forecast before their first value for {panel.names(late)}")
-        panel = with_future(panel, future, trained.fitted.horizon, origins)
-        columns, caveats = trained.columns(panel, origins, levels)
+        table, caveats = self.forecast_table(panel, future, level, origins)
         self.notes = [*trained.notes, *notes, *caveats]
         tell(notes + caveats)
-        return for_caller(forecast_table(panel, origins, columns, cutoff=cutoffs is not None), panel)
+        return for_caller(table, panel)
+
+    def forecast_table(
+        self, panel: Panel, future: Any, level: Levels, origins: Origins | None = None
+    ) -> tuple[pd.DataFrame, list[str]]:
+        """`predict` for a Panel that this model read, with its notes. It changes nothing, so threads may share it."""
+        levels, some = check_levels(level), panel.latest if origins is None else origins
+        panel = with_future(panel, future, self.trained.fitted.horizon, some)
+        columns, caveats = self.trained.columns(panel, some, levels)
+        return forecast_table(panel, some, columns, cutoff=origins is not None), caveats
+
+    def continued(self, data: Any, **reading: Any) -> Panel:
+        """New data, after the recent history that the model holds, wherever the data itself does not reach back."""
+        return continued(self.trained.recent, self.read(data, **reading))
+
+    def slide(
+        self,
+        data: Any,
+        every: int | str,
+        *,
+        future: Any = None,
+        level: Levels = (80, 95),
+        between: tuple[int, int] | None = None,
+        **reading: Any,
+    ) -> Iterator[Any]:
+        """Forecast from the training end and from every so many steps after it, yielding one table for each batch.
+
+        between: only the cutoffs from one tick to another; for following a stream.
+        """
+        trained, panel = self.trained, self.continued(data, **reading)
+        if (steps := steps_in(every, panel.axis, "--every")) < 1:
+            raise FarcastError("--every must be at least 1.")
+        first, last = between or (trained.end, int((panel.starts + panel.ends).max()) - 1)
+        ticks = np.arange(first + (trained.end - first) % steps, last + 1, steps)
+        ticks = ticks[ticks >= panel.starts.min()]
+        if not len(ticks) and between is None:
+            raise FarcastError(
+                f"The data ends before the model's training end, {panel.axis.label(trained.end)}. Use backtest."
+            )
+        for part in batches(len(ticks), 200_000 // (len(panel) * trained.fitted.horizon)):
+            yield for_caller(self.forecast_table(panel, future, level, origins_at(ticks[part], panel))[0], panel)
+
+    def monitor(self, data: Any, **reading: Any) -> "Monitoring":
+        """Judge the rows after the training end: "stable", "drift" or "not enough data"."""
+        from farcast import monitoring
+
+        return monitoring.monitor(self.trained, self.continued(data, **reading))
+
+    def anomalies(self, data: Any, *, rate: float = 0.001, **reading: Any) -> "Anomalies":
+        """The points after the training end that this model did not expect, at a false-alarm rate for each point."""
+        from farcast import monitoring
+
+        check_rate(rate)
+        trained, panel = self.trained, self.continued(data, **reading)
+        return monitoring.find_anomalies(
+            panel, monitoring.surprises(trained, panel, monitoring.first_new(trained, panel), panel.ends), trained, rate
+        )
+
+    def export(self, path: str | os.PathLike[str], *, level: Levels = (80, 95)) -> dict[str, list[Any]]:
+        """Write one ONNX file, checked against `predict`. Gives its inputs' shapes."""
+        from farcast.deploy.export import export
+
+        return export(self.trained, path, check_levels(level))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         storage.save(self.trained, path)

@@ -28,6 +28,11 @@ def check_share(share: float, name: str) -> None:
         raise FarcastError(f"{name} is from 0 to under 1, such as 0.2, not {share!r}.")
 
 
+def check_rate(rate: float) -> None:
+    if not (isinstance(rate, Real) and 0 < rate <= 0.2):
+        raise FarcastError(f"The false-alarm rate is above 0 and at most 0.2, such as 0.001, not {rate!r}.")
+
+
 @dataclass(frozen=True)
 class Options:
     horizon: int | str
@@ -37,6 +42,7 @@ class Options:
     seed: int
     reject: float | None = None
     max_error: float | None = None
+    clip_outliers: bool = False
     risk: RiskOptions = field(default_factory=RiskOptions)
 
     def __post_init__(self) -> None:

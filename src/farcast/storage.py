@@ -45,6 +45,8 @@ HOMES = {
     "models.trees": "Trees",
     "selection.auto": "Auto Best",
     "selection.ensemble": "Ensemble FittedEnsemble Leaderboard",
+    "trust.drift": "Baseline",
+    "trust.shift": "Distribution",
     "trust.intervals": "Intervals",
 }
 _HOME_OF = {name: f"farcast.{module}" for module, names in HOMES.items() for name in names.split()}

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from farcast.data.outliers import reach, without_spikes
 from farcast.data.panel import Origins, Panel
 from farcast.errors import count
 from farcast.evaluation.table import fit_with_errors
@@ -11,6 +12,7 @@ from farcast.models.base import Fitted, Run
 from farcast.options import Options
 from farcast.runtime import batches, track
 from farcast.trust.difficulty import history_needed
+from farcast.trust.drift import Baseline
 from farcast.trust.floor import floors, went_negative
 from farcast.trust.intervals import Intervals, calibrate
 from farcast.trust.rejection import Selector, fit_selector
@@ -24,6 +26,7 @@ class Trained:
     fitted: Fitted
     intervals: Intervals
     selector: Selector | None
+    baseline: Baseline
     recent: Panel  # only the history that forecasting needs
     negative: np.ndarray  # the keys of the series that have been negative
     notes: tuple[str, ...]
@@ -32,6 +35,7 @@ class Trained:
     def of(panel: Panel, options: Options) -> "Trained":
         horizon, run = options.steps(panel), Run.within(options.time_limit, options.seed)
         history = panel if (panel.ends == panel.lengths).all() else panel.until(panel.ends)
+        history = without_spikes(history) if options.clip_outliers else history
         fitted, table = fit_with_errors(options.model, history, horizon, run)
         negative = panel.keys[went_negative(panel, panel.latest)]
         floored = np.maximum(table.prediction.mean, floors(history, table.origins, options.floor, negative))
@@ -42,10 +46,18 @@ class Trained:
                 history, table, options.risk, options.reject, options.max_error, Run(options.seed)
             )
         intervals = calibrate(history, table, rejected)
-        context = max(fitted.context, history_needed(horizon, panel.season), selector.model.lookback if selector else 1)
-        recent = replace(panel.tail(context), notes=())
         notes = (*options.model.unused(panel), *fitted.notes, *intervals.notes, *(selector.notes if selector else ()))
-        return Trained(options, fitted, intervals, selector, recent, negative, notes)
+        whole = Trained(options, fitted, intervals, selector, Baseline.of(history, table), panel, negative, notes)
+        return replace(whole, recent=replace(panel.tail(whole.context), notes=()))
+
+    @property
+    def context(self) -> int:
+        """The steps of history that a forecast reads."""
+        season, risk = self.recent.season, self.selector.model.lookback if self.selector else 1
+        return (
+            max(self.fitted.context, history_needed(self.fitted.horizon, season), risk)
+            + reach(season) * self.options.clip_outliers
+        )
 
     @property
     def end(self) -> int:
@@ -54,6 +66,7 @@ class Trained:
 
     def columns(self, panel: Panel, origins: Origins, levels: list[float]) -> tuple[dict[str, np.ndarray], list[str]]:
         """The forecast table's values, and notes on them. Every forecast that farcast gives out is made here."""
+        panel = without_spikes(panel) if self.options.clip_outliers else panel
         parts, raised = [], np.zeros(len(panel), bool)
         slices = batches(len(origins), 4_000_000 // self.fitted.horizon)
         for some in (origins[part] for part in track(slices, "forecasting", len(slices))):

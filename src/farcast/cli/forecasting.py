@@ -89,6 +89,10 @@ def predict(
     cutoff: Annotated[
         list[str] | None, Option("--cutoff", "--cutoffs", help="Forecast from this time; repeat it.")
     ] = None,
+    every: Annotated[
+        str | None,
+        Option(help="Forecast from every so many steps after the training end. With - as DATA, as rows arrive."),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Forecast with a saved model, without refitting."""
@@ -99,10 +103,23 @@ def predict(
     if plot and cutoff:
         raise FarcastError("--plot draws one forecast from the end of the data, so it cannot go with --cutoff.")
     forecaster = farcast.load(model)
+    if every is not None:
+        from farcast.cli.following import follow
+
+        if data is None or cutoff or plot or json:
+            raise FarcastError("--every needs DATA, and does not go with --cutoff, --plot or --json.")
+        levels = level or [80, 95]
+        parts = (
+            follow(forecaster, every, future, levels, reading)
+            if data == "-"
+            else forecaster.slide(data, every, future=future, level=levels, **reading)
+        )
+        terminal.stream(map(terminal.plain, parts), output)
+        return
     with terminal.narrating():
         panel = None if data is None else forecaster.read(data, **reading)
         table = forecaster.predict(panel, future=future, level=level or [80, 95], cutoffs=cutoff or None)
-    table = table if hasattr(table, "iloc") else table.to_pandas()
+    table = terminal.plain(table)
     panel = forecaster.trained.recent if panel is None else panel
     _draw(panel, table, plot)
     terminal.deliver(table, output, _summary(forecaster, panel) if json else None)

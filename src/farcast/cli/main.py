@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from farcast.cli import forecasting, trusting
+from farcast.cli import forecasting, operating, trusting
 from farcast.cli.options import grouped
 from farcast.errors import FarcastError
 
@@ -17,6 +17,10 @@ for command in (
     forecasting.fit,
     forecasting.predict,
     trusting.triage,
+    operating.monitor,
+    operating.anomalies,
+    operating.export,
+    operating.serve,
 ):
     app.command()(grouped(command))
 

@@ -22,7 +22,7 @@ Models = Annotated[
     ),
 ]
 Output = Annotated[Path | None, Option("--output", "-o", help="A .csv, .tsv, .parquet, .json or .xlsx file.")]
-Plot = Annotated[Path | None, Option(help="Draw the forecast to a .png, .svg or .pdf file.")]
+Plot = Annotated[Path | None, Option(help="Draw a picture: a .png, .svg or .pdf file.")]
 Future = Annotated[str | None, Option(help="A file with the known covariates' future values.")]
 Level = Annotated[list[float] | None, Option(help="An interval's coverage in percent; repeat it. Default: 80 and 95.")]
 Json = Annotated[bool, Option("--json", help="Write a summary for scripts to standard output.")]
@@ -54,6 +54,7 @@ FITTING = {
     "max_error": (float | None, "Flag the fewest forecasts that leave the rest this mean sMAPE, at 90% confidence."),
     "rank": (str | None, "Rank errors among all series (all, the default), or within each (series)."),
     "descriptors": (str | None, "What the risk model reads: native (the default) or tsfel."),
+    "clip_outliers": (bool, "Keep spikes out of training and out of the model's input."),
     "floor": (str | None, "A least value, or none. Default: 0 for series that were never negative."),
     "time_limit": (float | None, "Seconds after which to stop searching and use the best so far."),
     "seed": (int | None, "For the models that draw random numbers. Default: 0."),

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 from rich.table import Column, Table
 from rich.text import Text
 
-from farcast.data.writing import check_destination, iso_times, write_csv, write_table
+from farcast.data.writing import check_destination, iso_times, write_csv, write_parts, write_table
 from farcast.errors import FarcastError
 from farcast.runtime import listener, log
 
@@ -79,12 +79,26 @@ def check_outputs(inputs: list[Any], *outputs: tuple[Path | None, tuple[str, ...
             taken.append(real)
 
 
+def plain(table: Any) -> pd.DataFrame:
+    """A model that was fitted on polars gives polars back."""
+    return table if isinstance(table, pd.DataFrame) else table.to_pandas()
+
+
+def stream(parts: Iterable[pd.DataFrame], output: Path | None) -> None:
+    if output is not None:
+        say(f"Wrote {write_parts(parts, output):,} rows to {output}.")
+        return
+    for number, part in enumerate(parts):
+        write_csv(part, sys.stdout.buffer, header=not number, dates=False)
+        sys.stdout.buffer.flush()
+
+
 def records(table: pd.DataFrame) -> Any:
     return json.loads(iso_times(table).to_json(orient="records", double_precision=15))
 
 
 def show_json(summary: dict[str, Any]) -> None:
-    print(json.dumps(summary, indent=2))
+    print(json.dumps(json.loads(json.dumps(summary), parse_constant=lambda _: None), indent=2))  # NaN is not JSON
 
 
 def show_table(table: pd.DataFrame) -> None:

@@ -35,8 +35,11 @@ def find_levels(column: pd.Series, numbers: Numbers) -> tuple[str, ...] | None:
     return tuple(sorted(set(cells.distinct(column)[1]) - {""}))
 
 
-def with_future(panel: Panel, source: Any, horizon: int, origins: Origins) -> Panel:
-    """The panel with rows for every step to be forecast, and the known covariates' values in them."""
+def with_future(panel: Panel, source: Any, horizon: int, origins: Origins, strict: bool = True) -> Panel:
+    """The panel with rows for every step to be forecast, and the known covariates' values in them.
+
+    Unless `strict`, values that are not given stay as they last were: for steps that will not be scored.
+    """
     needed = np.zeros(len(panel), np.int64)
     np.maximum.at(needed, origins.series, origins.position + horizon * bool(panel.driver_names))
     panel = panel.extended(needed)
@@ -47,7 +50,7 @@ def with_future(panel: Panel, source: Any, horizon: int, origins: Origins) -> Pa
     first = np.full(len(panel), np.iinfo(np.int64).max)
     np.minimum.at(first, origins.series, origins.position)
     ahead = (place >= np.maximum(first, panel.ends)[panel.row_series]) & (place < needed[panel.row_series])
-    if len(lacking := np.flatnonzero(ahead & np.isnan(known).any(axis=1))):
+    if strict and len(lacking := np.flatnonzero(ahead & np.isnan(known).any(axis=1))):
         ticks = panel.row_ticks
         where = (f"{panel.name(panel.row_series[row])} at {panel.axis.label(ticks[row])}" for row in lacking)
         names = [

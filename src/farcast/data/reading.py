@@ -23,6 +23,7 @@ from farcast.data.time.columns import conform
 from farcast.data.time.frequency import find_axis
 from farcast.errors import FarcastError, count, some
 
+VALUE = "\0value"  # a name that no column has
 Names = str | Sequence[str] | None
 
 
@@ -81,13 +82,29 @@ def read_like(source: Any, earlier: Panel, **options: Any) -> Panel:
         same = source.axis == earlier.axis and list(source.ids) == list(earlier.ids)
         if same and all(getattr(source.spec, name) == getattr(spec, name) for name in shared):
             return source if source.seasons == earlier.seasons else source.with_seasons(earlier.seasons)
-        settled = Spec(
-            (source.style.time_name,), ("\0value",), tuple(source.ids), spec.known, spec.past, spec.static,
-            gaps="missing", holidays=spec.holidays, stacked=False, levels=spec.levels,
-        )  # fmt: skip
-        panel = _build(as_frame(source, "\0value"), settled, earlier)
-        return replace(panel, spec=spec, style=source.style, notes=source.notes)
+        return _rebuilt(as_frame(source, VALUE), source, earlier)
     return _build(source, spec, earlier)
+
+
+def continued(earlier: Panel, newer: Panel) -> Panel:
+    """The newer series, each preceded by the earlier rows that it lacks. Both are on one grid."""
+    known = newer.match(earlier.keys)
+    stop = np.zeros(len(earlier), np.int64)
+    stop[known[known >= 0]] = np.minimum(newer.starts - earlier.starts[known], earlier.ends[known])[known >= 0]
+    if not (stop > 0).any():
+        return newer
+    head = earlier.until(stop)
+    ids = newer.ids.iloc[head.match(newer.keys)].reset_index(drop=True)
+    head = replace(head, ids=ids, style=newer.style)
+    return _rebuilt(pd.concat([as_frame(head, VALUE), as_frame(newer, VALUE)], ignore_index=True), newer, earlier)
+
+
+def _rebuilt(table: pd.DataFrame, source: Panel, earlier: Panel) -> Panel:
+    """A Panel that was made a long table, read again onto the earlier one's grid."""
+    spec = earlier.spec
+    roles = (source.style.time_name,), (VALUE,), tuple(source.ids), spec.known, spec.past, spec.static
+    settled = Spec(*roles, gaps="missing", holidays=spec.holidays, stacked=False, levels=spec.levels)
+    return replace(_build(table, settled, earlier), spec=spec, style=source.style, notes=source.notes)
 
 
 def _build(source: Any, spec: Spec, earlier: Panel | None) -> Panel:

@@ -3,17 +3,19 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 
 from farcast.errors import FarcastError
 
 FORMATS = (".csv", ".tsv", ".parquet", ".json", ".xlsx")
+STREAMED = (".csv", ".tsv", ".parquet")
 EXCEL_ROWS = 1_048_575
 
 
@@ -50,14 +52,20 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
-def iso_times(table: pd.DataFrame, zoned_only: bool = False) -> pd.DataFrame:
-    """With times as ISO text: dates alone where every time is midnight."""
+def iso_times(table: pd.DataFrame, zoned_only: bool = False, dates: bool = True) -> pd.DataFrame:
+    """With times as ISO text: dates alone if every time is midnight, unless more rows may follow that are not."""
     spelled = {}
     for name in table:
         if table[name].dtype.kind == "M" and (table[name].dt.tz is not None or not zoned_only):
             codes, stamps = pd.factorize(table[name])
-            dates = stamps.tz is None and (stamps == stamps.normalize()).all()
-            texts = [stamp.date().isoformat() if dates else stamp.isoformat() for stamp in stamps]
+            if stamps.tz is None:
+                plain = stamps.to_numpy()
+                unit = next(
+                    (u for u in ("D", "s", "ms")[not dates :] if (plain.astype(f"M8[{u}]") == plain).all()), "us"
+                )
+                texts = np.datetime_as_string(plain, unit).tolist()  # type: ignore[call-overload]
+            else:
+                texts = [stamp.isoformat() for stamp in stamps]
             spelled[name] = np.array([*texts, None], object)[codes]
         elif isinstance(table[name].dtype, pd.PeriodDtype):
             spelled[name] = table[name].astype(str)
@@ -70,14 +78,32 @@ def _inert(text: object) -> object:
     return f"'{text}" if risky and not str(text)[1:].replace(".", "", 1).isdigit() else text
 
 
-def write_csv(table: pd.DataFrame, file: IO[bytes], separator: str = ",", header: bool = True) -> None:
+def write_csv(
+    table: pd.DataFrame, file: IO[bytes], separator: str = ",", header: bool = True, dates: bool = True
+) -> None:
     labels = {
         name: table[name].astype("category").map(_inert, na_action="ignore")
         for name in table
         if table[name].dtype.kind not in "iufbM"
     }
-    text = iso_times(table.assign(**labels)).rename(columns=_inert)
+    text = iso_times(table.assign(**labels), dates=dates).rename(columns=_inert)
     text.to_csv(file, sep=separator, index=False, header=header, encoding="utf-8", lineterminator="\n")
+
+
+def write_parts(parts: Iterable[pd.DataFrame], path: str | os.PathLike[str]) -> int:
+    """Write tables one after another, holding one at a time. Gives the number of rows."""
+    suffix, rows = check_destination(path, STREAMED).suffix.lower(), 0
+    with replacing(path) as file, ExitStack() as stack:
+        for number, part in enumerate(parts):
+            if suffix != ".parquet":
+                write_csv(part, file, "\t" if suffix == ".tsv" else ",", header=not number, dates=False)
+            else:
+                arrow = pyarrow.Table.from_pandas(part, preserve_index=False)
+                if not number:
+                    writer = stack.enter_context(pyarrow.parquet.ParquetWriter(file, arrow.schema))
+                writer.write_table(arrow)
+            rows += len(part)
+    return rows
 
 
 def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:

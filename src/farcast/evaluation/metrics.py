@@ -10,7 +10,7 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.divide(top, bottom, out=np.full(top.shape, np.nan), where=bottom > 0)
 
 
-def mean(values: np.ndarray, axis: int | None = None) -> np.ndarray:
+def mean(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
     """The mean of the defined terms."""
     return ratio(np.nansum(values, axis=axis), np.sum(~np.isnan(values), axis=axis))
 

@@ -108,6 +108,28 @@ def plot_backtest(scores: pd.DataFrame, curves: pd.DataFrame | None, path: str |
     _save(figure, path)
 
 
+def plot_anomalies(panel: Panel, points: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """The series with the highest scores, with their flagged points marked."""
+    groups = (
+        [rows for _, rows in points.groupby(list(panel.ids), observed=True, sort=False)]
+        if panel.ids.shape[1]
+        else [points]
+    )
+    shown = sorted(groups, key=lambda rows: -rows["score"].max())[: SHOWN // 2]
+    figure = Figure(figsize=(13, 1 + 2.8 * len(shown)), layout="constrained")
+    for place, rows in enumerate(shown, 1):
+        axes, time, flagged = figure.add_subplot(len(shown), 1, place), rows[panel.style.time_name], rows["anomaly"]
+        time = time.dt.to_timestamp() if isinstance(time.dtype, pd.PeriodDtype) else time
+        axes.plot(time, rows["actual"], color=INK, linewidth=0.6, label="actual")
+        axes.plot(time[flagged], rows["expected"][flagged], ".", color=BLUE, markersize=4, label="expected")
+        axes.plot(time[flagged], rows["actual"][flagged], "o", color="#d1342f", markersize=4, label="anomaly")
+        name = "/".join(str(rows[column].iloc[0]) for column in panel.ids) or panel.name(0)
+        axes.set_title(name, loc="left", fontsize=10, parse_math=False)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    _save(figure, path)
+
+
 def _save(figure: Figure, path: str | os.PathLike[str]) -> None:
     with replacing(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=120)

@@ -18,6 +18,10 @@ def history_needed(horizon: int, season: int) -> int:
     return season * (1 + max(min(max(8 * season, 4 * horizon, 40), 4096) // season, 2))
 
 
+def recent_steps(horizon: int, season: int) -> int:
+    return int(np.clip(max(season, horizon // 2, 6), 1, (history_needed(horizon, season) - season) // 3))
+
+
 @dataclass(frozen=True, eq=False)
 class Signs:
     scale: np.ndarray  # for each origin, in the series' units: its usual change
@@ -30,7 +34,7 @@ class Signs:
 def read_signs(panel: Panel, origins: Origins, prediction: Prediction) -> Signs:
     horizon, season = prediction.mean.shape[1], panel.season
     length = history_needed(horizon, season)
-    recent = int(np.clip(max(season, horizon // 2, 6), 1, (length - season) // 3))
+    recent = recent_steps(horizon, season)
     scale, logs = np.zeros(len(origins)), np.zeros((len(SIGNS), len(origins), horizon), np.float32)
     for part in batches(len(origins), 500_000 // length):
         x, seen = panel.history(origins[part], length), panel.seen(origins[part], length)

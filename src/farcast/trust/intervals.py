@@ -54,6 +54,12 @@ class Intervals:
         share = (z - grid[above - 1]) / (grid[above] - grid[above - 1])
         return np.asarray(widths[:, :, above - 1] + share * (widths[:, :, above] - widths[:, :, above - 1]))[:, row]
 
+    def typical_scores(self, step: int, z: np.ndarray) -> np.ndarray:
+        """The validation errors at the levels of some normal quantiles, over the 80% interval's wider half."""
+        widths = np.maximum.accumulate(self.widths[:, :, step].mean(axis=0))
+        usual = self.widths[:, np.searchsorted(LEVELS, 0.8), step].max()
+        return np.asarray(np.interp(z, _z(LEVELS), widths) / usual if usual > 0 else z)
+
     def bounds(
         self,
         panel: Panel,

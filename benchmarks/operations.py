@@ -1,0 +1,62 @@
+"""Retraining policies on a replay of AEP load, and anomalies on NAB's machine temperature.
+
+python benchmarks/operations.py DATA_FOLDER
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import farcast
+from farcast import monitoring
+from farcast.data.panel import Origins
+from farcast.operating import challenge
+from farcast.trained import Trained
+
+WEEK, WEEKS, HISTORY = 168, 40, 52 * 168
+# Numenta's labelled windows. They are used only to count, after the events are found.
+LABELS = [
+    ("2013-12-10 06:25", "2013-12-12 05:35"),
+    ("2013-12-15 17:50", "2013-12-17 17:00"),
+    ("2014-01-27 14:20", "2014-01-29 13:30"),
+    ("2014-02-07 14:55", "2014-02-09 14:05"),
+]
+
+
+def replay(folder):
+    """A year of history, then 40 weekly decisions. From week 8, a large new load runs on a three-day rota."""
+    panel = farcast.read(folder / "AEP_hourly.csv").tail(HISTORY + WEEKS * WEEK)
+    hour = np.arange(len(panel.values))
+    panel = replace(panel, values=panel.values + 3000 * (hour >= HISTORY + 8 * WEEK) * (hour % 72 < 30))
+    first = farcast.Forecaster(24, "ridge").fit(panel.until(np.array([HISTORY]))).trained
+    for policy in ("never", "triggered", "every week"):
+        model, fits, errors = first, 0, []
+        for now in HISTORY + WEEK * np.arange(WEEKS):
+            seen = panel.until(np.array([now]))
+            if policy == "every week" and now > HISTORY:
+                model, fits = Trained.of(seen, first.options), fits + 1
+            if policy == "triggered" and monitoring.monitor(model, seen).verdict == "drift":
+                model, fits = challenge(model, seen)[0] or model, fits + 1
+            found = monitoring.replay(model, panel, Origins(np.zeros(7, int), now + 24 * np.arange(7)), slice(None), [])
+            errors.append(np.nanmean(np.abs(found["actual"] - found["forecast"])))
+        print(f"{policy}: MAE {np.mean(errors):.0f} MW, {fits} fits", flush=True)
+
+
+def machine(folder):
+    for model in ("ridge", "tcn"):
+        events = farcast.anomalies(folder / "nab_machine_temperature_system_failure.csv", model=model).events
+        inside = np.array(
+            [(events.start <= pd.Timestamp(end)) & (events.end >= pd.Timestamp(start)) for start, end in LABELS]
+        )
+        print(
+            f"NAB, {model}: {inside.any(axis=1).sum()} of 4 windows, {(~inside.any(axis=0)).sum()} false events",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    replay(Path(sys.argv[1]))
+    machine(Path(sys.argv[1]))

@@ -1,0 +1,43 @@
+"""`predict --every` on standard input: forecasts are written as their rows arrive."""
+
+import io
+import sys
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from farcast.cli.options import Flags
+from farcast.data.time.frequency import steps_in
+from farcast.errors import FarcastError
+from farcast.forecaster import Forecaster
+
+
+def follow(model: Forecaster, every: str, future: Any, level: list[float], reading: Flags) -> Iterator[pd.DataFrame]:
+    """The first line is the header, and rows come in time order. Only the rows that forecasting needs are kept.
+
+    A cutoff falls due when every series has reached it, when a later row arrives, or when the input ends.
+    """
+    trained, stream = model.trained, sys.stdin.buffer
+    steps, recent = steps_in(every, trained.recent.axis, "--every"), trained.recent
+    if recent.spec.aggregate and recent.spec.freq:
+        raise FarcastError(
+            "A model that resamples cannot follow standard input, as it cannot tell when a period is complete."
+        )
+    header, pending, done, per_step = stream.readline(), b"", trained.end - 1, len(recent)
+    lines: deque[bytes] = deque()
+    while True:
+        chunk = stream.read1(1 << 20)  # type: ignore[attr-defined]
+        *arrived, pending = (pending + (chunk or b"\n")).split(b"\n")
+        lines.extend(line for line in arrived if line.strip())
+        if lines and (arrived or not chunk):
+            panel = model.continued(io.BytesIO(header + b"\n".join(lines)), **reading)
+            last = panel.starts + panel.ends - 1
+            due = int(last.max()) - (bool(chunk) and last.min() < last.max())
+            yield from model.slide(panel, steps, future=future, level=level, between=(done + 1, due))
+            done, per_step = max(done, due), max(per_step, len(panel))
+            for _ in range(len(lines) - 2 * (trained.context + steps) * per_step):
+                lines.popleft()
+        if not chunk:
+            return

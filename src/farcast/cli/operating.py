@@ -1,0 +1,120 @@
+"""The commands for a model in production."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+import farcast
+from farcast.cli.options import Data, Flags, Json, Level, ModelFile, Models, Output, Plot
+from farcast.errors import FarcastError, require
+
+DRIFT = 3
+
+
+def monitor(
+    model: ModelFile,
+    data: Data,
+    reading: Flags,
+    retrain: Annotated[
+        bool, Option("--retrain", help="On drift, fit a challenger, and keep it if it does better.")
+    ] = False,
+    every: Annotated[str | None, Option(help="With --retrain: also when this span has passed in the data.")] = None,
+    window: Annotated[str | None, Option(help="With --retrain: fit on only this much recent history.")] = None,
+    output: Output = None,
+    json: Json = False,
+) -> None:
+    """Check the rows after the model's training end for drift. Exit status 3 means drift."""
+    from farcast.cli import terminal
+    from farcast.data.writing import FORMATS
+
+    if (every or window) and not retrain:
+        raise FarcastError("--every and --window go with --retrain.")
+    terminal.check_outputs([model, data], (output, FORMATS))
+    with terminal.narrating():
+        done = farcast.retrain(model, data, every=every, window=window, **reading) if retrain else None
+        found = done.monitoring if done else farcast.load(model).monitor(data, **reading)
+    terminal.say(str(found))
+    columns = terminal.plain(found.columns)
+    if len(shifted := columns[columns["shifted"]]):
+        terminal.say(f"Distributions moved beyond their history:\n{shifted.head(10).round(3).to_string(index=False)}")
+    if done:
+        terminal.say(f"Retraining: {done.outcome}.")
+    summary = {
+        "verdict": found.verdict,
+        "reason": found.reason,
+        "since": found.since,
+        "coverage": found.coverage,
+        "columns": terminal.records(columns),
+    }
+    summary |= {"replaced": done.replaced, "retraining": done.outcome} if done else {}
+    terminal.deliver(found.series, output, summary if json else None, "series")
+    raise Exit(DRIFT if found.verdict == "drift" else 0)
+
+
+def anomalies(
+    data: Data,
+    reading: Flags,
+    fitting: Flags,
+    horizon: Annotated[
+        str | None, Option("--horizon", "-H", help="How far ahead slow departures are judged. Default: a season.")
+    ] = None,
+    model: Models = None,
+    rate: Annotated[float, Option(help="The share of ordinary points that may be flagged.")] = 0.001,
+    output: Output = None,
+    points: Annotated[Path | None, Option(help="Also write every point's score.")] = None,
+    plot: Plot = None,
+    json: Json = False,
+) -> None:
+    """Find the points that the forecast did not expect, merged into events. The default model is ridge."""
+    from farcast.cli import terminal
+    from farcast.data.writing import FORMATS
+
+    terminal.check_outputs([data], (output, FORMATS), (points, FORMATS), (plot, terminal.PICTURES))
+    with terminal.narrating():
+        panel = farcast.read(data, **reading)
+        found = farcast.anomalies(panel, horizon, model or "ridge", rate=rate, **fitting)
+    terminal.say(
+        f"Events: {len(found.events):,}, among {len(found.points):,} points, at a false-alarm rate of {rate:g} a point."
+    )
+    if points:
+        terminal.deliver(found.points, points, None)
+    if plot:
+        from farcast.report.plot import plot_anomalies
+
+        plot_anomalies(panel, found.points, plot)
+    terminal.deliver(found.events, output, {"rate": rate, "points": len(found.points)} if json else None, "events")
+
+
+def export(
+    model: ModelFile,
+    output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.", show_default=False)],
+    level: Level = None,
+    json: Json = False,
+) -> None:
+    """Write one ONNX file that needs onnxruntime alone, after checking it against predict."""
+    from farcast.cli import terminal
+
+    terminal.check_outputs([model], (output, (".onnx",)))
+    inputs = farcast.load(model).export(output, level=level or [80, 95])
+    terminal.say(
+        f"Wrote {output}, with inputs "
+        + ", ".join(f"{name} ({' x '.join(map(str, shape))})" for name, shape in inputs.items())
+        + "."
+    )
+    if json:
+        terminal.show_json({"output": str(output), "inputs": inputs})
+
+
+def serve(
+    model: ModelFile,
+    host: Annotated[str, Option(help="Beyond loopback, set a bearer token in FARCAST_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    max_body: Annotated[int, Option(min=1, help="The largest request, in bytes.")] = 16_000_000,
+) -> None:
+    """Answer POST /forecast over HTTP, and pick up the model file when it is replaced."""
+    for module in ("fastapi", "uvicorn", "prometheus_client"):
+        require(module, "serve", "farcast serve")
+    from farcast.deploy import server
+
+    server.serve(model, host, port, max_body)

@@ -1,0 +1,1 @@
+"""Running a model somewhere else: as one ONNX file, or behind HTTP."""
