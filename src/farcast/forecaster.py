@@ -23,6 +23,7 @@ from farcast.trained import Trained
 from farcast.trust.risk import RiskOptions
 
 if TYPE_CHECKING:
+    from farcast.explanation.explain import Explanation
     from farcast.monitoring import Anomalies, Monitoring
 
 
@@ -184,6 +185,37 @@ class Forecaster:
         return monitoring.find_anomalies(
             panel, monitoring.surprises(trained, panel, monitoring.first_new(trained, panel), panel.ends), trained, rate
         )
+
+    def _ahead(self, data: Any, future: Any, reading: dict[str, Any]) -> Panel:
+        """With its future rows. Known covariates that are not given stay as they last were."""
+        panel = self.trained.recent if data is None else self.read(data, **reading)
+        return with_future(panel, future, self.trained.fitted.horizon, panel.latest, strict=future is not None)
+
+    def explain(self, data: Any = None, *, future: Any = None, **reading: Any) -> "Explanation":
+        """What the model learned, and why it forecasts what it does from the end of the data."""
+        from farcast.explanation.explain import explain, in_callers_frames
+
+        panel = self._ahead(data, future, reading)
+        return in_callers_frames(explain(self.trained, panel), panel)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        data: Any = None,
+        *,
+        future: Any = None,
+        level: Levels = (80, 95),
+        **reading: Any,
+    ) -> None:
+        """Write the forecast and its explanation as one HTML page that works offline."""
+        from farcast.report.reports import forecast_report
+
+        panel = self.trained.recent if data is None else self.read(data, **reading)
+        assumed = (
+            panel.spec.known and future is None and (panel.lengths < panel.ends + self.trained.fitted.horizon).any()
+        )
+        caveat = "No future values were given, so the known covariates stay at their last ones." if assumed else ""
+        forecast_report(self, self._ahead(panel, future, {}), path, check_levels(level), caveat)
 
     def export(self, path: str | os.PathLike[str], *, level: Levels = (80, 95)) -> dict[str, list[Any]]:
         """Write one ONNX file, checked against `predict`. Gives its inputs' shapes."""

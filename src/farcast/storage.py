@@ -47,6 +47,7 @@ HOMES = {
     "selection.ensemble": "Ensemble FittedEnsemble Leaderboard",
     "trust.drift": "Baseline",
     "trust.shift": "Distribution",
+    "trust.validation": "Validation",
     "trust.intervals": "Intervals",
 }
 _HOME_OF = {name: f"farcast.{module}" for module, names in HOMES.items() for name in names.split()}

@@ -6,6 +6,7 @@ import numpy as np
 
 from farcast.data.outliers import reach, without_spikes
 from farcast.data.panel import Origins, Panel
+from farcast.data.summary import summary
 from farcast.errors import count
 from farcast.evaluation.table import fit_with_errors
 from farcast.models.base import Fitted, Run
@@ -16,6 +17,7 @@ from farcast.trust.drift import Baseline
 from farcast.trust.floor import floors, went_negative
 from farcast.trust.intervals import Intervals, calibrate
 from farcast.trust.rejection import Selector, fit_selector
+from farcast.trust.validation import Validation
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,8 @@ class Trained:
     intervals: Intervals
     selector: Selector | None
     baseline: Baseline
+    validation: Validation
+    read_as: tuple[str, ...]
     recent: Panel  # only the history that forecasting needs
     negative: np.ndarray  # the keys of the series that have been negative
     notes: tuple[str, ...]
@@ -47,7 +51,18 @@ class Trained:
             )
         intervals = calibrate(history, table, rejected)
         notes = (*options.model.unused(panel), *fitted.notes, *intervals.notes, *(selector.notes if selector else ()))
-        whole = Trained(options, fitted, intervals, selector, Baseline.of(history, table), panel, negative, notes)
+        whole = Trained(
+            options,
+            fitted,
+            intervals,
+            selector,
+            Baseline.of(history, table),
+            Validation.of(history, table),
+            tuple(summary(panel)),
+            panel,
+            negative,
+            notes,
+        )
         return replace(whole, recent=replace(panel.tail(whole.context), notes=()))
 
     @property
@@ -72,11 +87,8 @@ class Trained:
         for some in (origins[part] for part in track(slices, "forecasting", len(slices))):
             prediction = self.fitted.predict(panel, some)
             floor = floors(panel, some, self.options.floor, self.negative)
-            raised[
-                some.series[
-                    (prediction.mean < floor - 1e-9 * np.abs(prediction.mean).max(axis=1, keepdims=True)).any(axis=1)
-                ]
-            ] = True
+            rounding = 1e-9 * np.abs(prediction.mean).max(axis=1, keepdims=True)
+            raised[some.series[(prediction.mean < floor - rounding).any(axis=1)]] = True
             prediction = replace(prediction, mean=np.maximum(prediction.mean, floor))
             risk = dict(zip(("risk", "reject"), self.selector.judge(panel, some), strict=True)) if self.selector else {}
             bounds = self.intervals.bounds(panel, some, prediction, levels, risk.get("reject"))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import farcast
-from farcast.cli.options import Data, Flags, Future, Horizon, Json, Level, ModelFile, Models, Output, Plot
+from farcast.cli.options import Data, Flags, Future, Horizon, Json, Level, ModelFile, Models, Output, Plot, Report
 from farcast.errors import FarcastError
 
 
@@ -38,6 +38,7 @@ def forecast(
     model: Models = None,
     output: Output = None,
     plot: Plot = None,
+    report: Report = None,
     future: Future = None,
     level: Level = None,
     json: Json = False,
@@ -47,12 +48,14 @@ def forecast(
     from farcast.data.writing import FORMATS
     from farcast.forecaster import prepared
 
-    terminal.check_outputs([data, future], (output, FORMATS), (plot, terminal.PICTURES))
+    terminal.check_outputs([data, future], (output, FORMATS), (plot, terminal.PICTURES), (report, terminal.PAGES))
     forecaster, levels = _forecaster(horizon, model, fitting), level or [80, 95]
     with terminal.narrating():
         panel = prepared(forecaster, data, future, levels, reading)
         table = forecaster.fit(panel).predict(level=levels)
     _draw(panel, table, plot)
+    if report:
+        forecaster.report(report, panel, level=levels)
     terminal.deliver(table, output, _summary(forecaster, panel) if json else None)
 
 
@@ -138,6 +141,7 @@ def backtest(
     output: Output = None,
     forecasts: Annotated[Path | None, Option(help="Also write every forecast, beside its actual value.")] = None,
     plot: Annotated[Path | None, Option(help="Draw the scores, or with --reject the risk-coverage curves.")] = None,
+    report: Report = None,
     level: Level = None,
     json: Json = False,
 ) -> None:
@@ -145,11 +149,14 @@ def backtest(
     from farcast.cli import terminal
     from farcast.data.writing import FORMATS
 
-    terminal.check_outputs([data], (output, FORMATS), (forecasts, FORMATS), (plot, terminal.PICTURES))
+    terminal.check_outputs(
+        [data], (output, FORMATS), (forecasts, FORMATS), (plot, terminal.PICTURES), (report, terminal.PAGES)
+    )
     with terminal.narrating():
+        panel = farcast.read(data, **reading)
         result = farcast.backtest(
-            data, horizon, model or ["auto", "seasonal-naive"],
-            windows=windows, stride=stride, refit=refit, level=level or [80, 95], **reading, **fitting,
+            panel, horizon, model or ["auto", "seasonal-naive"],
+            windows=windows, stride=stride, refit=refit, level=level or [80, 95], **fitting,
         )  # fmt: skip
     if forecasts:
         terminal.deliver(result.forecasts, forecasts, None)
@@ -157,6 +164,10 @@ def backtest(
         from farcast.report.plot import plot_backtest
 
         plot_backtest(result.scores, result.risk_coverage, plot)
+    if report:
+        from farcast.report.reports import backtest_report
+
+        backtest_report(result, panel, report)
     summary = {"policy": result.policy, "notes": result.notes} if json else None
     if result.risk_coverage is not None:
         terminal.say("Mean error of the forecasts kept, by what ranks them:")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from farcast.cli import forecasting, operating, trusting
+from farcast.cli import explaining, forecasting, operating, trusting
 from farcast.cli.options import grouped
 from farcast.errors import FarcastError
 
@@ -16,6 +16,7 @@ for command in (
     forecasting.backtest,
     forecasting.fit,
     forecasting.predict,
+    explaining.explain,
     trusting.triage,
     operating.monitor,
     operating.anomalies,

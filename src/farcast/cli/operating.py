@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 import farcast
-from farcast.cli.options import Data, Flags, Json, Level, ModelFile, Models, Output, Plot
+from farcast.cli.options import Data, Flags, Json, Level, ModelFile, Models, Output, Plot, Report
 from farcast.errors import FarcastError, require
 
 DRIFT = 3
@@ -22,6 +22,7 @@ def monitor(
     every: Annotated[str | None, Option(help="With --retrain: also when this span has passed in the data.")] = None,
     window: Annotated[str | None, Option(help="With --retrain: fit on only this much recent history.")] = None,
     output: Output = None,
+    report: Report = None,
     json: Json = False,
 ) -> None:
     """Check the rows after the model's training end for drift. Exit status 3 means drift."""
@@ -30,10 +31,16 @@ def monitor(
 
     if (every or window) and not retrain:
         raise FarcastError("--every and --window go with --retrain.")
-    terminal.check_outputs([model, data], (output, FORMATS))
+    terminal.check_outputs([model, data], (output, FORMATS), (report, terminal.PAGES))
     with terminal.narrating():
-        done = farcast.retrain(model, data, every=every, window=window, **reading) if retrain else None
-        found = done.monitoring if done else farcast.load(model).monitor(data, **reading)
+        forecaster = farcast.load(model)
+        panel = forecaster.read(data, **reading)
+        done = farcast.retrain(model, panel, every=every, window=window) if retrain else None
+        found = done.monitoring if done else forecaster.monitor(panel)
+    if report:
+        from farcast.report.reports import monitor_report
+
+        monitor_report(found, panel, report, [f"Retraining: {done.outcome}."] if done else [])
     terminal.say(str(found))
     columns = terminal.plain(found.columns)
     if len(shifted := columns[columns["shifted"]]):
@@ -64,19 +71,26 @@ def anomalies(
     output: Output = None,
     points: Annotated[Path | None, Option(help="Also write every point's score.")] = None,
     plot: Plot = None,
+    report: Report = None,
     json: Json = False,
 ) -> None:
     """Find the points that the forecast did not expect, merged into events. The default model is ridge."""
     from farcast.cli import terminal
     from farcast.data.writing import FORMATS
 
-    terminal.check_outputs([data], (output, FORMATS), (points, FORMATS), (plot, terminal.PICTURES))
+    terminal.check_outputs(
+        [data], (output, FORMATS), (points, FORMATS), (plot, terminal.PICTURES), (report, terminal.PAGES)
+    )
     with terminal.narrating():
         panel = farcast.read(data, **reading)
         found = farcast.anomalies(panel, horizon, model or "ridge", rate=rate, **fitting)
     terminal.say(
         f"Events: {len(found.events):,}, among {len(found.points):,} points, at a false-alarm rate of {rate:g} a point."
     )
+    if report:
+        from farcast.report.reports import anomaly_report
+
+        anomaly_report(found, panel, report)
     if points:
         terminal.deliver(found.points, points, None)
     if plot:

@@ -23,6 +23,7 @@ Models = Annotated[
 ]
 Output = Annotated[Path | None, Option("--output", "-o", help="A .csv, .tsv, .parquet, .json or .xlsx file.")]
 Plot = Annotated[Path | None, Option(help="Draw a picture: a .png, .svg or .pdf file.")]
+Report = Annotated[Path | None, Option(help="Write a report: one .html page that works offline.")]
 Future = Annotated[str | None, Option(help="A file with the known covariates' future values.")]
 Level = Annotated[list[float] | None, Option(help="An interval's coverage in percent; repeat it. Default: 80 and 95.")]
 Json = Annotated[bool, Option("--json", help="Write a summary for scripts to standard output.")]

@@ -16,11 +16,13 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 from rich.table import Column, Table
 from rich.text import Text
 
+from farcast.data.tables import as_pandas as plain
 from farcast.data.writing import check_destination, iso_times, write_csv, write_parts, write_table
 from farcast.errors import FarcastError
 from farcast.runtime import listener, log
 
 SHOWN_ROWS = 60
+PAGES = (".html",)
 PICTURES = (".png", ".svg", ".pdf")
 
 
@@ -79,11 +81,6 @@ def check_outputs(inputs: list[Any], *outputs: tuple[Path | None, tuple[str, ...
             taken.append(real)
 
 
-def plain(table: Any) -> pd.DataFrame:
-    """A model that was fitted on polars gives polars back."""
-    return table if isinstance(table, pd.DataFrame) else table.to_pandas()
-
-
 def stream(parts: Iterable[pd.DataFrame], output: Path | None) -> None:
     if output is not None:
         say(f"Wrote {write_parts(parts, output):,} rows to {output}.")
@@ -127,6 +124,7 @@ def _cell(cell: object) -> str:
 
 def deliver(table: pd.DataFrame, output: Path | None, summary: dict[str, Any] | None, name: str = "forecast") -> None:
     """To the file if there is one. Otherwise to standard output, inside the summary if that was asked for."""
+    table = plain(table)
     if output is not None:
         write_table(table, output)
         say(f"Wrote {len(table):,} rows to {output}.")

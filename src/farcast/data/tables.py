@@ -52,6 +52,10 @@ def for_caller(table: pd.DataFrame, panel: Panel) -> Any:
     return frame.cast({name: polars.Date for name in (panel.style.time_name, "cutoff") if name in table})
 
 
+def as_pandas(table: Any) -> pd.DataFrame:
+    return table if isinstance(table, pd.DataFrame) else table.to_pandas()
+
+
 def as_frame(panel: Panel, value_name: str) -> pd.DataFrame:
     """The panel as a long table, with its covariates."""
     table = panel.ids.iloc[panel.row_series].reset_index(drop=True)

@@ -8,10 +8,14 @@ import pandas as pd
 from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 
 from farcast.data.panel import Panel
 from farcast.data.writing import replacing
+from farcast.report.fonts import korean_font
 
+fontManager.addfont(korean_font())
+FAMILY = ["DejaVu Sans", "NanumGothic"]
 SHOWN = 8
 INK, BLUE = "#3b4252", "#1f6fb2"
 
@@ -45,7 +49,11 @@ def _draw(axes: Axes, panel: Panel, series: int, rows: pd.DataFrame) -> None:
             axes.vlines(after, rows[name], rows[f"hi_{name[3:]}"], linewidth=8, **band)  # type: ignore[arg-type]
     flagged = "reject" in rows and rows["reject"].iloc[0]
     axes.set_title(
-        panel.name(series) + "  (rejected: check by hand)" * bool(flagged), loc="left", fontsize=10, parse_math=False
+        panel.name(series) + "  (rejected: check by hand)" * bool(flagged),
+        loc="left",
+        fontsize=10,
+        family=FAMILY,
+        parse_math=False,
     )
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.25)
@@ -124,7 +132,7 @@ def plot_anomalies(panel: Panel, points: pd.DataFrame, path: str | os.PathLike[s
         axes.plot(time[flagged], rows["expected"][flagged], ".", color=BLUE, markersize=4, label="expected")
         axes.plot(time[flagged], rows["actual"][flagged], "o", color="#d1342f", markersize=4, label="anomaly")
         name = "/".join(str(rows[column].iloc[0]) for column in panel.ids) or panel.name(0)
-        axes.set_title(name, loc="left", fontsize=10, parse_math=False)
+        axes.set_title(name, loc="left", fontsize=10, family=FAMILY, parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     _save(figure, path)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from farcast.data.panel import Origins, Panel
 from farcast.evaluation import metrics
 from farcast.evaluation.table import ErrorTable
-from farcast.evaluation.windows import rank_correlation
+from farcast.evaluation.windows import rank_correlation, risk_coverage
 from farcast.models.base import Run
 from farcast.trust.guarantee import CONFIDENCE, widest_threshold
 from farcast.trust.risk import Examples, RiskModel, RiskOptions, as_rank, reference
@@ -46,7 +47,8 @@ class Selector:
     keys: np.ndarray
     past: np.ndarray  # each series' past errors
     ended: np.ndarray  # the tick by which their windows had ended
-    typical: np.ndarray  # features x (mean, deviation), to say what is unusual about a window
+    typical: np.ndarray  # each feature's mean, to say what is unusual about a window
+    curve: pd.DataFrame | None  # risk against coverage, on the held-out windows
     notes: tuple[str, ...]
 
     def past_errors(self, panel: Panel, origins: Origins) -> np.ndarray:
@@ -99,10 +101,9 @@ def fit_selector(
         )
     groups = np.full(len(table.origins), -1)
     groups[held.rows] = scores > threshold
-    typical = np.c_[
-        metrics.mean(features, axis=0), np.sqrt(metrics.mean((features - metrics.mean(features, axis=0)) ** 2, axis=0))
-    ]
+    typical = metrics.mean(features, axis=0)
+    curve = risk_coverage(held.errors, {"risk": scores}) if len(scores) else None
     past, ended = examples.past_errors(panel.latest), panel.starts + panel.ends
     return Selector(
-        model, reference(scores), threshold, honesty, panel.keys, past, ended, typical, tuple(notes)
+        model, reference(scores), threshold, honesty, panel.keys, past, ended, typical, curve, tuple(notes)
     ), groups

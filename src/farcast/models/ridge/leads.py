@@ -20,7 +20,10 @@ class Leads:
     weights: np.ndarray  # (the series' own lags, then each column's) x steps
 
     def __call__(self, panel: Panel, origins: Origins, scale: np.ndarray) -> np.ndarray:
-        return _inputs(panel, origins, self.encoder, self.length, scale) @ self.weights * scale[:, None]
+        return self.inputs(panel, origins, scale) @ self.weights * scale[:, None]
+
+    def inputs(self, panel: Panel, origins: Origins, scale: np.ndarray) -> np.ndarray:
+        return _inputs(panel, origins, self.encoder, self.length, scale)
 
 
 def _inputs(panel: Panel, origins: Origins, encoder: Encoder, length: int, scale: np.ndarray) -> np.ndarray:

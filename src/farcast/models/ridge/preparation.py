@@ -34,7 +34,7 @@ class Preparation:
     amplitudes: np.ndarray | None  # series x harmonics' sines and cosines
     effects: Effects | None
 
-    def _offsets(self, panel: Panel) -> np.ndarray:
+    def offsets_of(self, panel: Panel) -> np.ndarray:
         assert self.offsets is not None
         known, offsets = panel.match(self.keys), self.offsets
         if (known >= 0).all():
@@ -46,7 +46,7 @@ class Preparation:
     def scaled(self, panel: Panel) -> Panel:
         if self.offsets is None:
             return panel
-        return replace(panel, values=np.log(np.maximum(panel.values, 0) + self._offsets(panel)[panel.row_series]))
+        return replace(panel, values=np.log(np.maximum(panel.values, 0) + self.offsets_of(panel)[panel.row_series]))
 
     def season(self, panel: Panel, series: np.ndarray, ticks: np.ndarray) -> np.ndarray:
         """The long season at some ticks of some series; 0 for a new series."""
@@ -71,7 +71,7 @@ class Preparation:
             forecast = forecast + self.season(panel, origins.series[:, None], panel.ticks(origins, np.arange(horizon)))
         if self.offsets is None:
             return forecast
-        offsets = self._offsets(panel)[origins.series, None]
+        offsets = self.offsets_of(panel)[origins.series, None]
         highest = np.maximum(panel.history(origins, panel.season).max(axis=1, keepdims=True), 0) + 50 * offsets
         return np.exp(np.minimum(forecast, np.log(20 * highest))) - offsets  # an exponential must not run away
 

@@ -64,7 +64,15 @@ def _shares(objective: Objective, folds: np.ndarray, best: int) -> np.ndarray:
 def choose(objective: Objective, best: int) -> Choice:
     shares = _shares(objective, np.arange(len(objective.folds)), best)
     settings, used = sorted(objective.scores), np.flatnonzero(shares.any(axis=1))
-    return Choice(tuple(settings[place] for place in used), shares[used])
+    scores = _table(objective)[1]
+    winners = np.round((scores / (scores.min(axis=0) + 1e-300 + 1e-9 * np.median(scores))).sum(axis=1), 7).argmin(
+        axis=0
+    )
+    return Choice(
+        tuple(settings[place] for place in used),
+        shares[used],
+        np.array([settings[place].lookback for place in winners]),
+    )
 
 
 def honest_error(objective: Objective) -> np.ndarray:

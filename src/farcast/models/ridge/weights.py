@@ -16,6 +16,7 @@ class Choice:
 
     settings: tuple[Setting, ...]
     shares: np.ndarray  # settings x horizon groups
+    best_lookbacks: np.ndarray | None = None  # by validation error alone, for explaining
 
 
 def blend(edges: np.ndarray) -> np.ndarray:

@@ -1,0 +1,40 @@
+"""The command that shows what a model learned."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import farcast
+from farcast.cli.options import Future, Json, ModelFile
+
+
+def explain(
+    model: ModelFile,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write the whole as one .html page.")] = None,
+    future: Future = None,
+    json: Json = False,
+) -> None:
+    """Show what the model learned about the data."""
+    from farcast.cli import terminal
+
+    terminal.check_outputs([model, future], (output, terminal.PAGES))
+    forecaster = farcast.load(model)
+    if output:
+        forecaster.report(output, future=future)
+        terminal.say(f"Wrote {output}.")
+    if json:
+        found = forecaster.explain(future=future)
+        tables = ("leaderboard", "by_series", "coverage", "settings", "strongest_lags", "alike", "rejections")
+        facts = {
+            name: terminal.records(terminal.plain(table))
+            for name in tables
+            if (table := getattr(found, name)) is not None
+        }
+        terminal.show_json({"summary": found.summary, "exponent": found.exponent} | facts)
+    elif not output:
+        print(
+            terminal.printable(
+                f"{forecaster.options.model.name}, {forecaster.horizon} steps ahead.\n{forecaster.explain(future=future)}"
+            )
+        )

@@ -1,0 +1,1 @@
+"""What a fitted model learned, as tables and sentences."""

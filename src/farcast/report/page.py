@@ -1,0 +1,98 @@
+"""One self-contained HTML page, made of sections. To add to a report, write a function that returns a Section."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from farcast.data.writing import iso_times, replacing
+from farcast.report import fonts
+from farcast.report.charts import Figure
+
+ROWS = 30
+
+
+@dataclass
+class Chart:
+    title: str
+    figures: list[Figure]  # one, or one for each series of the picker
+    note: str = ""
+    wide: bool = False
+
+
+@dataclass
+class Table:
+    title: str
+    frame: pd.DataFrame
+    shares: tuple[str, ...] = ()  # the beginnings of the names of columns to show as percentages
+
+    def cells(self) -> list[list[tuple[str, bool]]]:
+        """The header and the first rows, each cell with whether it is a number."""
+        frame = iso_times(self.frame.head(ROWS))
+        numeric = [frame[name].dtype.kind in "iuf" for name in frame]
+        rows = [
+            [self._text(cell, str(name)) for name, cell in zip(frame, row, strict=True)]
+            for row in frame.itertuples(index=False)
+        ]
+        heads = [
+            {"mase": "MASE", "smape": "sMAPE", "mae": "MAE", "rmse": "RMSE", "psi": "PSI", "ks": "KS"}.get(
+                name, str(name).replace("_", " ")
+            )
+            for name in frame
+        ]
+        return [list(zip(row, numeric, strict=True)) for row in (heads, *rows)]
+
+    def _text(self, cell: Any, name: str) -> str:
+        if isinstance(cell, bool):
+            return "yes" if cell else "no"
+        if not isinstance(cell, float):
+            return str(cell)
+        return (
+            ""
+            if cell != cell
+            else f"{cell:.0%}"
+            if name.startswith(self.shares)
+            else f"{cell:,.0f}"
+            if abs(cell) >= 1000
+            else f"{cell:.3g}"
+        )
+
+
+@dataclass
+class Section:
+    title: str
+    text: list[str] = field(default_factory=list)
+    charts: list[Chart] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+
+
+def write(
+    path: str | os.PathLike[str], title: str, sections: list[Section | None], picker: list[str], picker_note: str = ""
+) -> None:
+    """The first section is the answer."""
+    present = [section for section in sections if section]
+    figures = [chart.figures for section in present for chart in section.charts]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("farcast.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    words = json.dumps(
+        [title, picker, figures, [[s.text, [t.cells() for t in s.tables]] for s in present]], ensure_ascii=False
+    )
+    plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
+    page = environment.get_template("page.html").render(
+        title=title,
+        sections=present,
+        figures=figures,
+        picker=picker,
+        picker_note=picker_note,
+        plotly=plotly,
+        font=fonts.embedded(words),
+        rows=ROWS,
+    )
+    with replacing(path) as file:
+        file.write(page.encode())

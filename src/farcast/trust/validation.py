@@ -1,0 +1,46 @@
+"""How the model did on its own held-out rows: the part of the error table that is kept."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from farcast.data.panel import Panel
+from farcast.evaluation.metrics import mean, naive_error, ratio
+from farcast.evaluation.table import ErrorTable
+from farcast.models.naive import FittedNaive
+from farcast.trust.intervals import calibrate
+
+NOMINAL = (50.0, 80.0, 90.0, 95.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    by_step: np.ndarray  # MASE of the model and of seasonal naive x steps
+    by_series: np.ndarray  # the same x series
+    coverage: np.ndarray  # at NOMINAL: in the last fold, of intervals that were calibrated on the earlier ones
+
+    @property
+    def skill(self) -> float:
+        return float(1 - ratio(*mean(self.by_step, axis=1)))
+
+    @staticmethod
+    def of(panel: Panel, table: ErrorTable) -> "Validation":
+        origins, horizon = table.origins, table.actual.shape[1]
+        naive = FittedNaive(horizon, panel.season).predict(panel, origins).mean
+        errors = ratio(
+            np.abs(table.actual - np.array([table.prediction.mean, naive])), naive_error(panel, origins)[:, None]
+        )
+        sums, counts = np.nansum(errors, axis=2), np.sum(~np.isnan(errors[0]), axis=1)
+        by_series = ratio(
+            np.array([np.bincount(origins.series, part, len(panel)) for part in sums]),
+            np.bincount(origins.series, counts, len(panel)),
+        )
+        last, coverage = table.fold == table.fold.max(initial=0), np.full(len(NOMINAL), np.nan)
+        if not last.all():
+            late = table[last]
+            ends = calibrate(panel, table[~last]).bounds(panel, late.origins, late.prediction, list(NOMINAL))
+            hits = (
+                (ends[f"lo_{level:g}"] <= late.actual) & (late.actual <= ends[f"hi_{level:g}"]) for level in NOMINAL
+            )
+            coverage = np.array([mean(np.where(np.isnan(late.actual), np.nan, hit)) for hit in hits])
+        return Validation(mean(errors, axis=1), by_series.astype(np.float32), coverage)

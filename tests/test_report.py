@@ -1,0 +1,116 @@
+"""The pages, in a real browser with no network."""
+
+import shutil
+import sys
+import warnings
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+from samples import long, wave
+
+import farcast
+from farcast.cli.main import app
+from farcast.report.plot import plot_forecast
+
+HOSTILE, KOREAN = "<img src=x onerror=alert(1)>", "서울 전력"
+NAMES = [HOSTILE, "</script><script>alert(2)</script>", KOREAN]
+DATA = long({name: (place + 1) * wave(700, place, noise=0.1 + place) for place, name in enumerate(NAMES)})
+DATA["<b>x</b>"] = np.random.default_rng(0).random(len(DATA))
+DATA["y"] += 3 * DATA["<b>x</b>"] + 9 * (DATA.ds > DATA.ds[600]) * (DATA.unique_id == HOSTILE)
+TRAIN = DATA[DATA.ds < DATA.ds[512]].assign(y=DATA.y.mask(DATA.ds >= DATA.ds[500]))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(
+            executable_path=path, args=["--disable-background-networking", "--disable-component-update"]
+        )
+
+
+def opened(browser, path):
+    page, problems = browser.new_context(offline=True, viewport={"width": 390, "height": 800}).new_page(), []
+    page.on("console", lambda message: problems.append(message.text) if message.type == "error" else None)
+    page.on(
+        "request",
+        lambda request: None if request.url.startswith(("file:", "data:", "blob:")) else problems.append(request.url),
+    )
+    for event in ("pageerror", "dialog"):
+        page.on(event, problems.append)
+    page.goto(path.as_uri())
+    page.wait_for_selector(".chart .main-svg")
+    assert page.locator(".chart").count() == page.locator(".chart.js-plotly-plot").count()
+    assert page.locator("img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    return page, problems
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        (
+            "forecast train.csv -H 12 -m ridge --known <b>x</b> --reject 0.3 -o o.csv --report",
+            ["Why this forecast", "Strongest lags", "not to trust"],
+        ),
+        ("explain m.farcast -o", ["ensemble's weights", "What was read"]),
+        (
+            "backtest all.csv -H 6 -m theta -m seasonal-naive --reject 0.2 --no-refit --report",
+            ["did best", "rejecting"],
+        ),
+        ("monitor m.farcast all.csv --report", ["Drift:", "PSI"]),
+        ("anomalies all.csv --report", ["Strongest first"]),
+    ],
+    ids=lambda value: value.split()[0] if isinstance(value, str) else "",
+)
+def test_each_report_works_offline_and_keeps_names_as_text(browser, tmp_path, monkeypatch, line, words):
+    monkeypatch.chdir(tmp_path)
+    TRAIN.to_csv("train.csv", index=False)
+    DATA.to_csv("all.csv", index=False)
+    farcast.Forecaster(12, ["ridge", "theta"]).fit(TRAIN).save("m.farcast")
+    monkeypatch.setattr(sys, "argv", ["farcast"])
+    app([*line.split(), "r.html"], standalone_mode=False)
+    page, problems = opened(browser, tmp_path / "r.html")
+    text = page.text_content("main")
+    assert all(word in text for word in (*words, *NAMES))
+    if not line.startswith("monitor"):
+        drawn = "document.querySelector('.chart').data[0].y"
+        page.select_option("#picker", label=HOSTILE)
+        before = page.evaluate(drawn)
+        page.select_option("#picker", label=KOREAN)
+        assert page.evaluate(drawn) != before
+    assert page.evaluate("document.fonts.load('12px \"Report Hangul\"', '서').then(found => found.length)") == 1
+    assert problems == []
+
+
+def test_aosnets_section(browser, tmp_path):
+    farcast.Forecaster(6, farcast.AOSNet(width=16, max_steps=10)).fit(TRAIN).report(tmp_path / "r.html")
+    page, problems = opened(browser, tmp_path / "r.html")
+    assert "Inside AOSNet" in page.text_content("main")
+    assert problems == []
+
+
+@pytest.mark.parametrize("values", [[3.0], [3.0] * 50, list(range(9))])
+def test_odd_series_still_get_a_report(tmp_path, values):
+    farcast.Forecaster(2, reject=0.2).fit(long({"a": values}), freq="h").report(tmp_path / "r.html")
+    assert "The forecast covers 2 hours" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_many_series_show_the_largest_and_say_so(tmp_path):
+    farcast.Forecaster(2, "theta").fit(long({f"n{i}": (i + 1) * wave(40, i) for i in range(300)})).report(
+        tmp_path / "r.html"
+    )
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "of 300 series: the largest" in page
+    assert ">n299</option>" in page
+    assert page.count("</option>") <= 60
+
+
+def test_korean_names_have_their_glyphs_in_pictures(tmp_path):
+    panel = farcast.read(DATA)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Glyph")
+        plot_forecast(panel, farcast.forecast(panel, 3, "theta"), tmp_path / "p.png")
+    assert (tmp_path / "p.png").stat().st_size > 10_000
