@@ -1,6 +1,7 @@
 """False alarms and detection of `monitor` on generated hourly data, with ridge at H = 24.
 
 Each run fits on 2,000 steps and watches 720 more. A change begins 120 steps in. A deviation is the noise's.
+Unchanged data gets one look, at the end. A delay is the first of LOOKS that says drift.
 
 python benchmarks/drift.py [RUNS]
 """
@@ -16,6 +17,7 @@ import farcast
 
 TRAINED, WATCHED, ONSET = 2000, 720, 2120
 TIME = pd.date_range("2024-01-01", periods=TRAINED + WATCHED, freq="h")
+LOOKS = ONSET + np.array([24, 48, 96, 192, 288, 432, 600])
 CHANGES = ("none", "level", "noise", "shape")
 
 
@@ -33,9 +35,10 @@ def run(job):
     # A panel is pooled, which is what its search would choose, to keep 200 runs short.
     ridge = farcast.Ridge(series_group=series) if series > 1 else "ridge"
     model, delays = farcast.Forecaster(24, ridge).fit(pd.DataFrame(values, TIME)[:TRAINED]), []
-    for change in (0, 2, noise, 2 * np.sin(2 * angle)):
-        since = model.monitor(pd.DataFrame(values + after * change, TIME)).since
-        delays.append(np.nan if since is None else TIME.get_loc(since) - ONSET)
+    for change, looks in ((0, [len(TIME)]), (2, LOOKS), (noise, LOOKS), (2 * np.sin(2 * angle), LOOKS)):
+        panel = model.read(pd.DataFrame(values + after * change, TIME))
+        alarms = (now for now in looks if model.monitor(panel.until(np.full(series, now))).verdict == "drift")
+        delays.append(next(alarms, np.nan) - ONSET)
     return delays
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 import farcast
 from farcast import monitoring
 from farcast.data.panel import Origins
-from farcast.operating import challenge
+from farcast.operating import review
 from farcast.trained import Trained
 
 WEEK, WEEKS, HISTORY = 168, 40, 52 * 168
@@ -38,15 +38,16 @@ def replay(folder):
             seen = panel.until(np.array([now]))
             if policy == "every week" and now > HISTORY:
                 model, fits = Trained.of(seen, first.options), fits + 1
-            if policy == "triggered" and monitoring.monitor(model, seen).verdict == "drift":
-                model, fits = challenge(model, seen)[0] or model, fits + 1
+            if policy == "triggered":
+                done, challenger = review(model, seen)
+                model, fits = challenger or model, fits + done.fitted
             found = monitoring.replay(model, panel, Origins(np.zeros(7, int), now + 24 * np.arange(7)), slice(None), [])
             errors.append(np.nanmean(np.abs(found["actual"] - found["forecast"])))
         print(f"{policy}: MAE {np.mean(errors):.0f} MW, {fits} fits", flush=True)
 
 
 def machine(folder):
-    for model in ("ridge", "tcn"):
+    for model in sys.argv[2:] or ("ridge", "tcn"):
         events = farcast.anomalies(folder / "nab_machine_temperature_system_failure.csv", model=model).events
         inside = np.array(
             [(events.start <= pd.Timestamp(end)) & (events.end >= pd.Timestamp(start)) for start, end in LABELS]

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from scipy.stats import ks_2samp
 
 import farcast
 from farcast import FarcastError
+from farcast.operating import review
 from farcast.trust.shift import Distribution
 
 DATA = long({"a": wave(2000), "b": wave(2000, 1)}).assign(x=np.random.default_rng(0).standard_normal(4000))
@@ -180,3 +182,11 @@ def test_clipping_keeps_spikes_out_of_training_and_input():
     pd.testing.assert_frame_equal(clipped.predict(), clipped.predict(spiky))
     shifted = clipped.predict(long({"a": y[:1000] + 50 * (np.arange(1000) > 400)}))
     assert shifted.forecast.mean() > 40  # a lasting shift is no spike
+
+
+def test_after_a_drift_a_challenge_falls_due_as_the_history_since_it_doubles(model):
+    panel = model.read(DATA)
+    settling, settled = (replace(model.trained, changed=model.trained.end - age) for age in (400, 600))
+    assert review(settling, panel)[0].fitted
+    assert not review(settled, panel)[0].fitted
+    assert abs(review(model.trained, model.read(RESHAPED))[1].changed - model.trained.end) <= 24

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from farcast import storage
+from farcast import monitoring, storage, surprises
 from farcast.data.covariates import with_future
 from farcast.data.cutoffs import cutoff_ticks, origins_at
 from farcast.data.panel import Origins, Panel
@@ -24,7 +24,6 @@ from farcast.trust.risk import RiskOptions
 
 if TYPE_CHECKING:
     from farcast.explanation.explain import Explanation
-    from farcast.monitoring import Anomalies, Monitoring
 
 
 class Forecaster:
@@ -170,21 +169,16 @@ class Forecaster:
         for part in batches(len(ticks), 200_000 // (len(panel) * trained.fitted.horizon)):
             yield for_caller(self.forecast_table(panel, future, level, origins_at(ticks[part], panel))[0], panel)
 
-    def monitor(self, data: Any, **reading: Any) -> "Monitoring":
+    def monitor(self, data: Any, **reading: Any) -> monitoring.Monitoring:
         """Judge the rows after the training end: "stable", "drift" or "not enough data"."""
-        from farcast import monitoring
-
         return monitoring.monitor(self.trained, self.continued(data, **reading))
 
-    def anomalies(self, data: Any, *, rate: float = 0.001, **reading: Any) -> "Anomalies":
+    def anomalies(self, data: Any, *, rate: float = surprises.RATE, **reading: Any) -> surprises.Anomalies:
         """The points after the training end that this model did not expect, at a false-alarm rate for each point."""
-        from farcast import monitoring
-
         check_rate(rate)
         trained, panel = self.trained, self.continued(data, **reading)
-        return monitoring.find_anomalies(
-            panel, monitoring.surprises(trained, panel, monitoring.first_new(trained, panel), panel.ends), trained, rate
-        )
+        stage = surprises.Stage(trained, monitoring.first_new(trained, panel), panel.ends)
+        return surprises.find_anomalies(panel, [stage], rate)
 
     def _ahead(self, data: Any, future: Any, reading: dict[str, Any]) -> Panel:
         """With its future rows. Known covariates that are not given stay as they last were."""

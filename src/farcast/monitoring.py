@@ -1,20 +1,18 @@
-"""Is the model still right for the data? Drift, and the anomalies among the rows after its training end."""
+"""Is the model still right for the data? The drift verdict on the rows after its training end."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from farcast.data.covariates import with_future
-from farcast.data.panel import Origins, Panel, ragged
+from farcast.data.panel import Origins, Panel
 from farcast.data.tables import for_caller, times
-from farcast.errors import FarcastError, count
+from farcast.errors import count
 from farcast.evaluation.metrics import mean, ratio
 from farcast.runtime import batches
 from farcast.trained import Trained
-from farcast.trust import anomalies
 from farcast.trust.drift import RUN, watched
 
 LEVELS = [80.0, 95.0]
@@ -35,6 +33,14 @@ def replay(
     parts = []
     for part in batches(len(origins), 2_000_000 // horizon):
         columns = trained.columns(panel, origins[part], levels)[0] | {"actual": panel.actuals(origins[part], horizon)}
+        if (
+            "lo_80" in columns
+        ):  # a bound that the floor has cut says nothing of the error's size, so take the wider side
+            width = np.maximum(columns["hi_80"] - columns["forecast"], columns["forecast"] - columns["lo_80"])
+            columns |= {
+                "width": width,
+                "overall_width": np.broadcast_to(width.mean(axis=1, keepdims=True), width.shape),
+            }
         parts.append({name: values[:, steps].copy() for name, values in columns.items() if values.ndim == 2})
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
@@ -44,6 +50,7 @@ class Monitoring:
     verdict: str  # "stable", "drift" or "not enough data"
     reason: str
     since: str | None  # when the evidence for drift first sufficed
+    delay: int | None  # the same, in steps after the training end
     coverage: dict[str, float]
     series: Any  # a row for each series
     columns: Any  # PSI and KS: a row for each series and column
@@ -73,7 +80,17 @@ def monitor(trained: Trained, panel: Panel) -> Monitoring:
             )
     errors, hits = errors.reshape(len(panel), number, block), hits.reshape(len(LEVELS), len(panel), -1)
     whole = np.sum(~np.isnan(errors), axis=2, keepdims=True) > block / 2
-    alarm, overall, judged = baseline.alarms(known, np.where(whole, errors, np.nan))
+    start, stop = panel.offsets[:-1] + np.minimum(first, panel.ends), panel.offsets[:-1] + panel.ends
+    shifts = [
+        panel.ids[known >= 0].assign(
+            column=name or "(target)",
+            **baseline.columns[name].compare(known[known >= 0], values, start[known >= 0], stop[known >= 0]),
+        )
+        for name, values in watched(panel).items()
+    ]
+    own = shifts[0].reindex(panel.ids.index)
+    shifted = (own["shifted"] == 1).to_numpy()
+    alarm, overall, judged = baseline.alarms(known, np.where(whole, errors, np.nan), shifted)
 
     usual = np.where(known < 0, np.nan, baseline.mae[known])
     moving = pd.DataFrame(mean(np.abs(errors), axis=2).T).rolling(2 * RUN, min_periods=1).mean().to_numpy().T
@@ -87,15 +104,6 @@ def monitor(trained: Trained, panel: Panel) -> Monitoring:
         usual_mae=usual,
         **{f"coverage_{level:g}": mean(hit, axis=1) for hit, level in zip(hits, LEVELS, strict=True)},
     )
-    start, stop = panel.offsets[:-1] + np.minimum(first, panel.ends), panel.offsets[:-1] + panel.ends
-    shifts = [
-        panel.ids[known >= 0].assign(
-            column=name or "(target)",
-            **baseline.columns[name].compare(known[known >= 0], values, start[known >= 0], stop[known >= 0]),
-        )
-        for name, values in watched(panel).items()
-    ]
-    own = shifts[0].reindex(table.index)
     table = table.assign(psi=own["psi"], ks=own["ks"])
     over_time = pd.DataFrame({"time": times(panel, ticks), "error_ratio": mean(ratio(moving, usual[:, None]), axis=0)})
 
@@ -125,77 +133,10 @@ def monitor(trained: Trained, panel: Panel) -> Monitoring:
     coverage = {f"{level:g}": float(mean(hit)) for hit, level in zip(hits, LEVELS, strict=True)}
     frames = (for_caller(frame, panel) for frame in (table, pd.concat(shifts, ignore_index=True), over_time))
     return Monitoring(
-        verdict, reason, None if earliest is None else panel.axis.label(ticks[earliest]), coverage, *frames
+        verdict,
+        reason,
+        None if earliest is None else panel.axis.label(ticks[earliest]),
+        None if earliest is None else int(ticks[earliest] - trained.end),
+        coverage,
+        *frames,
     )
-
-
-@dataclass(frozen=True, eq=False)
-class Anomalies:
-    events: Any  # id, start, end, peak, actual and expected there, score, points
-    points: Any  # id, time, actual, expected, score (1 is the threshold), anomaly
-    rate: float
-
-
-def surprises(trained: Trained, panel: Panel, begin: np.ndarray, stop: np.ndarray) -> pd.DataFrame:
-    """For each observed row in `begin:stop` of each series: its error over the 80% interval's half-width, for the
-    forecast of one step ahead (a spike) and of about a horizon ahead (a slow departure)."""
-    horizon = trained.fitted.horizon
-    series, place = ragged(np.maximum(stop - begin, 0))
-    position = begin[series] + place
-    seen = panel.observed[panel.offsets[series] + position]
-    table = pd.DataFrame({"series": series[seen], "position": position[seen], "slow": np.nan, "slow_expected": np.nan})
-    series, position, stride = series[seen], position[seen], max(horizon // 4, 1)
-    far = (position + panel.starts[series]) // stride * stride - panel.starts[series] - (horizon - stride)
-    for name, origin, steps in (("spike", position, slice(1)), ("slow", far, slice(horizon - stride, None))):
-        rows = np.flatnonzero(
-            origin
-            >= (
-                1
-                if name == "spike"
-                else np.maximum(panel.season, 2 * (horizon > 1) + len(panel.values) * (horizon == 1))
-            )
-        )
-        table[[name, f"{name}_expected"]] = np.nan
-        if len(rows):
-            distinct, which = np.unique(np.c_[series[rows], origin[rows]], axis=0, return_inverse=True)
-            found = replay(trained, panel, Origins(*distinct.T), steps, [80])
-            cell = which.ravel(), (position - origin)[rows] - (steps.start or 0)
-            actual, expected = found["actual"][cell], found["forecast"][cell]
-            # A bound that the floor has cut says nothing of the error's size, so the wider side serves both.
-            width = np.maximum(found["hi_80"][cell] - expected, expected - found["lo_80"][cell])
-            score = np.abs(actual - expected) / (width + 1e-9 * np.abs(expected) + 1e-100)
-            table.loc[rows, [name, f"{name}_expected"]] = np.c_[np.minimum(score, 1e6), expected]
-    return table
-
-
-def find_anomalies(panel: Panel, scored: pd.DataFrame, first: Trained, rate: float) -> Anomalies:
-    """`first` is the earliest model behind the scores: its validation errors give the first thresholds."""
-    if scored.empty:
-        raise FarcastError(
-            f"There is no value after the model's training end, {panel.axis.label(first.end)}. Give newer data."
-        )
-    scored = scored.sort_values(["series", "position"], ignore_index=True)
-    series, position = scored["series"].to_numpy(), scored["position"].to_numpy()
-    ticks, horizon = panel.starts[series] + position, first.fitted.horizon
-    leads = {"spike": 0, "slow": horizon - 1} if horizon > 1 else {"spike": 0}
-    ratios = []
-    for name, step in leads.items():
-        prior = first.intervals.typical_scores(step, ndtri(0.5 + (np.arange(400) + 0.5) / 800))
-        scores = scored[name].to_numpy()
-        ratios.append(np.nan_to_num(scores / anomalies.thresholds(scores, ticks, rate / len(leads), prior)))
-    score = np.max(ratios, axis=0)
-    expected = np.where(
-        (np.argmax(ratios, axis=0) > 0) & (score > 1), scored["slow_expected"], scored["spike_expected"]
-    )
-    points = panel.ids.iloc[series].reset_index(drop=True).assign(**{panel.style.time_name: times(panel, ticks)})
-    points = points.assign(
-        actual=panel.values[panel.offsets[series] + position], expected=expected, score=score, anomaly=score > 1
-    )
-    flagged = points[score > 1]
-    grouped = flagged.groupby(anomalies.merge(series[score > 1], ticks[score > 1], max(horizon, 2)))
-    peaks, time = points.loc[grouped["score"].idxmax()].reset_index(drop=True), panel.style.time_name
-    events = peaks[list(panel.ids)].assign(start=grouped[time].min(), end=grouped[time].max(), peak=peaks[time])
-    events = events.assign(
-        actual=peaks["actual"], expected=peaks["expected"], score=peaks["score"], points=grouped.size()
-    )
-    return Anomalies(for_caller(events, panel), for_caller(points, panel), rate)

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from filelock import FileLock
 
-from farcast import monitoring, storage
+from farcast import monitoring, storage, surprises
 from farcast.data.panel import Origins, Panel
 from farcast.data.reading import read
 from farcast.data.summary import summary
@@ -19,11 +18,13 @@ from farcast.data.writing import check_destination, replacing
 from farcast.errors import FarcastError
 from farcast.evaluation import metrics
 from farcast.forecaster import Forecaster, load, split_options
-from farcast.monitoring import Anomalies, Monitoring
+from farcast.monitoring import Monitoring
 from farcast.options import check_rate
 from farcast.runtime import tell, track
 from farcast.selection.registry import ModelChoice
+from farcast.surprises import Anomalies
 from farcast.trained import Trained
+from farcast.trust.drift import RUN
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class Retraining:
 def challenge(champion: Trained, panel: Panel, window: int | None = None) -> tuple[Trained | None, str]:
     """Fit on all but the latest rows, and compare on those. Gives the challenger only if it wins."""
     horizon, last = champion.fitted.horizon, int((panel.starts + panel.ends).max()) - 1
-    held = int(min(max((last - champion.end) // 3, 1), max(2 * horizon, 8 * champion.baseline.block)))
+    held = int(min(max((last - champion.end) // 3, 1), max(2 * horizon, 2 * champion.baseline.block, 8)))
     cut = last - held + 1 - panel.starts
     training = panel.until(np.minimum(cut, panel.ends))
     challenger = Trained.of(training.tail(window) if window else training, replace(champion.options, horizon=horizon))
@@ -53,6 +54,30 @@ def challenge(champion: Trained, panel: Panel, window: int | None = None) -> tup
         )
     outcome = f"on the last {held} steps, which neither trained on, MASE is {errors[0]:.3f} for the model and {errors[1]:.3f} for a challenger"
     return (challenger if errors[1] < errors[0] else None), outcome
+
+
+def review(
+    champion: Trained, panel: Panel, every: int | None = None, window: int | None = None
+) -> tuple[Retraining, Trained | None]:
+    """Monitor, challenge if that is due, and give the model that should take over, if any.
+
+    The first model after a change has seen little of it, yet its errors are no longer unusual. So after a drift, a
+    challenge is also due each time that the history since the change has doubled.
+    """
+    report = monitoring.monitor(champion, panel)
+    passed = int((panel.starts + panel.ends).max()) - 1 - champion.end
+    learnt = np.inf if champion.changed is None else champion.end - champion.changed
+    if passed < 2 or not (
+        report.verdict == "drift" or passed >= min(every or np.inf, max(learnt, RUN * champion.baseline.block))
+    ):
+        return Retraining(report, False, "no retraining is due"), None
+    challenger, outcome = challenge(champion, panel, window)
+    if challenger is None:
+        return Retraining(report, False, f"kept the model: {outcome}", True), None
+    changed = champion.changed
+    if report.delay is not None and learnt > 4 * passed:  # a new change, and not the last one again
+        changed = champion.end + report.delay - RUN * champion.baseline.block
+    return Retraining(report, True, f"replaced the model: {outcome}", True), replace(challenger, changed=changed)
 
 
 def retrain(
@@ -76,26 +101,25 @@ def retrain(
             None if span is None else steps_in(span, panel.axis, name)
             for span, name in ((every, "--every"), (window, "--window"))
         )
-        if min(due or 1, recent or 1) < 1 or 0 in (due, recent):
+        if any(steps is not None and steps < 1 for steps in (due, recent)):
             raise FarcastError("--every and --window must be at least 1.")
-        report = monitoring.monitor(champion, panel)
-        passed = int((panel.starts + panel.ends).max()) - 1 - champion.end
-        if passed < 2 or not (report.verdict == "drift" or (due and passed >= due)):
-            return Retraining(report, False, "no retraining is due")
-        challenger, outcome = challenge(champion, panel, recent)
+        done, challenger = review(champion, panel, due, recent)
         if challenger is None:
-            return Retraining(report, False, f"kept the model: {outcome}", True)
+            return done
         with path.open("rb") as old, replacing(Path(f"{path}.previous")) as copy:
             shutil.copymode(path, copy.name)
             shutil.copyfileobj(old, copy)
         storage.save(challenger, path)
-        return Retraining(
-            report, True, f"replaced the model, and kept the old one as {path.name}.previous: {outcome}", True
-        )
+        return replace(done, outcome=f"{done.outcome}; the old one is {path.name}.previous")
 
 
 def anomalies(
-    data: Any, horizon: int | str | None = None, model: ModelChoice = "ridge", *, rate: float = 0.001, **options: Any
+    data: Any,
+    horizon: int | str | None = None,
+    model: ModelChoice = "ridge",
+    *,
+    rate: float = surprises.RATE,
+    **options: Any,
 ) -> Anomalies:
     """Points that the forecast did not expect. `options` are those of `Forecaster` and of `read`.
 
@@ -115,10 +139,10 @@ def anomalies(
     if not cuts:
         raise FarcastError("There are too few values to learn what is usual.")
     tell([f"the first {warmup:,} steps only train the model, and are not scored"])
-    models, parts = [], []
+    stages = []
     for cut, stop in track(zip(cuts, [*cuts[1:], span], strict=True), "anomalies", len(cuts)):
-        training = panel.until(np.minimum(first + cut - panel.starts, panel.ends)).with_seasons()
-        models.append(Trained.of(training, settings))
-        begin, end = np.maximum(first + cut - panel.starts, 1), np.minimum(first + stop - panel.starts, panel.ends)
-        parts.append(monitoring.surprises(models[-1], panel.with_seasons(training.seasons), begin, end))
-    return monitoring.find_anomalies(panel, pd.concat(parts), models[0], rate)
+        begin, end = (np.minimum(first + edge - panel.starts, panel.ends) for edge in (cut, stop))
+        stages.append(
+            surprises.Stage(Trained.of(panel.until(begin).with_seasons(), settings), np.maximum(begin, 1), end)
+        )
+    return surprises.find_anomalies(panel, stages, rate)

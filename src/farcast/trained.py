@@ -34,6 +34,7 @@ class Trained:
     recent: Panel  # only the history that forecasting needs
     negative: np.ndarray  # the keys of the series that have been negative
     notes: tuple[str, ...]
+    changed: int | None = None  # the tick of a drift that retraining is still catching up with
 
     @staticmethod
     def of(panel: Panel, options: Options) -> "Trained":

@@ -28,7 +28,7 @@ def follow(model: Forecaster, every: str, future: Any, level: list[float], readi
     header, pending, done, per_step = stream.readline(), b"", trained.end - 1, len(recent)
     lines: deque[bytes] = deque()
     while True:
-        chunk = stream.read1(1 << 20)  # type: ignore[attr-defined]
+        chunk = stream.read1(1 << 20)  # type: ignore[union-attr]
         *arrived, pending = (pending + (chunk or b"\n")).split(b"\n")
         lines.extend(line for line in arrived if line.strip())
         if lines and (arrived or not chunk):

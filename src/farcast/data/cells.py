@@ -97,7 +97,7 @@ class Numbers:
 
     @staticmethod
     def _only_mark(texts: list[str]) -> str | None:
-        votes = [(bool(number(text, ".")), bool(number(text, ","))) for text in texts]
+        votes = [(bool(number(text, ".")), bool(number(text, ","))) for text in texts if "," in text or "." in text]
         points, commas = votes.count((True, False)), votes.count((False, True))
         return None if points == commas else "." if points > commas else ","
 

@@ -124,6 +124,8 @@ class Panel:
 
     def match(self, keys: np.ndarray) -> np.ndarray:
         """For each series, its place among these keys, or -1."""
+        if np.array_equal(keys, self.keys):
+            return np.arange(len(keys))
         return np.asarray(pd.Index(keys, dtype=object).get_indexer(pd.Index(self.keys, dtype=object)))
 
     def name(self, series: int | np.integer) -> str:

@@ -64,7 +64,9 @@ def _flat(frame: pd.DataFrame) -> pd.DataFrame:
         frame = frame.rename_axis("time" if "time" not in frame else "index")
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(named) if named else frame
-    return frame.set_axis(_unique([str(name) for name in frame.columns]), axis=1).reset_index(drop=True)
+    names = _unique([str(name) for name in frame.columns])
+    frame = frame if names == list(frame.columns) else frame.set_axis(names, axis=1)
+    return frame if frame.index.equals(pd.RangeIndex(len(frame))) else frame.reset_index(drop=True)
 
 
 def _unique(names: list[str]) -> list[str]:

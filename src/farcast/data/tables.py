@@ -12,9 +12,8 @@ from farcast.errors import FarcastError
 def times(panel: Panel, ticks: np.ndarray) -> pd.Index:
     """Ticks in the type that the caller's time column had."""
     kind = panel.style.time_type
-    first = int(ticks.min(initial=0)) if not len(ticks) else int(ticks.min())
-    if len(ticks) and np.ptp(ticks) < len(ticks):  # convert each distinct tick once
-        index = panel.axis.index(np.arange(first, ticks.max() + 1))[ticks - first]
+    if len(ticks) and 2 * np.ptp(ticks) < len(ticks):  # convert each distinct tick once
+        index = panel.axis.index(np.arange(ticks.min(), ticks.max() + 1))[ticks - ticks.min()]
     else:
         index = panel.axis.index(ticks)
     if not panel.axis.dated:
@@ -30,7 +29,7 @@ def forecast_table(
 ) -> pd.DataFrame:
     """One row for each origin and step. A column holds a value for each row, or one for each origin."""
     horizon = next(iter(columns.values())).shape[1]
-    table = panel.ids.iloc[np.repeat(origins.series, horizon)].reset_index(drop=True)
+    table = {name: panel.ids[name].array.take(np.repeat(origins.series, horizon)) for name in panel.ids}
     if clash := {*table, panel.style.time_name} & {*columns, *["cutoff"] * cutoff}:
         raise FarcastError(f"The forecast table needs the name {min(clash)!r} for itself. Rename that column.")
     table[panel.style.time_name] = times(panel, panel.ticks(origins, np.arange(horizon)).ravel())
@@ -38,7 +37,9 @@ def forecast_table(
         table[name] = values.ravel().astype(panel.style.value_type) if values.ndim == 2 else np.repeat(values, horizon)
     if cutoff:
         table["cutoff"] = times(panel, panel.ticks(origins, np.full(horizon, -1)).ravel())
-    return table
+    frame = pd.DataFrame(table, copy=False)
+    plain = [name for name in panel.ids if panel.ids[name].dtype == object]
+    return frame.astype(dict.fromkeys(plain, object)) if plain else frame
 
 
 def for_caller(table: pd.DataFrame, panel: Panel) -> Any:

@@ -55,8 +55,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 def iso_times(table: pd.DataFrame, zoned_only: bool = False, dates: bool = True) -> pd.DataFrame:
     """With times as ISO text: dates alone if every time is midnight, unless more rows may follow that are not."""
     spelled = {}
-    for name in table:
-        if table[name].dtype.kind == "M" and (table[name].dt.tz is not None or not zoned_only):
+    for name, dtype in table.dtypes.items():
+        if dtype.kind == "M" and (table[name].dt.tz is not None or not zoned_only):
             codes, stamps = pd.factorize(table[name])
             if stamps.tz is None:
                 plain = stamps.to_numpy()
@@ -67,7 +67,7 @@ def iso_times(table: pd.DataFrame, zoned_only: bool = False, dates: bool = True)
             else:
                 texts = [stamp.isoformat() for stamp in stamps]
             spelled[name] = np.array([*texts, None], object)[codes]
-        elif isinstance(table[name].dtype, pd.PeriodDtype):
+        elif isinstance(dtype, pd.PeriodDtype):
             spelled[name] = table[name].astype(str)
     return table.assign(**spelled)
 

@@ -83,7 +83,7 @@ def export(trained: Trained, path: str | os.PathLike[str], levels: list[float]) 
     ).items():
         rows.graph.output(name, value.reshape(-1, *rows.batch[1:], horizon), [*rows.batch, horizon])  # type: ignore[arg-type]
     teams = members[0].inputs.teams if channels > 1 else np.arange(len(panel))
-    facts = {
+    facts: dict[str, Any] = {
         "series": [panel.name(s) for s in range(len(panel))],
         "known": panel.driver_names,
         "past": panel.spec.past,

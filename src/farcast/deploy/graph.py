@@ -53,6 +53,10 @@ class Graph:
         return [Value(self, output.name) for output in inner.output]
 
     def model(self, metadata: dict[str, str]) -> onnx.ModelProto:
+        used = {name for node in self.proto.node for name in node.input}
+        needed = [constant for constant in self.proto.initializer if constant.name in used]
+        del self.proto.initializer[:]
+        self.proto.initializer.extend(needed)
         model = helper.make_model(
             self.proto, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9, producer_name="farcast"
         )

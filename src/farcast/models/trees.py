@@ -43,7 +43,7 @@ class Trees:
 
     def plus(self, more: "Trees") -> "Trees":
         arrays = (np.r_[getattr(self, name), getattr(more, name)] for name in ("features", "thresholds", "leaves"))
-        return Trees(*arrays, self.bias + more.bias)  # type: ignore[call-arg,arg-type]
+        return Trees(*arrays, self.bias + more.bias)  # type: ignore[call-arg]
 
 
 class _Deadline:

@@ -1,5 +1,7 @@
 """The sections about a fitted model."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -177,7 +179,7 @@ def risk(found: Explanation, curve: pd.DataFrame | None, notes: list[str]) -> Se
 
 
 def risk_chart(title: str, curve: pd.DataFrame) -> Chart:
-    styles = {
+    styles: dict[str, dict[str, Any]] = {
         "risk": {"colour": BLUE, "width": 3},
         "oracle": {"colour": INK, "dash": "dash"},
         "keep_all": {"colour": INK, "dash": "dot"},
@@ -186,7 +188,7 @@ def risk_chart(title: str, curve: pd.DataFrame) -> Chart:
     traces = [
         line(100 * curve["coverage"], curve[name], name.replace("_", " "), **styles.get(name, {}))
         for name in curve.columns.drop(["coverage", "model"], errors="ignore")
-    ]  # type: ignore[arg-type]
+    ]
     return Chart(
         title,
         [figure(traces, "forecasts kept, %", "their mean sMAPE", 340, yaxis={"rangemode": "tozero"})],

@@ -14,10 +14,11 @@ from farcast.errors import count, some
 from farcast.explanation.explain import explain, shown
 from farcast.explanation.ridge import in_units
 from farcast.forecaster import Forecaster
-from farcast.monitoring import Anomalies, Monitoring
+from farcast.monitoring import Monitoring
 from farcast.report import charts, model_sections
 from farcast.report.charts import BLUE, GREY, INK, RED, figure, line, lines
 from farcast.report.page import Chart, Section, Table, write
+from farcast.surprises import Anomalies
 
 Path = str | os.PathLike[str]
 SHOWN = 24

@@ -1,24 +1,41 @@
 """From surprises to events, at a stated false-alarm rate and with thresholds from the past only."""
 
 import numpy as np
+import pandas as pd
 
 TAIL = 0.05
 UPDATES = 200  # how often the thresholds are renewed
 
 
+def relative(errors: pd.Series, promised: pd.Series, series: np.ndarray, span: int, least: np.ndarray) -> np.ndarray:
+    """Each error's size over the 80th percentile of its series' earlier ones, which `span` steps in a row share.
+
+    That percentile comes from the median, so that an anomaly does not hide the next one. Until there are errors
+    enough, or where most are 0, the size that the intervals `promised` stands in.
+    """
+    earlier = errors.abs().groupby(series).shift().groupby(series).rolling(max(100 * span, 2000), min_periods=1)
+    found, number = 1.9 * earlier.median().to_numpy(), np.nan_to_num(earlier.count().to_numpy()) / span
+    trust = np.where(found > 0, number / (number + 10), 0)
+    return np.minimum(
+        errors.abs().to_numpy() / (trust * np.nan_to_num(found) + (1 - trust) * promised.to_numpy() + least), 1e6
+    )
+
+
 def thresholds(scores: np.ndarray, ticks: np.ndarray, rate: float, prior: np.ndarray) -> np.ndarray:
     """For each score, the level that earlier ones would pass at this rate. `prior` stands for those of validation.
 
-    A rare rate has few examples, so it is reached by an exponential tail fitted above the 95th percentile. Scores
-    that passed their threshold count as equal to it: an anomaly must not hide the next one.
+    A rare rate has few examples, so it is reached by a generalised Pareto tail above the 95th percentile. A score
+    counts for at most twice its threshold: one anomaly must not hide the next.
     """
     order, found, past = np.argsort(ticks, kind="stable"), np.full(len(scores), np.inf), prior
     cuts = np.unique(np.searchsorted(ticks[order], ticks[order][:: max(len(order) // UPDATES, 1)]))
     for rows in np.split(order, cuts[1:]):
         base = np.quantile(past, 1 - max(TAIL, rate))
         excess = past[past > base] - base
-        found[rows] = limit = base + (excess.mean() if len(excess) else 0) * np.log(max(TAIL / rate, 1))
-        past = np.r_[past[-200_000:], np.minimum(scores[rows][~np.isnan(scores[rows])], limit)]
+        size, variance = (excess.mean(), excess.var()) if len(excess) else (0.0, 0.0)
+        shape = np.clip(0.5 - 0.5 * size**2 / (variance + 1e-100), 1e-6, 0.45)  # by moments; 0 is an exponential tail
+        found[rows] = limit = base + size * (1 - shape) / shape * (max(TAIL / rate, 1) ** shape - 1)
+        past = np.r_[past[-200_000:], np.minimum(scores[rows][~np.isnan(scores[rows])], 2 * limit)]
     return found
 
 

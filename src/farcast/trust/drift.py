@@ -1,6 +1,6 @@
 """Drift: forecast errors that stay larger, or stay on one side, for longer than the model's own history explains.
 
-New rows are cut into blocks, each forecast from its start. A block's size and bias of error become z-scores by the
+New rows are cut into blocks, each forecast from its start. A block's errors become z-scores by the
 series' errors in validation. Their moving averages, over runs of several lengths, are tested against a t threshold
 that allows for the number of series and runs, for correlation between blocks, and for the history's shortness.
 """
@@ -22,8 +22,13 @@ RUN = 2  # the fewest blocks that count as sustained
 
 
 def signals(errors: np.ndarray, mae: np.ndarray) -> np.ndarray:
-    """Each block's size (a cube root, which is near normal) and bias, relative to its series' usual error."""
-    return np.array([np.cbrt(ratio(mean(np.abs(errors), axis=-1), mae)), ratio(mean(errors, axis=-1), mae)])
+    """Each block's size, roughness and bias of error, relative to its series' usual error.
+
+    Roughness, the change from step to step, shows added noise sooner where errors persist. Cube roots are near normal.
+    """
+    parts = np.abs(errors), np.abs(np.diff(errors)) if errors.shape[-1] > 1 else np.abs(errors), errors
+    size, roughness, bias = (ratio(mean(part, axis=-1), mae) for part in parts)
+    return np.array([np.cbrt(size), np.cbrt(np.where(np.isnan(roughness), size, roughness)), bias])
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +37,9 @@ class Baseline:
     keys: np.ndarray
     mae: np.ndarray
     blocks: np.ndarray  # for each series, those in validation that do not overlap
-    centre: np.ndarray  # size and bias x series
+    centre: np.ndarray  # size, roughness and bias x series
     deviation: np.ndarray
-    persistence: np.ndarray  # size and bias: the correlation between one block and the next
+    persistence: np.ndarray  # size, roughness and bias: the correlation between one block and the next
     together: np.ndarray  # and between two series at one time
     columns: dict[str, Distribution]  # the target under "", then the covariates
 
@@ -85,16 +90,23 @@ class Baseline:
             columns,
         )
 
-    def alarms(self, known: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, int | None, np.ndarray]:
+    def alarms(
+        self, known: np.ndarray, errors: np.ndarray, shifted: np.ndarray
+    ) -> tuple[np.ndarray, int | None, np.ndarray]:
         """`errors` is series x blocks x steps. Gives the block at which each series first drifted (or -1), the same
-        for the panel as a whole (or None), and which series had data enough to be judged."""
+        for the panel as a whole (or None), and which series had data enough to be judged.
+
+        A series whose values have `shifted` beyond anything in its history needs less evidence from its errors.
+        """
         found = signals(errors, self.mae[known, None])
         z = (found - self.centre[:, known, None]) / self.deviation[:, known, None]
         z[:, self.blocks[known] < 3] = np.nan
         length, judged = z.shape[2], np.sum(~np.isnan(z[0]), axis=1) >= RUN
         runs = sorted({*(RUN * 2**power for power in range(12) if RUN * 2**power < length), length} - {0, 1})
         first, overall = np.full(len(known), length), length
-        looks = 3 * sum(2 * length / run - 1 for run in runs)  # one side for size, two for bias; neighbours overlap
+        looks = 4 * sum(
+            2 * length / run - 1 for run in runs
+        )  # one side each for size and roughness, two for bias; neighbours overlap
         inflation = ((1 + self.persistence) / (1 - self.persistence))[:, None, None]
         freedom = np.maximum(self.blocks[known] - 1 + 10 * (len(self.keys) > 1), 2)[:, None]
         for run in runs if judged.any() else ():
@@ -104,13 +116,14 @@ class Baseline:
             )
             score = np.where(number >= RUN, score, np.nan)
             limit = -stdtrit(freedom, FALSE_ALARMS / looks / judged.sum() / (1 + (judged.sum() > 1)))
-            beyond = ((score[0] > limit) | (np.abs(score[1]) > limit)) & (growth > MATERIAL)
+            limit = np.where(shifted[:, None], np.minimum(limit, -stdtrit(freedom, FALSE_ALARMS)), limit)
+            beyond = (np.max([*score, -score[2]], axis=0) > limit) & (growth > MATERIAL)
             first = np.minimum(first, np.where(beyond.any(axis=1), beyond.argmax(axis=1) + run - 1, length))
             if judged.sum() > 1:  # a change too small to show in any one series may show in their mean
                 present = np.maximum(np.sum(~np.isnan(score), axis=1), 1)
                 joint = mean(score, axis=1) / np.sqrt(self.together[:, None] + (1 - self.together[:, None]) / present)
                 limit = -stdtrit(freedom.max(), FALSE_ALARMS / looks / 2)
-                beyond = ((joint[0] > limit) | (np.abs(joint[1]) > limit)) & (mean(growth, axis=0) > MATERIAL)
+                beyond = (np.max([*joint, -joint[2]], axis=0) > limit) & (mean(growth, axis=0) > MATERIAL)
                 overall = min(overall, int(beyond.argmax()) + run - 1 if beyond.any() else length)
         return np.where(first < length, first, -1), overall if overall < length else None, judged
 

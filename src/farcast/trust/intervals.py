@@ -54,6 +54,11 @@ class Intervals:
         share = (z - grid[above - 1]) / (grid[above] - grid[above - 1])
         return np.asarray(widths[:, :, above - 1] + share * (widths[:, :, above] - widths[:, :, above - 1]))[:, row]
 
+    def step_shares(self) -> np.ndarray:
+        """The 80% interval's width at each step, as a share of its mean over the steps."""
+        widths = self.widths[:, np.searchsorted(LEVELS, 0.8)].max(axis=0) + 1e-12
+        return np.asarray(widths / widths.mean())
+
     def typical_scores(self, step: int, z: np.ndarray) -> np.ndarray:
         """The validation errors at the levels of some normal quantiles, over the 80% interval's wider half."""
         widths = np.maximum.accumulate(self.widths[:, :, step].mean(axis=0))

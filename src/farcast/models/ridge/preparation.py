@@ -1,6 +1,7 @@
 """What is done to the series before the lags see them, and undone after. Each step stays only if validation favours it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -138,11 +139,11 @@ def choose_steps(
     best = with_recipe(
         Steps(bool(log) and panel.values.min() >= 0, year if cycle and year > 1 else None, None, weighting or "calm")
     )
-    changes: list[dict[str, object]] = [{"log": True}] * bool(log is None and can_log)
+    changes: list[Any] = [{"log": True}] * bool(log is None and can_log)
     changes += [{"cycle": year}] * bool(cycle is None and can_cycle) + [{"weighting": "recent"}] * (weighting is None)
     errors = None
     for change in changes:
-        rival = replace(best, **change)  # type: ignore[arg-type]
+        rival = replace(best, **change)
         rival = with_recipe(rival) if "log" in change else rival
         found = parallel(lambda steps: _probe(sample, horizon, reach, steps), [rival] + [best] * (errors is None))
         errors = found[1] if errors is None else errors

@@ -1,0 +1,117 @@
+"""Points that a trained model did not expect, and the events that they form.
+
+A spike is a large error one step ahead. A slow departure is an error a horizon ahead that stays on one side for
+a quarter of a horizon. Both are measured against the series' own earlier errors.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from farcast.data import gaps
+from farcast.data.panel import Origins, Panel, ragged
+from farcast.data.tables import for_caller, times
+from farcast.errors import FarcastError
+from farcast.monitoring import replay
+from farcast.trained import Trained
+from farcast.trust import anomalies
+
+RATE = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Anomalies:
+    events: Any  # id, start, end, peak, actual and expected there, score, points
+    points: Any  # id, time, actual, expected, score (1 is the threshold), anomaly
+    rate: float
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A model, and the rows `begin:stop` of each series that it scores."""
+
+    trained: Trained
+    begin: np.ndarray
+    stop: np.ndarray
+
+
+def _errors(trained: Trained, panel: Panel, truth: np.ndarray, begin: np.ndarray, stop: np.ndarray) -> pd.DataFrame:
+    """For each observed row in `begin:stop` of each series, and each kind: what was expected, the error with the
+    intervals' time-of-season pattern taken out, and the size that the intervals gave such an error."""
+    horizon, (series, place) = trained.fitted.horizon, ragged(np.maximum(stop - begin, 0))
+    seen = panel.observed[panel.offsets[series] + begin[series] + place]
+    series, position, stride = series[seen], (begin[series] + place)[seen], max(horizon // 4, 1)
+    table = pd.DataFrame({"series": series, "position": position})
+    far = (position + panel.starts[series]) // stride * stride - panel.starts[series] - (horizon - stride)
+    for kind, origin, steps in (
+        ("spike", position, slice(0, 1)),
+        ("slow", far * (horizon > 1), slice(horizon - stride, None)),
+    ):
+        names, rows = [kind, f"{kind}_expected", f"{kind}_size"], np.flatnonzero(origin >= 1)
+        table[names] = np.nan
+        if len(rows):
+            distinct, which = np.unique(np.c_[series[rows], origin[rows]], axis=0, return_inverse=True)
+            found = replay(trained, panel, Origins(*distinct.T), steps, [80])
+            cell = which.ravel(), (position - origin)[rows] - steps.start
+            expected, width, overall = found["forecast"][cell], found["width"][cell], found["overall_width"][cell]
+            usual = trained.intervals.step_shares()[steps][cell[1]]
+            pattern = np.where(width > 0, width / (overall * usual + 1e-300), 1)
+            table.loc[rows, names] = np.c_[
+                (truth[panel.offsets[series] + position][rows] - expected) / pattern, expected, overall * usual
+            ]
+    return table
+
+
+def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: float) -> pd.DataFrame:
+    first = stages[0].trained  # its validation errors give the first thresholds
+    scored = pd.concat(
+        _errors(one.trained, panel.with_seasons(one.trained.recent.seasons), truth, one.begin, one.stop)
+        for one in stages
+    )
+    if scored.empty:
+        raise FarcastError(
+            f"There is no value after the model's training end, {panel.axis.label(first.end)}. Give newer data."
+        )
+    scored = scored.sort_values(["series", "position"], ignore_index=True)
+    series, position, horizon = scored["series"].to_numpy(), scored["position"].to_numpy(), first.fitted.horizon
+    ticks, share = panel.starts[series] + position, rate / (1 + (horizon > 1))
+    least = 1e-9 * scored["spike_expected"].abs().to_numpy() + 1e-100
+    spike = anomalies.relative(scored["spike"], scored["spike_size"], series, 1, least)
+    prior = first.intervals.typical_scores(0, ndtri(0.5 + (np.arange(400) + 0.5) / 800))
+    spike = np.nan_to_num(spike / anomalies.thresholds(spike, ticks, share, prior))
+    span = max(horizon // 4, 1)
+    lasting = scored["slow"].groupby(series).rolling(span).mean().reset_index(drop=True)
+    # A mean of many errors is near normal, and its few independent examples could not support a fitted tail.
+    slow = np.nan_to_num(
+        anomalies.relative(lasting, scored["slow_size"], series, span, least) * ndtri(0.9) / -ndtri(share / 2)
+    )
+    score = np.maximum(spike, slow)
+    expected = np.where(slow > np.maximum(spike, 1), scored["slow_expected"], scored["spike_expected"])
+
+    return scored[["series", "position"]].assign(score=score, expected=expected)
+
+
+def find_anomalies(panel: Panel, stages: Sequence[Stage], rate: float) -> Anomalies:
+    """An anomaly in a model's input spoils its next forecasts, and echoes a season later. So a point is flagged only
+    if it is also unexpected when the flagged points before it are taken for gaps."""
+    scored = _scores(panel, panel.values, stages, rate)
+    series, position, score, expected = (scored[name].to_numpy() for name in scored)
+    ticks, horizon = panel.starts[series] + position, stages[0].trained.fitted.horizon
+    if (score > 1).any():
+        kept = panel.observed & ~np.isin(np.arange(len(panel.values)), (panel.offsets[series] + position)[score > 1])
+        cleaned = replace(panel, values=gaps.fill(panel.values, kept, panel.offsets, stages[0].trained.recent.season))
+        score = np.minimum(score, _scores(cleaned, panel.values, stages, rate)["score"].to_numpy())
+    time, actual = panel.style.time_name, panel.values[panel.offsets[series] + position]
+    points = panel.ids.iloc[series].reset_index(drop=True).assign(**{time: times(panel, ticks)})
+    points = points.assign(actual=actual, expected=expected, score=score, anomaly=score > 1)
+    grouped = points[score > 1].groupby(anomalies.merge(series[score > 1], ticks[score > 1], max(horizon, 2)))
+    peaks = points.loc[grouped["score"].idxmax()].reset_index(drop=True)
+    events = peaks[list(panel.ids)].assign(start=grouped[time].min(), end=grouped[time].max(), peak=peaks[time])
+    events = events.assign(
+        actual=peaks["actual"], expected=peaks["expected"], score=peaks["score"], points=grouped.size()
+    )
+    return Anomalies(for_caller(events, panel), for_caller(points, panel), rate)
