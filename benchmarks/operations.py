@@ -5,6 +5,7 @@ python benchmarks/operations.py DATA_FOLDER
 
 import sys
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -32,18 +33,18 @@ def replay(folder):
     hour = np.arange(len(panel.values))
     panel = replace(panel, values=panel.values + 3000 * (hour >= HISTORY + 8 * WEEK) * (hour % 72 < 30))
     first = farcast.Forecaster(24, "ridge").fit(panel.until(np.array([HISTORY]))).trained
-    for policy in ("never", "triggered", "every week"):
+    for policy, window in (("never", None), *product(("triggered", "every week"), (None, 12 * WEEK))):
         model, fits, errors = first, 0, []
         for now in HISTORY + WEEK * np.arange(WEEKS):
             seen = panel.until(np.array([now]))
             if policy == "every week" and now > HISTORY:
-                model, fits = Trained.of(seen, first.options), fits + 1
+                model, fits = Trained.of(seen.tail(window or now), first.options), fits + 1
             if policy == "triggered":
-                done, challenger = review(model, seen)
+                done, challenger = review(model, seen, window=window)
                 model, fits = challenger or model, fits + done.fitted
             found = monitoring.replay(model, panel, Origins(np.zeros(7, int), now + 24 * np.arange(7)), slice(None), [])
             errors.append(np.nanmean(np.abs(found["actual"] - found["forecast"])))
-        print(f"{policy}: MAE {np.mean(errors):.0f} MW, {fits} fits", flush=True)
+        print(f"{policy}, window {window}: MAE {np.mean(errors):.0f} MW, {fits} fits", flush=True)
 
 
 def machine(folder):

@@ -27,6 +27,17 @@ def load(rng):
     )
 
 
+def sales(rng):
+    """Six years of monthly sales of 60 items, from steady sellers to erratic ones."""
+    month = pd.date_range("2019-01-01", periods=72, freq="MS")
+    season = rng.uniform(0, 0.3, (60, 1)) * np.sin(2 * np.pi * np.arange(72) / 12 + rng.uniform(0, 7, (60, 1)))
+    noise = rng.permutation(np.geomspace(0.03, 0.5, 60))[:, None] * rng.standard_normal((60, 72))
+    units = rng.uniform(50, 900, (60, 1)) * np.exp(season + noise + rng.normal(0.003, 0.02, (60, 72)).cumsum(axis=1))
+    table = pd.DataFrame(units.round().astype(int), columns=month.strftime("%Y-%m"))
+    table.insert(0, "item", [f"item {number:02}" for number in range(1, 61)])
+    return table
+
+
 if __name__ == "__main__":
-    for make in (load,):
+    for make in (load, sales):
         make(np.random.default_rng(0)).to_csv(HERE / f"{make.__name__}.csv", index=False)

@@ -18,6 +18,7 @@ from farcast.data.writing import check_destination, replacing
 from farcast.errors import FarcastError
 from farcast.evaluation import metrics
 from farcast.forecaster import Forecaster, load, split_options
+from farcast.models.ridge.search import usual_lookback
 from farcast.monitoring import Monitoring
 from farcast.options import check_rate
 from farcast.runtime import tell, track
@@ -134,7 +135,9 @@ def anomalies(
     settings = Forecaster(
         int(np.clip(panel.season, 1, max(span // 20, 1))) if horizon is None else horizon, model, **own
     ).options
-    warmup = max(min(max(5 * settings.steps(panel), 3 * panel.season, 200), span // 3), 2)
+    warmup = max(
+        min(max(5 * settings.steps(panel), min(usual_lookback(panel), 1000), 3 * panel.season, 200), span // 3), 2
+    )
     cuts = [warmup * 2**power for power in range(40) if warmup * 2**power < span]
     if not cuts:
         raise FarcastError("There are too few values to learn what is usual.")

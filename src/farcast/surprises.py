@@ -85,10 +85,10 @@ def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: floa
     spike = np.nan_to_num(spike / anomalies.thresholds(spike, ticks, share, prior))
     span = max(horizon // 4, 1)
     lasting = scored["slow"].groupby(series).rolling(span).mean().reset_index(drop=True)
+    slow = anomalies.relative(lasting, scored["slow_size"], series, span, least)
     # A mean of many errors is near normal, and its few independent examples could not support a fitted tail.
-    slow = np.nan_to_num(
-        anomalies.relative(lasting, scored["slow_size"], series, span, least) * ndtri(0.9) / -ndtri(share / 2)
-    )
+    limit = -ndtri(share / 2) / ndtri(0.9) if span >= 12 else anomalies.thresholds(slow, ticks, share, prior)
+    slow = np.nan_to_num(slow / limit)
     score = np.maximum(spike, slow)
     expected = np.where(slow > np.maximum(spike, 1), scored["slow_expected"], scored["spike_expected"])
 

@@ -225,7 +225,7 @@ def _ids(records: Records, free: list[str], share: dict[str, float]) -> tuple[st
         # Series that hardly overlap in time still have a name.
         return tuple(name for name in likely if name in labels and table[name].nunique() * 4 <= len(table))[:1]
     candidates = list(dict.fromkeys([*(name for name in free if name in likely), *labels]))[:8]
-    if not candidates and (spec.target or records.columns):
+    if not candidates and (spec.target or records.columns or len(free) > 1):
         candidates = [name for name in free if _share_of(table[name], str.isdecimal) == 1][:8]
     codes = {name: pd.factorize(table[name], use_na_sentinel=False)[0] for name in candidates}
     rows = len(table) if len(table) > 1_000_000 or spec.aggregate else len(table.drop_duplicates())

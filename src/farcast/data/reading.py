@@ -17,7 +17,7 @@ from farcast.data.panel import Panel, Style, ragged
 from farcast.data.sources import Raw, load
 from farcast.data.spec import Spec
 from farcast.data.tables import as_frame
-from farcast.data.time.axis import TimeAxis
+from farcast.data.time.axis import DAY, TimeAxis, weekday
 from farcast.data.time.calendar import holidays_in
 from farcast.data.time.columns import conform
 from farcast.data.time.frequency import find_axis
@@ -197,6 +197,13 @@ def _on_axis(
         example = np.zeros(len(distinct), np.int64)
         example[codes] = np.arange(len(codes))
         axis = find_axis(rows.stamps[example], spec.freq, bool(spec.aggregate))
+        if (
+            axis.unit == "clock"
+            and axis.step == DAY
+            and not (spec.freq or axis.slots)
+            and (weekday(rows.stamps.local) < 5).all()
+        ):
+            notes.append("no weekend falls in the data, so it was taken as daily; for trading days give --freq B")
         axis = replace(axis, unit="year") if records.years else axis
     else:
         axis = earlier.axis

@@ -21,7 +21,8 @@ def times(panel: Panel, ticks: np.ndarray) -> pd.Index:
         return index.astype(kind) if fits else index
     if kind.startswith("period"):
         return index.to_period(pd.api.types.pandas_dtype(kind).freq)
-    return index.as_unit(kind) if kind in ("s", "ms", "ns") else index
+    fits = kind in ("s", "ms") or (kind == "ns" and (index.year < 2262).all())  # nanoseconds end there
+    return index.as_unit(kind) if fits else index
 
 
 def forecast_table(

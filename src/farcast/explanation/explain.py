@@ -152,7 +152,9 @@ def _headline(trained: Trained, panel: Panel, check: np.ndarray) -> list[str]:
         lines = [
             f"In validation its errors were {abs(skill):.0%} {'smaller' if skill >= 0 else 'larger'} than those of seasonal naive, which repeats the last season."
         ]
-    if not np.isnan(held[80]):
+    if np.isnan(held[80]):
+        lines.append("There was too little history to check the intervals.")
+    else:
         lines.append(
             f"On the latest validation rows, the 80% interval held {held[80]:.0%} of the time and the 95% interval {held[95]:.0%}."
         )

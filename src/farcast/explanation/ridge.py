@@ -107,7 +107,7 @@ def sentence(lags: Lags, panel: Panel) -> str:
     last, reach = weights[:LAST].sum(axis=0).mean(), int(np.searchsorted(np.cumsum(sizes), 0.8 * sizes.sum())) + 1
     if last > 0.7:
         return f"Short memory: the weight sits on the last values ({min(last, 1):.0%} of it), so the best guess is close to where the series now is."
-    memory = f"{'Long' if reach > max(1.5 * panel.season, 12) else 'Short'} memory: the weights reach back over {in_units(max(round(reach / panel.season), 1) * panel.season, panel)}"
+    memory = f"{'Long' if reach > max(panel.season, 12) else 'Short'} memory: the weights reach back over {in_units(max(round(reach / panel.season), 1) * panel.season, panel)}"
     if (period := cycle(weights, panel)) is None:
         return f"{memory}, with no clear cycle."
     units = in_units(period, panel)

@@ -49,7 +49,7 @@ def search(found: Explanation) -> Section | None:
     if found.settings is None:
         return None
     settings, weights = found.settings, found.lag_weights.drop(columns="lag").to_numpy()
-    pooled, log = settings.iloc[: settings["last_step"].nunique()], {"type": "log", "dtick": "D2"}
+    pooled = settings.iloc[: settings["last_step"].nunique()]
     reach = lines(
         pooled["last_step"],
         {"best in validation": pooled["best_lookback"], "used": pooled["lookback"]},
@@ -78,7 +78,11 @@ def search(found: Explanation) -> Section | None:
             "A slanted stripe is a cycle; a stripe at the left edge is the last values.",
             True,
         ),
-        Chart("How far back to look", [figure(reach, "steps ahead", "lookback", xaxis=log, yaxis=log)], law),
+        Chart(
+            "How far back to look",
+            [figure(reach, "steps ahead", "lookback, steps", yaxis={"rangemode": "tozero"})],
+            law,
+        ),
     ]
     names = [
         f"{name[:22]}{'…' * (len(name) > 22)}{' ' * place}"
@@ -109,7 +113,7 @@ def search(found: Explanation) -> Section | None:
             {"number": named.size(), "series": named.agg(lambda names: ", ".join(names[:4]) + ", …" * (len(names) > 4))}
         )
         tables.append(Table("Series that behave alike", groups))
-    return Section("What the search says about the data", list(found.summary[3:] or found.summary[2:]), charts, tables)
+    return Section("What the search says about the data", list(found.summary[3:]), charts, tables)
 
 
 def why(found: Explanation, panel: Panel, number: int) -> Section | None:

@@ -1,6 +1,7 @@
 """The four reports. Each opens with the answer."""
 
 import os
+import re
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,10 @@ def _reading(lines: Any, notes: Any = ()) -> Section:
     return Section("What was read", [*lines, *(f"Note: {note}." for note in notes if "\n" not in note)])
 
 
+def _plain_time(label: str) -> str:
+    return re.sub(r"(?<= \d\d:\d\d):00(?!\.)", "", label)
+
+
 def _subject(panel: Panel) -> str:
     return panel.name(0) if len(panel) == 1 else count(len(panel), "series")
 
@@ -39,11 +44,11 @@ def forecast_report(model: Forecaster, panel: Panel, path: Path, levels: list[fl
     table = model.forecast_table(panel, None, levels, panel.latest[series])[0]
     parts = model_sections.each_series(table, len(series))
     first = panel.axis.label(int((panel.starts + panel.ends).max()))
-    answer = f"The forecast covers {in_units(horizon, panel)} from {first}"
+    answer = f"The forecast covers {in_units(horizon, panel)} from {_plain_time(first)}"
     if len(panel) == 1:
         peak = table.loc[table["forecast"].idxmax()]
         when = panel.axis.label(int(panel.starts[0] + panel.ends[0] + table["forecast"].argmax()))
-        answer += f": {table['forecast'].mean():,.5g} on average, with a peak of {peak['forecast']:,.5g} at {when}"
+        answer += f": {table['forecast'].mean():,.5g} on average, with a peak of {peak['forecast']:,.5g} at {_plain_time(when)}"
     picture = Chart(
         "History and forecast",
         [charts.forecast(panel, one, rows) for one, rows in zip(series, parts, strict=True)],
@@ -110,15 +115,8 @@ def backtest_report(result: Backtest, panel: Panel, path: Path) -> None:
             .tail(charts.POINTS // 3)
         )
         actual = latest.drop_duplicates(time)
-        pictures.append(
-            figure(
-                [
-                    line(actual[time], actual["actual"], "actual", INK, width=1.1),
-                    *lines(None, dict(latest.groupby("model")["forecast"].__iter__())),
-                ],
-                height=380,
-            )
-        )
+        models = lines(actual[time], {name: own["forecast"] for name, own in latest.groupby("model")})
+        pictures.append(figure([*models, line(None, actual["actual"], "actual", INK, width=1.1)], height=380))
     horizon = int(rows.groupby([*panel.ids, "model", "cutoff"], observed=True).size().iloc[0])
     errors = (
         (rows["actual"] - rows["forecast"])

@@ -1,0 +1,138 @@
+"""Twelve public tasks, beside seasonal naive and Chronos-2. Each model is fitted once, at a task's first cutoff.
+
+python benchmarks/tasks.py DATA_FOLDER [--model NAME] [--peer] [--only TASK ...]
+
+--peer runs Chronos-2 through its own pipeline, with its default context, in place of farcast.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from measure import timed
+from scipy.special import ndtri
+
+import farcast
+from farcast.data.tables import as_frame
+
+ENDS = {"lo_95": 0.025, "lo_80": 0.1, "hi_80": 0.9, "hi_95": 0.975}
+BIKES = ["Temperature(°C)", "Rainfall(mm)", "Holiday", "Functioning Day"]
+# The file, horizon, season, windows, steps between cutoffs, and how to read it.
+TASKS = {
+    "m3_monthly": ("competitions/m3_monthly.parquet", 18, 12, 1, 0, {}),
+    "m3_quarterly": ("competitions/m3_quarterly.parquet", 8, 4, 1, 0, {}),
+    "m3_yearly": ("competitions/m3_yearly.parquet", 6, 1, 1, 0, {}),
+    "tourism_monthly": ("competitions/tourism_monthly.parquet", 24, 12, 1, 0, {}),
+    "m4_hourly": ("competitions/m4_hourly.parquet", 48, 24, 1, 0, {}),
+    "etth1": ("long_horizon/ETTh1.parquet", 336, 24, 8, 336, {}),
+    "illness": ("long_horizon/national_illness.parquet", 24, 52, 6, 24, {}),
+    "prices_de": ("real/epf_DE.csv", 24, 24, 30, 120, {"target": "OT", "known": ["Wind power forecast", "Ampirion zonal load forecast"]}),
+    "victoria": ("real/vic_electricity.csv", 336, 48, 16, 336, {"target": "Demand", "known": ["Temperature", "Holiday"], "timezone": "+10:00"}),
+    "bikes": ("real/SeoulBikeData.csv", 168, 24, 10, 168, {"target": "Rented Bike Count", "known": BIKES}),
+    "beverages": ("real/stallion.parquet", 6, 12, 2, 6, {"target": "volume", "known": ["price_regular", "discount"]}),
+    "car_parts": ("real/carparts.csv", 12, 12, 1, 0, {}),
+}  # fmt: skip
+
+
+def table_of(folder, name):
+    """As `unique_id, ds, y` and numeric covariates, without the series that have gaps or stop early."""
+    panel = farcast.read(folder / TASKS[name][0], **TASKS[name][5])
+    table = as_frame(panel, "y").rename(columns={panel.style.time_name: "ds"}).drop(columns=list(panel.ids))
+    table = table.assign(
+        unique_id=panel.row_series, **{text: table[text].factorize(sort=True)[0] for text in panel.spec.levels}
+    )
+    table["ds"] = table.ds.dt.tz_localize(None) if panel.axis.dated else table.ds
+    return table[table.y.notna().groupby(table.unique_id).transform("all")], list(panel.spec.known)
+
+
+def ours(model, first, horizon, season, known):
+    fitted = farcast.Forecaster(horizon, model).fit(
+        first, known=known, season=season if first.ds.dtype.kind == "i" else None
+    )
+    return lambda history, future: fitted.predict(history, future=future if known else None)
+
+
+def chronos(_, first, horizon, season, known):
+    from chronos import Chronos2Pipeline
+
+    pipeline = Chronos2Pipeline.from_pretrained("amazon/chronos-2", device_map="cpu")
+
+    def predict(*tables):
+        history, future = (t.assign(ds=pd.to_datetime(t.ds, unit="D")) if t.ds.dtype.kind == "i" else t for t in tables)
+        found = pipeline.predict_df(
+            history, future if known else None, "unique_id", "ds", "y", horizon, list(ENDS.values()), batch_size=64
+        )
+        return found.rename(columns={"predictions": "forecast"} | {str(q): name for name, q in ENDS.items()})
+
+    return predict
+
+
+def naive(_, first, horizon, season, known):
+    """With the textbook normal intervals."""
+
+    def predict(history, future):
+        last, grouped = (
+            history.groupby("unique_id").tail(season).y.to_numpy().reshape(-1, season),
+            history.groupby("unique_id"),
+        )
+        sigma = (grouped.tail(2500).groupby("unique_id").y.diff(season) ** 2).groupby(
+            history.unique_id
+        ).mean().to_numpy() ** 0.5
+        mean, spread = (
+            last[:, np.arange(horizon) % season].ravel(),
+            np.outer(sigma, np.sqrt(1 + np.arange(horizon) // season)).ravel(),
+        )
+        return pd.DataFrame({"forecast": mean} | {name: mean + ndtri(q) * spread for name, q in ENDS.items()})
+
+    return predict
+
+
+def score(method, model, name, table, known):
+    """MASE (RMSSE for the sparse car parts), pinball loss of the ends on the same scale, coverage, and seconds."""
+    _, horizon, season, windows, stride, _ = TASKS[name]
+    left, rows = table.groupby("unique_id").cumcount(ascending=False) - horizon, []
+    splits = [
+        (table[left >= back], table[(left < back) & (left >= back - horizon)])
+        for back in stride * np.arange(windows)[::-1]
+    ]
+    seconds, predict = timed(lambda: method(model, splits[0][0], horizon, season, known))
+    for history, truth in splits:
+        more, found = timed(lambda: predict(history, truth.drop(columns="y")))
+        miss = {
+            column: (truth.y.to_numpy() - found[column].to_numpy()).reshape(-1, horizon)
+            for column in ("forecast", *ENDS)
+        }
+        change, power, seconds = (
+            history.groupby("unique_id").y.diff(season).abs(),
+            1 + (name == "car_parts"),
+            seconds + more,
+        )
+        scale, divisor = ((change**p).groupby(history.unique_id).mean().to_numpy() for p in (1, power))
+        error = (np.mean(np.abs(miss["forecast"]) ** power, axis=1) / np.maximum(divisor, 1e-300)) ** (1 / power)
+        pinball = np.mean([np.maximum(q * miss[end], (q - 1) * miss[end]) for end, q in ENDS.items()], axis=(0, 2))
+        inside = [np.mean((miss[f"lo_{level}"] >= 0) & (miss[f"hi_{level}"] <= 0), axis=1) for level in (80, 95)]
+        rows.append(np.c_[error, pinball / np.maximum(scale, 1e-300), *inside][scale > 0])
+    return *np.concatenate(rows).mean(axis=0), seconds
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--model", default="auto")
+    parser.add_argument("--peer", action="store_true")
+    parser.add_argument("--only", nargs="*", default=list(TASKS))
+    given, results = parser.parse_args(), []
+    line = "| {} | {:.3f} | {:.3f} | {:.3f} | {:.0%} | {:.0%} | {:.1f} |"
+    print("| Task | Error | Error ÷ naive | Interval loss ÷ naive | 80% | 95% | Seconds |\n" + "|---" * 7 + "|")
+    for task in given.only:
+        data = table_of(given.folder, task)
+        base, found = (score(method, given.model, task, *data) for method in (naive, chronos if given.peer else ours))
+        results.append((found[0], found[0] / base[0], found[1] / base[1], *found[2:]))
+        print(line.format(task, *results[-1]), flush=True)
+    results = np.array(results)
+    print(
+        line.format(
+            "all", *np.exp(np.log(results[:, :3]).mean(axis=0)), *results[:, 3:5].mean(axis=0), results[:, 5].sum()
+        )
+    )
