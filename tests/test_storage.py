@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from samples import hourly
+from samples import hourly, long, wave
 
 import farcast
 from farcast import FarcastError
@@ -83,3 +83,9 @@ def test_files_from_every_release_open_and_answer_as_they_did(path):
     out = farcast.load(path).predict()
     assert list(out) == list(expected)
     np.testing.assert_allclose(out.iloc[:, 2:].astype(float), expected.iloc[:, 2:].astype(float), rtol=1e-4)
+
+
+def test_a_risk_model_from_the_first_release_scores_as_it_did():
+    panel = farcast.read(long({"a": wave(80, period=7), "b": wave(80, period=7, noise=0.01, level=99)}, "D"))
+    scores = farcast.Triage.load(FIXTURES / "format1-triage.risk").model.score(panel, panel.latest)
+    np.testing.assert_allclose(scores, [0.52553588, 0.61676219], rtol=1e-5)

@@ -75,6 +75,7 @@ def test_marks_for_a_missing_value(file):
     [
         (CLEAN + "2024-01-16,1,5\n", "Row 5 has 3 cells"),
         (CLEAN + "2024-13-45,1\n", "Row 5 has '2024-13-45'"),
+        (CLEAN + "2024-01-16,1e308\n", "row 5, which is too large"),
         (CLEAN + ",7\n2024-01-17,1\n", "Row 5 has no time"),
         ("date,y\n2024-01-01,1 kg\n2024-01-02,2 t\n", "unit differs"),
     ],

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from farcast.data.limits import MAX_VALUE
 from farcast.errors import FarcastError
 
 MISSING = frozenset(
@@ -123,7 +124,11 @@ class Numbers:
         values = self._direct(column)
         values = self._cell_by_cell(column) if values is None else values
         sentinels = [found[0] for text in self.missing if (found := number(text, ".") or number(text, ","))]
-        return np.where(np.isinf(values) | np.isin(values, sentinels), np.nan, values)
+        values = np.where(np.isinf(values) | np.isin(values, sentinels), np.nan, values)
+        if (huge := np.abs(values) > MAX_VALUE).any():
+            found = f"Column {column.name!r} has {values[huge][0]:g} in row {column.index[huge][0]}"
+            raise FarcastError(f"{found}, which is too large. Give it to --missing if it marks a gap.")
+        return values
 
     def _direct(self, column: pd.Series) -> np.ndarray | None:
         if column.dtype.kind in "iufb":
@@ -159,7 +164,7 @@ class Numbers:
             elif not isinstance(cell, str) and not pd.isna(cell):
                 try:
                     values[i] = float(cell)
-                except (TypeError, ValueError):
+                except (TypeError, ValueError, OverflowError):
                     raise refuse(i, "which is not a number. Choose another column with --target.") from None
         if len(units) > 1 and (len(units) > 2 or not any(re.fullmatch(f"{_MONEY}|%", unit) for unit in units)):
             raise refuse(max(units.values()), "whose unit differs from other cells'. Give the column one unit.")

@@ -1,6 +1,7 @@
 """Limits well above real use. They turn a slip into a quick message in place of an exhausted machine."""
 
 MAX_HORIZON = 100_000
+MAX_VALUE = 1e100  # so that squares, and sums of them, stay finite
 MAX_COLUMNS = 100_000
 MAX_GRID = 1_000_000_000  # steps in all series together, gaps included
 MAX_SPARSITY = 100  # grid steps for each row of data, once the grid passes SMALL_GRID

@@ -185,7 +185,7 @@ def create_app(path: Path, token: str | None = None, max_body: int = MAX_BODY) -
                 return answer(*given)
             async with turns:
                 return await run_in_threadpool(answer, *given)
-        except FarcastError as error:
+        except (FarcastError, UnicodeError) as error:  # JSON can spell half a character
             return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, 422)
 
     @app.post("/forecast", openapi_extra={"requestBody": _BODY})
