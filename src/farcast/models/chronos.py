@@ -92,11 +92,14 @@ class FittedChronos(Fitted):
             x[np.isnan(x).all(axis=1), -1] = 0
             size = np.nanmax(np.abs(x), axis=1, keepdims=True)
             x /= np.where(size > 0, size, 1)
+            # A series that has hardly moved yet cannot show what a covariate does, and the network would guess wildly.
+            moved = np.sum(np.abs(np.diff(x)) > 0, axis=1) >= 8
             tasks = []
             for i, start in enumerate(np.maximum(length - some.position, 0)):
                 columns = np.c_[panel.drivers[rows[i, start:]], panel.past[rows[i, start:]]].T
                 past, future = (
-                    {f"{c:04}": v for c, v in enumerate(both)} for both in (columns, panel.drivers[after[i]].T)
+                    {f"{c:04}": v * moved[i] for c, v in enumerate(both)}
+                    for both in (columns, panel.drivers[after[i]].T)
                 )
                 tasks.append({"target": x[i, start:], "past_covariates": past, "future_covariates": future})
             found = pipeline.predict_quantiles(

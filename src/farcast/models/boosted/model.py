@@ -29,9 +29,9 @@ class Boosted(Model):
     shift_free = False
     cost = 12
     rows: int = 60_000
-    trees: int = 500
-    learning_rate: float = 0.06
-    depth: int = 7
+    trees: int = 400
+    learning_rate: float = 0.1
+    depth: int = 6
 
     def __post_init__(self) -> None:
         if min(self.rows, self.trees, self.learning_rate, self.depth) <= 0 or self.depth > 8:
