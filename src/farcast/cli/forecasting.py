@@ -112,11 +112,11 @@ def predict(
         if data is None or cutoff or plot or json:
             raise FarcastError("--every needs DATA, and does not go with --cutoff, --plot or --json.")
         levels = level or [80, 95]
-        parts = (
-            follow(forecaster, every, future, levels, reading)
-            if data == "-"
-            else forecaster.slide(data, every, future=future, level=levels, **reading)
-        )
+        if data == "-":
+            parts = follow(forecaster, every, future, levels, reading)
+        else:
+            terminal.describe(history := forecaster.read(data, **reading))
+            parts = forecaster.slide(history, every, future=future, level=levels)
         terminal.stream(map(terminal.plain, parts), output)
         return
     with terminal.narrating():

@@ -35,6 +35,7 @@ def monitor(
     with terminal.narrating():
         forecaster = farcast.load(model)
         panel = forecaster.read(data, **reading)
+        terminal.describe(panel)
         done = farcast.retrain(model, panel, every=every, window=window) if retrain else None
         found = done.monitoring if done else forecaster.monitor(panel)
     if report:

@@ -16,6 +16,8 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 from rich.table import Column, Table
 from rich.text import Text
 
+from farcast.data.panel import Panel
+from farcast.data.summary import summary as summary_lines
 from farcast.data.tables import as_pandas as plain
 from farcast.data.writing import check_destination, iso_times, write_csv, write_parts, write_table
 from farcast.errors import FarcastError
@@ -33,6 +35,10 @@ def printable(text: str) -> str:
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def describe(panel: Panel) -> None:
+    say("\n".join(summary_lines(panel)))
 
 
 class _Notes(logging.Handler):

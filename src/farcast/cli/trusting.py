@@ -43,7 +43,10 @@ def triage(
             risk = farcast.Triage.fit(panel, str(horizon), model or "auto", rank=rank, descriptors=descriptors)
         else:
             risk = farcast.Triage.load(using)
-            risk = risk if adapt is None else risk.adapt(panel, adapt)
+            if adapt is None:
+                terminal.describe(panel)
+            else:
+                risk = risk.adapt(panel, adapt)
         table = risk.score(panel, reject)
     if save:
         risk.save(save)

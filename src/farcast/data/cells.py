@@ -126,8 +126,8 @@ class Numbers:
         sentinels = [found[0] for text in self.missing if (found := number(text, ".") or number(text, ","))]
         values = np.where(np.isinf(values) | np.isin(values, sentinels), np.nan, values)
         if (huge := np.abs(values) > MAX_VALUE).any():
-            found = f"Column {column.name!r} has {values[huge][0]:g} in row {column.index[huge][0]}"
-            raise FarcastError(f"{found}, which is too large. Give it to --missing if it marks a gap.")
+            cell = f"Column {column.name!r} has {values[huge][0]:g} in row {column.index[huge][0]}"
+            raise FarcastError(f"{cell}, which is too large. Give it to --missing if it marks a gap.")
         return values
 
     def _direct(self, column: pd.Series) -> np.ndarray | None:
