@@ -111,10 +111,10 @@ def show_table(table: pd.DataFrame) -> None:
         return
     numeric = [table[name].dtype.kind in "iuf" for name in table]
     heads = (
-        Column(Text(printable(name)), justify="right" if n else "left", overflow="fold")
+        Column(Text(printable(name).replace("coverage_", "cover ")), justify="right" if n else "left", overflow="fold")
         for name, n in zip(table, numeric, strict=True)
     )
-    view = Table(*heads, box=None, pad_edge=False)
+    view = Table(*heads, box=None, pad_edge=False, padding=(0, 1, 0, 0))
     for row in iso_times(table).head(SHOWN_ROWS).itertuples(index=False):
         view.add_row(*(Text(_cell(cell)) for cell in row))
     Console().print(view)
