@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import hourly, long, wave
+from scipy.signal import lfilter
 from scipy.stats import ks_2samp
 
 import farcast
@@ -190,3 +191,12 @@ def test_after_a_drift_a_challenge_falls_due_as_the_history_since_it_doubles(mod
     assert review(settling, panel)[0].fitted
     assert not review(settled, panel)[0].fitted
     assert abs(review(model.trained, model.read(RESHAPED))[1].changed - model.trained.end) <= 24
+
+
+def test_a_large_panel_of_persistent_series_raises_no_false_alarm():
+    noise = lfilter([1], [1, -0.9], np.random.default_rng(0).standard_normal((100, 2720)))
+    data = long(dict(enumerate(50 + noise)))
+    model = farcast.Forecaster(24, farcast.Ridge(lookback=48, series_group=100)).fit(data[data.ds < data.ds[2000]])
+    found = model.monitor(data)
+    assert found.columns.shifted.any()
+    assert found.verdict == "stable"

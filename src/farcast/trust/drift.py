@@ -96,13 +96,15 @@ class Baseline:
         """`errors` is series x blocks x steps. Gives the block at which each series first drifted (or -1), the same
         for the panel as a whole (or None), and which series had data enough to be judged.
 
-        A series whose values have `shifted` beyond anything in its history needs less evidence from its errors.
+        Where most series' values have `shifted` beyond their history, their errors need less evidence. A few
+        shifted series earn nothing: in a large panel, some always are.
         """
         found = signals(errors, self.mae[known, None])
         z = (found - self.centre[:, known, None]) / self.deviation[:, known, None]
         z[:, self.blocks[known] < 3] = np.nan
         length, judged = z.shape[2], np.sum(~np.isnan(z[0]), axis=1) >= RUN
         runs = sorted({*(RUN * 2**power for power in range(12) if RUN * 2**power < length), length} - {0, 1})
+        shifted = shifted & (shifted.sum() > judged.sum() / 2)
         first, overall = np.full(len(known), length), length
         looks = 4 * sum(
             2 * length / run - 1 for run in runs
