@@ -3,37 +3,39 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from farcast.cluster import connected
 from farcast.data.panel import Origins, Panel
-from farcast.data.reading import read
+from farcast.data.reading import read_shards
+from farcast.data.shards import Shard, Shards
 from farcast.data.summary import summary
 from farcast.data.tables import for_caller, forecast_table
 from farcast.data.time.frequency import steps_in
+from farcast.data.writing import TABLES, check_outputs
 from farcast.errors import FarcastError, count
-from farcast.evaluation import metrics
 from farcast.evaluation.origins import backtest_folds
-from farcast.evaluation.windows import rank_correlation, risk_coverage, window_error
+from farcast.evaluation.scores import score_sums, scores
 from farcast.forecaster import Forecaster, split_options
-from farcast.models.base import Fold, Prediction
-from farcast.models.naive import FittedNaive
+from farcast.models.base import Fold
+from farcast.notes import merged
 from farcast.options import Levels, Options, check_levels
-from farcast.runtime import tell, track
+from farcast.runtime import tell
+from farcast.scale.learning import Learned, learn
+from farcast.scale.output import Output, check_reachable, collect
 from farcast.selection.registry import ModelChoice
-from farcast.trained import Trained
-from farcast.trust.difficulty import read_signs
-
-RIVALS = ("risk", "interval_width", "residual_scale", "mean_past_error")
+from farcast.trust import rivals
 
 
 @dataclass(frozen=True, eq=False)
 class Backtest:
     scores: Any  # a row for each model, best first
     by_series: Any
-    forecasts: Any
+    forecasts: Any  # None if they were written out, or not asked for
     policy: str  # the windows, and when models were refitted
     notes: tuple[str, ...]
     risk_coverage: Any = None  # with `reject` or `max_error`: the mean error that each way of rejecting leaves
@@ -48,6 +50,9 @@ def backtest(
     stride: int | str | None = None,
     refit: bool = True,
     level: Levels = (80, 95),
+    forecasts: bool | Output = True,
+    scheduler: Any = None,
+    scratch: Any = None,
     **options: Any,
 ) -> Backtest:
     """Score models on the last windows of the data. `options` are those of `Forecaster` and of `read`.
@@ -55,138 +60,157 @@ def backtest(
     windows: how many; by default 5, or as many as fit in the last half of the data.
     stride: the steps between cutoffs; by default the horizon.
     refit: fit, search and calibrate anew at each cutoff; otherwise once, at the first.
+    forecasts: whether to keep every forecast in the result; or a file or folder to write them to instead.
+    scheduler, scratch: as for `Forecaster.fit`.
     """
     own, reading = split_options(options)
     choices: Any = models if isinstance(models, list | tuple) else [models]
-    entrants = [Forecaster(horizon, choice, **own).options for choice in choices]
+    entrants = _named([Forecaster(horizon, choice, **own).options for choice in choices])
+    levels, output = check_levels(level), None if isinstance(forecasts, bool) else forecasts
+    check_outputs([data], (output, TABLES))
+    with connected(scheduler), read_shards(data, None, scratch, **reading) as shards:
+        check_reachable(output)
+        steps = next(iter(entrants.values())).steps(shards)
+        folds, policy = _windows(shards, steps, windows, stride, refit)
+        notes = ["the known covariates' actual values stand in for their forecasts"] * bool(shards.spec.known)
+        notes += shards.noted("too short to score: {names}", shards.ends <= steps)
+        tell([*summary(shards), f"Backtest: {policy}.", *notes])
+
+        entries = _fitted(shards, folds, {name: replace(one, horizon=steps) for name, one in entrants.items()})
+        shards = shards.undivided() if any(entry.learned.trained.fitted.together for entry in entries) else shards
+        jobs = ((shard, run.start, [_within(fold, run) for fold in folds]) for run, shard in shards.runs())
+        work = partial(_score_shard, entries, levels, bool(forecasts))
+        table, found = collect(work, jobs, len(shards.shards), output, shards)
+
+    said = [
+        f"{entry.name}: {note}"
+        for entry in entries[-len(entrants) :]
+        for note in merged(
+            [*entry.learned.trained.notes, *(n for one in found for n in one.caveats.get(entry.name, ()))]
+        )
+    ]
+    tell(said)
+    overall, by_series, curves = _totals(shards, entries, found)
+    tables = overall, by_series, _by_model(table, list(entrants)) if table is not None and forecasts else None, curves
+    overall, by_series, table, curves = (None if one is None else for_caller(one, shards) for one in tables)
+    return Backtest(overall, by_series, table, policy, (*notes, *said), curves)
+
+
+def _named(entrants: list[Options]) -> dict[str, Options]:
     if not entrants:
         raise FarcastError("Name at least one model to backtest.")
-    levels, panel = check_levels(level), read(data, **reading)
-    steps = entrants[0].steps(panel)
-    gap = steps if stride is None else steps_in(stride, panel.axis, "the stride")
+    names = [entrant.model.name for entrant in entrants]
+    return {
+        f"{name} ({names[:place].count(name) + 1})" if names.count(name) > 1 else name: entrant
+        for place, (name, entrant) in enumerate(zip(names, entrants, strict=True))
+    }
+
+
+def _windows(
+    shards: Shards, steps: int, windows: int | None, stride: int | str | None, refit: bool
+) -> tuple[list[Fold], str]:
+    """The folds, and their policy in words."""
+    gap = steps if stride is None else steps_in(stride, shards.axis, "the stride")
     if gap < 1 or (windows is not None and windows < 1):
         raise FarcastError("The windows and the stride must be at least 1.")
-    longest = int(panel.ends.max())
+    longest = int(shards.ends.max())
     windows = windows or int(np.clip((longest // 2 - steps) // gap + 1, 1, 5))
     if longest <= (needed := steps + (windows - 1) * gap):
         raise FarcastError(
             f"{count(windows, 'window')} of {steps} steps need more than {needed:,} rows, and the longest series has "
             f"{longest:,}. Lower --windows or --horizon."
         )
-    folds = list(backtest_folds(panel, steps, windows, gap, refit))
     policy = f"{count(windows, 'window')} of {steps} steps, {gap} apart, at the end of each series; "
     policy += "refitted at every cutoff" if refit else "fitted once, at the first cutoff, and not refitted"
-    notes = ["the known covariates' actual values stand in for their forecasts"] * bool(panel.spec.known)
-    if (unscored := panel.ends <= steps).any():
-        notes.append(f"too short to score: {panel.names(unscored)}")
-    tell([*summary(panel), f"Backtest: {policy}.", *notes])
+    return list(backtest_folds(shards, steps, windows, gap, refit)), policy
 
+
+@dataclass(frozen=True)
+class _Entry:
+    """One model, as fitted for one fold."""
+
+    name: str
+    fold: int
+    learned: Learned
+
+
+def _fitted(shards: Shards, folds: list[Fold], entrants: dict[str, Options]) -> list[_Entry]:
     # Seasons found in the values must not have been found in the windows, so each fold finds its own.
-    trainings = (panel.until(fold.ends).with_seasons() for fold in folds)
-    judged: list[pd.DataFrame] = []
-    names, rows, seconds = _names(entrants), [], dict.fromkeys(_names(entrants), 0.0)
-    for fold, training in track(zip(folds, trainings, strict=True), "backtest", len(folds)):
-        whole = panel if panel.seasons == training.seasons else panel.with_seasons(training.seasons)
-        for name, entrant in zip(names, entrants, strict=True):
-            started = time.perf_counter()
-            trained = Trained.of(training, replace(entrant, horizon=steps))
-            columns, caveats = trained.columns(whole, fold.origins, levels)
-            seconds[name] += time.perf_counter() - started
-            notes += [f"{name}: {note}" for note in (*trained.notes, *caveats)] * (fold is folds[-1])
-            rows.append(_rows(whole, fold, name, columns))
-            judged += [_judged(whole, fold.origins, trained, columns).assign(model=name)] if trained.selector else []
-    tell(note for note in notes if note.startswith(tuple(names)))
-    table = pd.concat(rows, ignore_index=True)
-    table = table.iloc[np.lexsort((table["\0series"], pd.Index(names).get_indexer(table["model"])))].reset_index(
-        drop=True
-    )
-    overall = _scores(table, ["model"], levels).assign(seconds=lambda scores: scores["model"].map(seconds))
-    by_series = _scores(table, ["model", "\0series"], levels)
-    ids = panel.ids.iloc[by_series.pop("\0series")].reset_index(drop=True)
-    curves = None
-    if judged:
-        by_model = pd.concat(judged).dropna(subset="error").groupby("model", sort=False)
-        overall = overall.merge(
-            pd.DataFrame([_risk_scores(windows) | {"model": name} for name, windows in by_model]), "left"
-        )
-        found = {
-            name: risk_coverage(w["error"].to_numpy(), {rival: w[rival].to_numpy() for rival in RIVALS})
-            for name, w in by_model
-        }
-        curves = for_caller(pd.concat(found, names=["model"]).reset_index("model").reset_index(drop=True), panel)
-    return Backtest(
-        for_caller(overall.sort_values(["mase", "mae"], kind="stable", ignore_index=True), panel),
-        for_caller(pd.concat([ids, by_series], axis=1), panel),
-        for_caller(table.drop(columns=[name for name in table if name.startswith("\0")]), panel),
-        policy,
-        tuple(notes),
-        curves,
-    )
+    trainings = [shards.until(fold.ends).with_seasons() for fold in folds]
+    pairs = [(name, fold) for fold in range(len(folds)) for name in entrants]
+    fits = learn([(trainings[fold], entrants[name]) for name, fold in pairs], "backtest")
+    return [
+        _Entry(name, fold, replace(learned, trained=learned.trained.without_history()))
+        for (name, fold), learned in zip(pairs, fits, strict=True)
+    ]
 
 
-def _judged(panel: Panel, origins: Origins, trained: Trained, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    """A row for each window: its error, its risk, and the simpler scores that risk has to beat, all free of scale."""
-    assert trained.selector is not None
-    forecast = Prediction(columns["forecast"])
-    size = np.abs(panel.history(origins, trained.selector.model.lookback // 3)).mean(axis=1)
-    ends = columns if "lo_80" in columns else trained.columns(panel, origins, [80])[0]
-    past = trained.selector.past_errors(panel, origins)[:, 0]
-    return pd.DataFrame({
-        "series": origins.series,
-        "error": window_error(panel, origins, panel.actuals(origins, forecast.mean.shape[1]), forecast.mean),
-        "reject": columns["reject"],
-        "risk": columns["risk"],
-        "interval_width": metrics.ratio((ends["hi_80"] - ends["lo_80"]).mean(axis=1), size),
-        "residual_scale": metrics.ratio(read_signs(panel, origins, forecast).scale, size),
-        "mean_past_error": np.where(np.isnan(past), metrics.mean(past), past),
-    }).fillna(dict.fromkeys(RIVALS, 0))  # fmt: skip
+def _within(fold: Fold, run: slice) -> Fold:
+    origins = fold.origins[(fold.origins.series >= run.start) & (fold.origins.series < run.stop)]
+    return Fold(fold.ends[run], Origins(origins.series - run.start, origins.position))
 
 
-def _risk_scores(windows: pd.DataFrame) -> dict[str, Any]:
-    risk, error, series, reject = (windows[name].to_numpy() for name in ("risk", "error", "series", "reject"))
-    return {
-        "rejected": reject.mean(),
-        "accepted_error": float(metrics.mean(error[~reject])),
-        "rho": rank_correlation(risk, error),
-        "rho_within": rank_correlation(risk, error, series),
-    }
+@dataclass(frozen=True)
+class _Scored:
+    """What one shard adds to the result."""
+
+    sums: list[pd.DataFrame]  # by model and series
+    judged: list[pd.DataFrame]
+    caveats: dict[str, list[str]]  # of the last fold, by model
 
 
-def _names(entrants: list[Options]) -> list[str]:
-    names = [entrant.model.name for entrant in entrants]
-    return [f"{name} ({names[:i].count(name) + 1})" if names.count(name) > 1 else name for i, name in enumerate(names)]
+def _score_shard(
+    entries: list[_Entry], levels: list[float], keep: bool, job: tuple[Shard, int, list[Fold]]
+) -> tuple[pd.DataFrame, _Scored]:
+    (shard, first, folds), rows, found = job, [], _Scored([], [], {})
+    panel = shard.open()
+    for entry in (entry for entry in entries if len(folds[entry.fold].origins)):
+        started, fold, trained = time.perf_counter(), folds[entry.fold], entry.learned.trained
+        origins, seasons = fold.origins, trained.recent.seasons
+        whole = panel if panel.seasons == seasons else panel.with_seasons(seasons)
+        if entry.learned.sampled and (fold.ends > 0).any():
+            trained = trained.adopt(whole.until(fold.ends))
+        columns, caveats = trained.columns(whole, origins, levels)
+        labels = {"model": entry.name, "series": first + origins.series}
+        seconds = (time.perf_counter() - started) / len(origins)
+        found.sums.append(score_sums(whole, origins, columns, levels).assign(seconds=seconds, **labels))
+        found.caveats[entry.name] = caveats * (entry.fold == len(folds) - 1)
+        rows += [_rows(whole, origins, entry.name, columns)] if keep else []
+        if trained.selector:
+            columns = columns if 80 in levels else trained.columns(whole, origins, [80])[0]
+            found.judged.append(
+                rivals.judged(whole, origins, trained.selector, columns).assign(fold=entry.fold, **labels)
+            )
+    sums = [pd.concat(found.sums).groupby(["model", "series"]).sum().reset_index()] if found.sums else []
+    return pd.concat(rows).sort_index(kind="stable") if rows else pd.DataFrame(), replace(found, sums=sums)
 
 
-def _rows(panel: Panel, fold: Fold, name: str, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    """A fold's forecasts, with private columns for scoring them."""
-    origins: Origins = fold.origins
+def _rows(panel: Panel, origins: Origins, name: str, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+    """A fold's forecasts beside what happened, indexed by series."""
     horizon = columns["forecast"].shape[1]
-    extra = {
-        "model": np.full(len(origins), name),
-        "actual": panel.actuals(origins, horizon),
-        "\0naive": FittedNaive(horizon, panel.season).predict(panel, origins).mean,
-        "\0scale": metrics.naive_error(panel, origins),
-        "\0series": origins.series,
-    }
+    extra = {"model": np.full(len(origins), name), "actual": panel.actuals(origins, horizon)}
     table = forecast_table(panel, origins, columns | extra, cutoff=True)
-    table.insert(table.columns.get_loc("actual"), "cutoff", table.pop("cutoff"))
-    return table
+    table["actual"] = table.pop("actual")
+    return table.set_axis(np.repeat(origins.series, horizon))
 
 
-def _scores(table: pd.DataFrame, by: list[str], levels: list[float]) -> pd.DataFrame:
-    actual, forecast, scale = (table[name].to_numpy(float) for name in ("actual", "forecast", "\0scale"))
-    error, seen = np.abs(actual - forecast), np.where(np.isnan(actual), np.nan, 1)
-    terms = {
-        "mase": metrics.ratio(error, scale),
-        "smape": metrics.smape(actual, forecast),
-        "mae": error,
-        "rmse": error**2,
-    }
-    for level in levels:
-        terms[f"coverage_{level:g}"] = table["actual"].between(table[f"lo_{level:g}"], table[f"hi_{level:g}"]) * seen
-    terms["skill"] = metrics.ratio(np.abs(actual - table["\0naive"].to_numpy(float)), scale)
-    terms["undefined"] = (np.isnan(terms["mase"]) | np.isnan(terms["smape"])) & (seen == 1)
-    grouped = pd.DataFrame(terms).groupby([table[name] for name in by], sort=False)
-    scores = grouped.mean().assign(undefined=grouped["undefined"].sum())
-    skill = 1 - metrics.ratio(scores["mase"].to_numpy(), scores["skill"].to_numpy())
-    return scores.assign(rmse=np.sqrt(scores["rmse"]), skill=skill).reset_index()
+def _by_model(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    return table.iloc[np.argsort(pd.Index(names).get_indexer(table["model"]), kind="stable")].reset_index(drop=True)
+
+
+def _totals(
+    shards: Shards, entries: list[_Entry], found: list[_Scored]
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
+    """The scores of each model and of each series, and the risk-coverage curves if there is a risk."""
+    names = list(dict.fromkeys(entry.name for entry in entries))
+    sums = _by_model(pd.concat(table for one in found for table in one.sums), names)
+    ids = shards.ids.iloc[sums["series"]].reset_index(drop=True)
+    by_series = pd.concat([ids, sums["model"], scores(sums)], axis=1)
+    totals = sums.groupby("model", sort=False).sum()
+    fitting = [sum(entry.learned.seconds for entry in entries if entry.name == name) for name in totals.index]
+    overall, curves = scores(totals).assign(seconds=totals["seconds"] + fitting).reset_index(), None
+    if judged := [table for one in found for table in one.judged]:
+        windows = pd.concat(judged).sort_values("fold", kind="stable")
+        risks, curves = rivals.compared(_by_model(windows, names))
+        overall = overall.merge(risks, "left")
+    return overall.sort_values(["mase", "mae"], kind="stable", ignore_index=True), by_series, curves

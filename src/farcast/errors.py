@@ -10,6 +10,10 @@ class FarcastError(ValueError):
     """Something in the input or the request is wrong. The message names the cause and the remedy."""
 
 
+class ClusterError(FarcastError):
+    """The cluster is at fault, and not the data or a model."""
+
+
 def some(names: Iterable[object], total: int | None = None, limit: int = 5) -> str:
     """List the first few names and count the rest."""
     listed = list(names if total is None else islice(names, limit))

@@ -2,22 +2,30 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from farcast import monitoring, storage, surprises
-from farcast.data.covariates import with_future
+from farcast.cluster import connected
 from farcast.data.cutoffs import cutoff_ticks, origins_at
-from farcast.data.panel import Origins, Panel
-from farcast.data.reading import continued, read, read_like
+from farcast.data.future import Future, with_future
+from farcast.data.panel import Panel
+from farcast.data.reading import continued, read, read_like, read_shards
+from farcast.data.shards import Shards
 from farcast.data.summary import summary
-from farcast.data.tables import for_caller, forecast_table
+from farcast.data.tables import for_caller
 from farcast.data.time.frequency import steps_in
+from farcast.data.writing import TABLES, check_outputs
 from farcast.errors import FarcastError
-from farcast.options import Levels, Options, check_levels, check_rate
+from farcast.options import Levels, Options, check_levels, check_rate, check_rows
 from farcast.runtime import batches, tell
+from farcast.scale.forecasts import Request, check_future, forecast_shards
+from farcast.scale.learning import Learned, learn
+from farcast.scale.output import Output, check_reachable
+from farcast.scale.parts import Parts
 from farcast.selection.registry import ModelChoice, resolve
 from farcast.trained import Trained
 from farcast.trust.risk import RiskOptions
@@ -57,86 +65,106 @@ class Forecaster:
         time_limit: float | None = None,
         seed: int = 0,
     ) -> None:
-        self.options = Options(
-            horizon,
-            resolve(model),
-            floor,
-            time_limit,
-            seed,
-            reject,
-            max_error,
-            clip_outliers,
-            RiskOptions(rank, descriptors),
-        )
+        risk = RiskOptions(rank, descriptors)
+        self.options = Options(horizon, resolve(model), floor, time_limit, seed, reject, max_error, clip_outliers, risk)
         self.options.model.check_installed()
         self.notes: list[str] = []
-        self._trained: Trained | None = None
+        self._parts: Parts | None = None
 
     def __repr__(self) -> str:
-        return f"<Forecaster: {self.options.model.name}, horizon {self.horizon}{', not fitted' * (not self._trained)}>"
+        return f"<Forecaster: {self.options.model.name}, horizon {self.horizon}{', not fitted' * (not self._parts)}>"
+
+    @property
+    def parts(self) -> Parts:
+        if self._parts is None:
+            raise FarcastError("This Forecaster has not been fitted. Call fit first.")
+        return self._parts
 
     @property
     def trained(self) -> Trained:
-        if self._trained is None:
-            raise FarcastError("This Forecaster has not been fitted. Call fit first.")
-        return self._trained
+        """The whole model, in memory."""
+        return self.parts.whole
 
     @property
     def horizon(self) -> int | str:
         """In steps, once fitted."""
-        return self._trained.fitted.horizon if self._trained else self.options.horizon
+        return self._parts.first.fitted.horizon if self._parts else self.options.horizon
 
-    def fit(self, data: Any, **reading: Any) -> "Forecaster":
-        """`data` is a path, a frame or a Panel; `reading` takes the options of `farcast.read`."""
-        panel = read(data, **reading)
-        self.options.steps(panel)
-        tell(summary(panel))
-        self._trained = Trained.of(panel, self.options)
-        self.notes = list(self._trained.notes)
-        tell(self.notes)
+    def fit(self, data: Any, *, scheduler: Any = None, scratch: Any = None, **reading: Any) -> "Forecaster":
+        """`data` is a path, a frame or a Panel; `reading` takes the options of `farcast.read`.
+
+        scheduler: a Dask `Client` or a scheduler's address, to work there and not on this machine's cores.
+        scratch: a folder for the temporary files of a folder of Parquet files. The workers must see it.
+        """
+        with connected(scheduler), read_shards(data, None, scratch, **reading) as shards:
+            self._parts = Parts.of(self._learn(shards), shards, scratch)
         return self
+
+    def _learn(self, shards: Shards) -> Learned:
+        self.options.steps(shards)
+        tell(summary(shards))
+        (learned,) = learn([(shards, self.options)])
+        self.notes = list(learned.trained.notes)
+        tell(self.notes)
+        return learned
 
     def read(self, data: Any, **reading: Any) -> Panel:
         """New data, read the way that the training data was."""
-        return read_like(data, self.trained.recent, **reading)
+        return read_like(data, self.parts.recent, **reading)
 
     def predict(
-        self, data: Any = None, *, future: Any = None, level: Levels = (80, 95), cutoffs: Any = None, **reading: Any
+        self,
+        data: Any = None,
+        *,
+        future: Any = None,
+        level: Levels = (80, 95),
+        cutoffs: Any = None,
+        output: Output = None,
+        scheduler: Any = None,
+        scratch: Any = None,
+        **reading: Any,
     ) -> Any:
         """Forecast from the end of `data`, or of the training data, with no refit.
 
         future: a path or frame with the time and the known covariates, and the id if they differ by series.
         level: the intervals' coverage, in percent.
         cutoffs: forecast from each of these times, seeing nothing after it.
+        output: write the table to this file, or as Parquet parts to this folder, and give None.
+        scheduler, scratch: as for `fit`.
         """
-        trained, panel, notes, origins = self.trained, self.trained.recent, [], None
-        if data is not None:
-            panel = self.read(data, **reading)
-            tell(summary(panel))
-            notes = trained.strangers(panel)
-        if cutoffs is not None:
-            ticks = cutoff_ticks(cutoffs, panel)
-            if ticks[0] < trained.end:
-                raise FarcastError(
-                    f"The cutoff {panel.axis.label(ticks[0])} is before the model's training end, "
-                    f"{panel.axis.label(trained.end)}, so it has seen what follows. For past origins, use backtest."
-                )
-            origins = origins_at(ticks, panel)
-            if (late := panel.starts > ticks[0]).any():
-                notes.append(f"no forecast before their first value for {panel.names(late)}")
-        table, caveats = self.forecast_table(panel, future, level, origins)
-        self.notes = [*trained.notes, *notes, *caveats]
+        parts, levels, notes = self.parts, check_levels(level), []
+        check_outputs([data, future], (output, TABLES))
+        source = parts.recent if data is None else data
+        with connected(scheduler), read_shards(source, parts.recent, scratch, **reading) as shards:
+            if data is not None:
+                tell(summary(shards))
+                notes = parts.strangers(shards)
+            request = _request(shards, parts.first.fitted.horizon, future, levels, output)
+            if cutoffs is not None:
+                request = replace(request, cutoffs=(ticks := cutoff_ticks(cutoffs, shards, parts.recent.last)))
+                notes += shards.noted("no forecast before their first value for {names}", shards.starts > ticks[0])
+            shards = shards.undivided() if parts.first.fitted.together else shards
+            table, caveats = forecast_shards(shards, parts.covering, request, output)
+        self.notes = [*parts.first.notes, *notes, *caveats]
         tell(notes + caveats)
-        return for_caller(table, panel)
+        return None if table is None else for_caller(table, shards)
 
-    def forecast_table(
-        self, panel: Panel, future: Any, level: Levels, origins: Origins | None = None
-    ) -> tuple[pd.DataFrame, list[str]]:
+    def forecast_table(self, panel: Panel, future: Any, level: Levels) -> tuple[pd.DataFrame, list[str]]:
         """`predict` for a Panel that this model read, with its notes. It changes nothing, so threads may share it."""
-        levels, some = check_levels(level), panel.latest if origins is None else origins
-        panel = with_future(panel, future, self.trained.fitted.horizon, some)
-        columns, caveats = self.trained.columns(panel, some, levels)
-        return forecast_table(panel, some, columns, cutoff=origins is not None), caveats
+        return self.trained.table(panel, future, check_levels(level))
+
+    def forecast_once(self, shards: Shards, future: Any, level: Levels, output: Output) -> Any:
+        """`farcast.forecast` for data that has been read. No part of the model is kept, so none is gathered."""
+        steps = self.options.steps(shards)
+        request = _request(shards, steps, future, check_levels(level), output)
+        check_future(shards, request, steps)
+        learned = self._learn(shards)
+        learned = replace(learned, trained=learned.trained.without_history())
+        shards = shards.undivided() if learned.trained.fitted.together else shards
+        table, caveats = forecast_shards(shards, lambda keys: learned, request, output)
+        self.notes += caveats
+        tell(caveats)
+        return None if table is None else for_caller(table, shards)
 
     def continued(self, data: Any, **reading: Any) -> Panel:
         """New data, after the recent history that the model holds, wherever the data itself does not reach back."""
@@ -156,10 +184,10 @@ class Forecaster:
 
         between: only the cutoffs from one tick to another; for following a stream.
         """
-        trained, panel = self.trained, self.continued(data, **reading)
+        trained, panel, levels = self.trained, self.continued(data, **reading), check_levels(level)
         if (steps := steps_in(every, panel.axis, "--every")) < 1:
             raise FarcastError("--every must be at least 1.")
-        first, last = between or (trained.end, int((panel.starts + panel.ends).max()) - 1)
+        first, last = between or (trained.end, panel.last)
         ticks = np.arange(first + (trained.end - first) % steps, last + 1, steps)
         ticks = ticks[ticks >= panel.starts.min()]
         if not len(ticks) and between is None:
@@ -167,7 +195,7 @@ class Forecaster:
                 f"The data ends before the model's training end, {panel.axis.label(trained.end)}. Use backtest."
             )
         for part in batches(len(ticks), 200_000 // (len(panel) * trained.fitted.horizon)):
-            yield for_caller(self.forecast_table(panel, future, level, origins_at(ticks[part], panel))[0], panel)
+            yield for_caller(trained.table(panel, future, levels, origins_at(ticks[part], panel))[0], panel)
 
     def monitor(self, data: Any, **reading: Any) -> monitoring.Monitoring:
         """Judge the rows after the training end: "stable", "drift" or "not enough data"."""
@@ -218,16 +246,24 @@ class Forecaster:
         return export(self.trained, path, check_levels(level))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        storage.save(self.trained, path)
+        storage.save(self.parts, path)
+
+
+def _request(shards: Shards, steps: int, future: Any, levels: list[float], output: Output) -> Request:
+    check_reachable(output)
+    if output is None:
+        check_rows(steps, len(shards))
+    return Request(levels, None if future is None else Future.of(future, shards))
 
 
 def load(path: str | os.PathLike[str]) -> Forecaster:
     """Open a model that `Forecaster.save` or `farcast fit` wrote."""
-    trained = storage.load(path)
-    if not isinstance(trained, Trained):
+    found = storage.load(path)
+    if not isinstance(found[0], Trained):
         raise FarcastError(f"{path} holds a risk model, not a forecaster. Use it with `farcast triage --using`.")
-    forecaster = Forecaster(1, trained.options.model)
-    forecaster.options, forecaster._trained, forecaster.notes = trained.options, trained, list(trained.notes)
+    parts = Parts(found)
+    forecaster = Forecaster(1, parts.first.options.model)
+    forecaster.options, forecaster._parts, forecaster.notes = parts.first.options, parts, list(parts.first.notes)
     return forecaster
 
 
@@ -240,13 +276,6 @@ def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, An
     return own, reading
 
 
-def prepared(forecaster: Forecaster, data: Any, future: Any, level: Levels, reading: dict[str, Any]) -> Panel:
-    """The data, with everything checked that a forecast from its end could otherwise refuse after the fit."""
-    check_levels(level)
-    panel = read(data, **reading)
-    return with_future(panel, future, forecaster.options.steps(panel), panel.latest)
-
-
 def forecast(
     data: Any,
     horizon: int | str,
@@ -254,9 +283,14 @@ def forecast(
     *,
     future: Any = None,
     level: Levels = (80, 95),
+    output: Output = None,
+    scheduler: Any = None,
+    scratch: Any = None,
     **options: Any,
 ) -> Any:
-    """Fit and forecast in one go. `options` are those of `Forecaster` and of `read`."""
+    """Fit and forecast in one go. The arguments are those of `Forecaster`, of its `predict`, and of `read`."""
     own, reading = split_options(options)
     forecaster = Forecaster(horizon, model, **own)
-    return forecaster.fit(prepared(forecaster, data, future, level, reading)).predict(level=level)
+    check_outputs([data, future], (output, TABLES))
+    with connected(scheduler), read_shards(data, None, scratch, **reading) as shards:
+        return forecaster.forecast_once(shards, future, level, output)

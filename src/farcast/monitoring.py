@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from farcast.data.covariates import with_future
+from farcast.data.future import with_future
 from farcast.data.panel import Origins, Panel
 from farcast.data.tables import for_caller, times
 from farcast.errors import count

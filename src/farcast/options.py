@@ -7,7 +7,10 @@ from numbers import Real
 import numpy as np
 
 from farcast.data.limits import MAX_FORECAST_ROWS, MAX_HORIZON
+from farcast.data.outliers import without_spikes
 from farcast.data.panel import Panel
+from farcast.data.roster import Roster
+from farcast.data.shards import Shards
 from farcast.data.time.frequency import steps_in
 from farcast.errors import FarcastError
 from farcast.models.base import Model
@@ -31,6 +34,15 @@ def check_share(share: float, name: str) -> None:
 def check_rate(rate: float) -> None:
     if not (isinstance(rate, Real) and 0 < rate <= 0.2):
         raise FarcastError(f"The false-alarm rate is above 0 and at most 0.2, such as 0.001, not {rate!r}.")
+
+
+def check_rows(steps: int, series: int) -> None:
+    """For a forecast that is to be held in memory."""
+    if steps * series > MAX_FORECAST_ROWS:
+        raise FarcastError(
+            f"{steps:,} steps of {series:,} series pass {MAX_FORECAST_ROWS:,} rows. Ask for fewer, or go from one "
+            "folder of Parquet files to another."
+        )
 
 
 @dataclass(frozen=True)
@@ -61,10 +73,13 @@ class Options:
         if str(self.horizon).lstrip("+-").isdigit() and not 1 <= int(self.horizon) <= MAX_HORIZON:
             raise FarcastError(f"The horizon must be from 1 to {MAX_HORIZON:,} steps, not {self.horizon}.")
 
-    def steps(self, panel: Panel) -> int:
-        steps = int(replace(self, horizon=steps_in(self.horizon, panel.axis, "the horizon")).horizon)
-        if steps * len(panel) > MAX_FORECAST_ROWS:
-            raise FarcastError(
-                f"{steps:,} steps of {len(panel):,} series pass {MAX_FORECAST_ROWS:,} rows. Ask for fewer."
-            )
+    def steps(self, data: Roster) -> int:
+        steps = int(replace(self, horizon=steps_in(self.horizon, data.axis, "the horizon")).horizon)
+        if not isinstance(data, Shards) or data.in_memory:
+            check_rows(steps, len(data))
         return steps
+
+    def history(self, panel: Panel) -> Panel:
+        """The rows that a model learns from."""
+        history = panel if (panel.ends == panel.lengths).all() else panel.until(panel.ends)
+        return without_spikes(history) if self.clip_outliers else history

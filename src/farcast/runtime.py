@@ -1,22 +1,32 @@
-"""How long work runs: on which threads, and who hears of its progress."""
+"""How long work runs: on which threads or workers, and who hears of its progress."""
 
 import logging
 import os
-import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+
+class Workers(Protocol):
+    """Other processes that take tasks. `farcast.cluster` provides them."""
+
+    def slots(self) -> int: ...
+
+    def map(self, work: Callable[[T], R], items: Iterable[T], total: int) -> Iterator[R]: ...
+
+
 log = logging.getLogger("farcast")
 listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("listener", default=None)
-_worker = threading.local()
+workers: ContextVar[Workers | None] = ContextVar("workers", default=None)
+confined: ContextVar[bool] = ContextVar("confined", default=False)  # this thread is one of a pool, and starts no more
 
 
 def tell(notes: Iterable[str]) -> None:
@@ -27,7 +37,7 @@ def tell(notes: Iterable[str]) -> None:
 
 def track(items: Iterable[T], stage: str, total: int) -> Iterator[T]:
     """Yield the items, telling the listener how many are done."""
-    report = listener.get() or (lambda stage, done, total: None)
+    report = (listener.get() if stage else None) or (lambda stage, done, total: None)
     report(stage, 0, total)
     try:
         for done, item in enumerate(items, 1):
@@ -40,30 +50,52 @@ def track(items: Iterable[T], stage: str, total: int) -> Iterator[T]:
 def cores() -> int:
     """The threads that farcast may use: FARCAST_THREADS, or the cores open to this process, eight at most."""
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return int(os.environ.get("FARCAST_THREADS") or min(available, 8))
+    return 1 if confined.get() else int(os.environ.get("FARCAST_THREADS") or min(available, 8))
 
 
 @contextmanager
 def single_blas() -> Iterator[None]:
     """NumPy and SciPy each bring a BLAS pool, and the two fight. One thread each is faster, and repeatable."""
-    if getattr(_worker, "busy", False):
+    if confined.get():
         yield
     else:
         with threadpool_limits(1, user_api="blas"):
             yield
 
 
-def parallel(work: Callable[[T], R], items: Sequence[T], stage: str = "") -> list[R]:
-    """Map over the cores with threads. A call from inside a worker runs in place, so threads never multiply."""
-    if getattr(_worker, "busy", False) or len(items) < 2:
-        return [work(item) for item in items]
-    pool = ThreadPoolExecutor(cores(), initializer=setattr, initargs=(_worker, "busy", True))
+def _threaded(work: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
+    pool = ThreadPoolExecutor(cores(), initializer=confined.set, initargs=(True,))
+    pending: deque[Future[R]] = deque()
     try:
         with single_blas():
-            results = pool.map(work, items)
-            return list(track(results, stage, len(items)) if stage else results)
+            for item in items:
+                pending.append(pool.submit(work, item))
+                if len(pending) > ahead:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Map small steps over the cores with threads. Inside a pool it runs in place, so threads never multiply."""
+    return list(map(work, items) if confined.get() or len(items) < 2 else _threaded(work, items, len(items)))
+
+
+def spread(
+    work: Callable[[T], R], items: Iterable[T], total: int, stage: str = "", in_turn: bool = False
+) -> Iterator[R]:
+    """Map large steps over the workers, or without any over the cores. Results come in order, a few held at a time.
+
+    `work` may be run again if a worker dies, and must change nothing that the caller holds.
+    in_turn: the work fills the cores by itself, so on this machine do one item at a time.
+    """
+    if (cluster := workers.get()) is not None:
+        results = cluster.map(work, items, total)
+    else:
+        results = map(work, items) if in_turn or confined.get() or total < 2 else _threaded(work, items, 2 * cores())
+    return track(results, stage, total)
 
 
 def batches(total: int, size: int) -> list[slice]:

@@ -1,12 +1,17 @@
-"""The model file: a zip of one JSON document and NumPy arrays. Loading builds only the listed classes, and runs nothing."""
+"""The model file: a zip of JSON and NumPy arrays. Loading builds only the listed classes, and runs nothing."""
 
 import dataclasses
+import hashlib
 import importlib
 import json
 import os
+import tempfile
+import weakref
 import zipfile
 import zlib
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +19,12 @@ import pandas as pd
 from farcast.data.writing import replacing
 from farcast.errors import FarcastError
 
-FORMAT = 1
+FORMAT = 2  # format 1 is the same with no "more"
 # A class is saved under its name and its fields' names. Moving one only changes this table; renaming one or
 # changing its fields needs a new FORMAT and a migration.
 HOMES = {
-    "data.panel": "Panel Style",
+    "data.panel": "Panel",
+    "data.roster": "Style",
     "data.spec": "Spec",
     "data.time.axis": "TimeAxis",
     "options": "Options",
@@ -53,22 +59,25 @@ HOMES = {
 _HOME_OF = {name: f"farcast.{module}" for module, names in HOMES.items() for name in names.split()}
 
 
-def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
+def saved_fields(value: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(value) if field.metadata.get("saved", True)]
+
+
+def _encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
     if isinstance(value, np.ndarray):
-        arrays.append(value)
-        return {"array": f"{len(arrays) - 1}.npy"}
+        return {"array": store(value)}
     if isinstance(value, pd.DataFrame):
         columns = {name: [str(value[name].dtype), value[name].tolist()] for name in value}
         return {"frame": columns, "rows": len(value)}
     if dataclasses.is_dataclass(value):
         if _HOME_OF.get(type(value).__name__) != type(value).__module__:
             raise FarcastError(f"{type(value).__name__} is not one of farcast's own classes, so it cannot be saved.")
-        fields = {field.name: _encode(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
+        fields = {name: _encode(getattr(value, name), store) for name in saved_fields(value)}
         return {"class": type(value).__name__, "fields": fields}
     if isinstance(value, dict):
-        return {"dict": {key: _encode(item, arrays) for key, item in value.items()}}
+        return {"dict": {key: _encode(item, store) for key, item in value.items()}}
     if isinstance(value, tuple | list):
-        return [_encode(item, arrays) for item in value]
+        return [_encode(item, store) for item in value]
     if isinstance(value, float) and not np.isfinite(value):
         return {"number": str(value)}  # JSON has no infinity
     return value.item() if isinstance(value, np.generic) else value
@@ -93,29 +102,77 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
     return kind(**{name: _decode(item, archive) for name, item in value["fields"].items()})
 
 
+def _write(parts: Iterable[Any], file: IO[bytes]) -> None:
+    """One part at a time. An array that comes again, as the weights do in every part, is stored once."""
+    names: dict[tuple[Any, ...], str] = {}
+    with zipfile.ZipFile(file, "w") as archive:
+
+        def store(array: np.ndarray) -> str:
+            key = array.dtype.str, array.shape, hashlib.sha256(array.tobytes()).digest()
+            if key not in names:
+                names[key] = f"{len(names)}.npy"
+                with archive.open(zipfile.ZipInfo(names[key]), "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
+            return names[key]
+
+        def put(name: str, document: Any) -> str:
+            text = json.dumps(document, ensure_ascii=False, default=str)
+            archive.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED)
+            return name
+
+        states = (_encode(part, store) for part in parts)
+        first = next(states)
+        more = [put(f"part-{number}.json", state) for number, state in enumerate(states, 1)]
+        put("model.json", {"kind": "farcast model", "format": FORMAT, "state": first, "more": more})
+
+
 def save(state: Any, path: str | os.PathLike[str]) -> None:
-    arrays: list[np.ndarray] = []
-    document = {"kind": "farcast model", "format": FORMAT, "state": _encode(state, arrays)}
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        text = json.dumps(document, ensure_ascii=False, default=str)
-        archive.writestr(zipfile.ZipInfo("model.json"), text, zipfile.ZIP_DEFLATED)
-        for number, array in enumerate(arrays):
-            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+    """`state` is one object, or a sequence of a model's parts."""
+    with replacing(path) as file:
+        _write(state if isinstance(state, Sequence) else [state], file)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def stash(parts: Iterable[Any], folder: Any) -> "Archive":
+    """The parts in a temporary file with no name, which lasts as long as the result."""
+    file = tempfile.TemporaryFile(dir=folder and os.path.expanduser(folder))  # noqa: SIM115
+    _write(parts, file)
+    return Archive(file, "the model's scratch file")
+
+
+def load(path: str | os.PathLike[str]) -> Sequence[Any]:
+    """The parts. A file with several stays open, and gives each when it is asked for."""
+    with _opening(path):
+        archive = Archive(open(os.path.expanduser(path), "rb"), path)  # noqa: SIM115
+    return archive if len(archive) > 1 else [archive[0]]
+
+
+class Archive(Sequence[Any]):
+    def __init__(self, file: IO[bytes], name: str | os.PathLike[str]) -> None:
+        weakref.finalize(self, file.close)
+        self._zip, self._name = zipfile.ZipFile(file), name
+        document = json.loads(self._zip.read("model.json"))
+        if document["kind"] != "farcast model":
+            raise KeyError("kind")
+        if document["format"] > FORMAT:
+            raise FarcastError(
+                f"{name} has format {document['format']}, and this farcast reads up to {FORMAT}: "
+                "it was saved by a newer version. Upgrade farcast."
+            )
+        self._first, self._members = document["state"], [None, *document.get("more", ())]
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __getitem__(self, place: Any) -> Any:
+        member = self._members[place]
+        with _opening(self._name):
+            return _decode(json.loads(self._zip.read(member)) if member else self._first, self._zip)
+
+
+@contextmanager
+def _opening(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
-        with zipfile.ZipFile(os.path.expanduser(path)) as archive:
-            document = json.loads(archive.read("model.json"))
-            if document["kind"] != "farcast model":
-                raise KeyError("kind")
-            if document["format"] > FORMAT:
-                raise FarcastError(
-                    f"{path} has format {document['format']}, and this farcast reads up to {FORMAT}: "
-                    "it was saved by a newer version. Upgrade farcast."
-                )
-            return _decode(document["state"], archive)
+        yield
     except FarcastError:
         raise
     except FileNotFoundError:

@@ -1,15 +1,19 @@
 """What a fit leaves behind, and the one path from it to forecast columns."""
 
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
+from farcast.data.future import with_future
 from farcast.data.outliers import reach, without_spikes
 from farcast.data.panel import Origins, Panel
 from farcast.data.summary import summary
-from farcast.errors import count
-from farcast.evaluation.table import fit_with_errors
-from farcast.models.base import Fitted, Run
+from farcast.data.tables import forecast_table
+from farcast.evaluation.origins import own_fold, table_size
+from farcast.evaluation.table import ErrorTable, fit_with_errors
+from farcast.models.base import Fitted, Prediction, Run
 from farcast.options import Options
 from farcast.runtime import batches, track
 from farcast.trust.difficulty import history_needed
@@ -18,6 +22,8 @@ from farcast.trust.floor import floors, went_negative
 from farcast.trust.intervals import Intervals, calibrate
 from farcast.trust.rejection import Selector, fit_selector
 from farcast.trust.validation import Validation
+
+OWN_ORIGINS = 3  # at least, for a series outside the sample: the fewest that show what errors are usual
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,56 +42,71 @@ class Trained:
     notes: tuple[str, ...]
     changed: int | None = None  # the tick of a drift that retraining is still catching up with
 
+    per_series: ClassVar = {"negative": 0}
+
     @staticmethod
-    def of(panel: Panel, options: Options) -> "Trained":
-        horizon, run = options.steps(panel), Run.within(options.time_limit, options.seed)
-        history = panel if (panel.ends == panel.lengths).all() else panel.until(panel.ends)
-        history = without_spikes(history) if options.clip_outliers else history
+    def of(panel: Panel, options: Options, sampled: bool = False) -> "Trained":
+        horizon, history = options.steps(panel), options.history(panel)
+        run = replace(Run.within(options.time_limit, options.seed), sampled=sampled)
         fitted, table = fit_with_errors(options.model, history, horizon, run)
         negative = panel.keys[went_negative(panel, panel.latest)]
-        floored = np.maximum(table.prediction.mean, floors(history, table.origins, options.floor, negative))
-        table = replace(table, prediction=replace(table.prediction, mean=floored))
-        selector, rejected = None, None
+        table, selector, rejected = _floored(table, history, options, negative), None, None
         if options.reject is not None or options.max_error is not None:
-            selector, rejected = fit_selector(
-                history, table, options.risk, options.reject, options.max_error, Run(options.seed)
-            )
+            asked = options.risk, options.reject, options.max_error
+            selector, rejected = fit_selector(history, table, *asked, Run(options.seed))
         intervals = calibrate(history, table, rejected)
         notes = (*options.model.unused(panel), *fitted.notes, *intervals.notes, *(selector.notes if selector else ()))
-        whole = Trained(
-            options,
-            fitted,
-            intervals,
-            selector,
-            Baseline.of(history, table),
-            Validation.of(history, table),
-            tuple(summary(panel)),
-            panel,
-            negative,
-            notes,
+        trust = intervals, selector, Baseline.of(history, table), Validation.of(history, table)
+        return Trained(options, fitted, *trust, tuple(summary(panel)), panel, negative, notes)._trimmed()
+
+    def adopt(self, panel: Panel) -> "Trained":
+        """This fit on a sample, for some of all the series. Each is forecast from a few past origins, for its errors."""
+        horizon, history = self.fitted.horizon, self.options.history(panel)
+        each = max(round(table_size(horizon) / len(self.intervals.keys)), OWN_ORIGINS)
+        fold = own_fold(history, horizon, 0 if self.options.model.samples_origins else each)
+        early = self.fitted.adopt(history.until(fold.ends))
+        parts = [early.predict(history, fold.origins[part]) for part in _batches(fold.origins, horizon)]
+        negative = panel.keys[went_negative(panel, panel.latest)]
+        table = _floored(
+            ErrorTable.of(history, [fold], Prediction.join(parts, horizon)), history, self.options, negative
         )
-        return replace(whole, recent=replace(panel.tail(whole.context), notes=()))
+        return replace(
+            self,
+            fitted=self.fitted.adopt(history),
+            intervals=self.intervals.adopt(history, table),
+            selector=self.selector and self.selector.adopt(history, table),
+            baseline=Baseline.of(history, table, self.baseline),
+            validation=self.validation.adopt(history, table),
+            recent=panel,
+            negative=negative,
+        )._trimmed()
+
+    def _trimmed(self) -> "Trained":
+        return replace(self, recent=replace(self.recent.tail(self.context), notes=()))
+
+    def without_history(self) -> "Trained":
+        """All that `columns` needs, and light to send to a worker."""
+        first = np.zeros(1, np.int64)
+        return replace(self, recent=self.recent.cut(first, first, first + 1))
 
     @property
     def context(self) -> int:
         """The steps of history that a forecast reads."""
         season, risk = self.recent.season, self.selector.model.lookback if self.selector else 1
-        return (
-            max(self.fitted.context, history_needed(self.fitted.horizon, season), risk)
-            + reach(season) * self.options.clip_outliers
-        )
+        spikes = reach(season) * self.options.clip_outliers
+        return max(self.fitted.context, history_needed(self.fitted.horizon, season), risk) + spikes
 
     @property
     def end(self) -> int:
         """The last tick that training saw."""
-        return int((self.recent.starts + self.recent.ends).max()) - 1
+        return self.recent.last
 
     def columns(self, panel: Panel, origins: Origins, levels: list[float]) -> tuple[dict[str, np.ndarray], list[str]]:
         """The forecast table's values, and notes on them. Every forecast that farcast gives out is made here."""
         panel = without_spikes(panel) if self.options.clip_outliers else panel
         parts, raised = [], np.zeros(len(panel), bool)
-        slices = batches(len(origins), 4_000_000 // self.fitted.horizon)
-        for some in (origins[part] for part in track(slices, "forecasting", len(slices))):
+        slices = _batches(origins, self.fitted.horizon)
+        for some in (origins[part] for part in track(slices, "forecasting origins", len(slices))):
             prediction = self.fitted.predict(panel, some)
             floor = floors(panel, some, self.options.floor, self.negative)
             rounding = 1e-9 * np.abs(prediction.mean).max(axis=1, keepdims=True)
@@ -96,15 +117,25 @@ class Trained:
             parts.append(
                 {"forecast": prediction.mean} | {name: np.maximum(end, floor) for name, end in bounds.items()} | risk
             )
-        notes = self.fitted.caveats(panel, origins)
-        if raised.any():
-            notes.append(
-                f"the floor raised the forecast of {count(int(raised.sum()), 'series')}: {panel.names(raised)}"
-            )
+        notes = self.fitted.caveats(panel, origins) + panel.noted(
+            "the floor raised the forecast of {count}: {names}", raised
+        )
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, notes
 
-    def strangers(self, panel: Panel) -> list[str]:
-        known = panel.match(self.recent.keys)
-        behind = (known >= 0) & (panel.starts + panel.ends < (self.recent.starts + self.recent.ends)[known])
-        groups = {"new to the model": known < 0, "older than the training data, so no test of accuracy": behind}
-        return [f"{count(int(s.sum()), 'series')} {what}: {panel.names(s)}" for what, s in groups.items() if s.any()]
+    def table(
+        self, panel: Panel, future: Any, levels: list[float], origins: Origins | None = None
+    ) -> tuple[pd.DataFrame, list[str]]:
+        """The forecast from each series' end, or from some origins with their cutoffs; and its notes."""
+        some = panel.latest if origins is None else origins
+        panel = with_future(panel, future, self.fitted.horizon, some)
+        columns, caveats = self.columns(panel, some, levels)
+        return forecast_table(panel, some, columns, cutoff=origins is not None), caveats
+
+
+def _batches(origins: Origins, horizon: int) -> list[slice]:
+    return batches(len(origins), 4_000_000 // horizon)
+
+
+def _floored(table: ErrorTable, history: Panel, options: Options, negative: np.ndarray) -> ErrorTable:
+    mean = np.maximum(table.prediction.mean, floors(history, table.origins, options.floor, negative))
+    return replace(table, prediction=replace(table.prediction, mean=mean))

@@ -95,7 +95,7 @@ class Triage:
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Triage":
-        found = storage.load(path)
+        found = storage.load(path)[0]
         if not isinstance(found, Triage):
             raise FarcastError(f"{path} holds a forecaster, not a risk model. Make one with `farcast triage --save`.")
         return found

@@ -12,7 +12,7 @@ from farcast.models.ridge import moments as moments_module
 from farcast.models.ridge.moments import Runs, Scaled, extras, window_moments
 from farcast.models.ridge.objective import Objective, Training, splits
 from farcast.models.ridge.solver import Setting, amplitude_noise
-from farcast.models.ridge.weights import Choice, fit_map
+from farcast.models.ridge.weights import Choice, map_moments, solve_map
 
 
 def walks(seed, lengths, holes=0.0):
@@ -104,7 +104,8 @@ def test_amplitude_noise_is_the_mean_of_sampled_noise(size):
 def test_weights_equal_ridge_on_explicit_windows(seed, chosen, weighting):
     panel, everyone = walks(seed, [150, 90]), np.arange(2)
     training = Training(panel, panel.ends, 4, weighting)
-    linear = fit_map(training, everyone, Choice(tuple(chosen), np.ones((len(chosen), 1))), np.array([0, 4]))
+    choice = Choice(tuple(chosen), np.ones((len(chosen), 1)))
+    linear = solve_map(map_moments(training, everyone, choice), choice, np.array([0, 4]))
     origins, x, y, weight = windows(training.data, training.runs(everyone, 12), 12, 4)
     slow = np.mean([slow_ridge(x, y, weight, setting)(x) for setting in chosen], axis=0)
     mean, deviation = (part[origins.series] for part in panel.standard)

@@ -17,8 +17,9 @@ def explain(
 ) -> None:
     """Show what the model learned about the data."""
     from farcast.cli import terminal
+    from farcast.data import writing
 
-    terminal.check_outputs([model, future], (output, terminal.PAGES))
+    writing.check_outputs([model, future], (output, terminal.PAGES))
     forecaster = farcast.load(model)
     if output:
         forecaster.report(output, future=future)
@@ -26,11 +27,7 @@ def explain(
     if json:
         found = forecaster.explain(future=future)
         tables = ("leaderboard", "by_series", "coverage", "settings", "strongest_lags", "alike", "rejections")
-        facts = {
-            name: terminal.records(terminal.plain(table))
-            for name in tables
-            if (table := getattr(found, name)) is not None
-        }
+        facts = {name: terminal.records(table) for name in tables if (table := getattr(found, name)) is not None}
         terminal.show_json({"summary": found.summary, "exponent": found.exponent} | facts)
     elif not output:
         print(

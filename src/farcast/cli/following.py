@@ -1,4 +1,4 @@
-"""`predict --every` on standard input: forecasts are written as their rows arrive."""
+"""`predict --every`. On standard input, forecasts are written as their rows arrive."""
 
 import io
 import sys
@@ -9,19 +9,29 @@ from typing import Any
 import pandas as pd
 
 from farcast.cli.options import Flags
+from farcast.cli.terminal import describe
 from farcast.data.time.frequency import steps_in
 from farcast.errors import FarcastError
 from farcast.forecaster import Forecaster
 
 
-def follow(model: Forecaster, every: str, future: Any, level: list[float], reading: Flags) -> Iterator[pd.DataFrame]:
+def sliding(
+    model: Forecaster, data: str, every: str, future: Any, level: list[float], reading: Flags
+) -> Iterator[pd.DataFrame]:
+    if data == "-":
+        return _follow(model, every, future, level, reading)
+    describe(history := model.read(data, **reading))
+    return model.slide(history, every, future=future, level=level)
+
+
+def _follow(model: Forecaster, every: str, future: Any, level: list[float], reading: Flags) -> Iterator[pd.DataFrame]:
     """The first line is the header, and rows come in time order. Only the rows that forecasting needs are kept.
 
     A cutoff falls due when every series has reached it, when a later row arrives, or when the input ends.
     """
     trained, stream = model.trained, sys.stdin.buffer
     steps, recent = steps_in(every, trained.recent.axis, "--every"), trained.recent
-    if recent.spec.aggregate and recent.spec.freq:
+    if recent.spec.resamples:
         raise FarcastError(
             "A model that resamples cannot follow standard input, as it cannot tell when a period is complete."
         )

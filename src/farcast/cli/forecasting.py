@@ -1,33 +1,58 @@
 """The commands that fit, forecast and compare."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import farcast
-from farcast.cli.options import Data, Flags, Future, Horizon, Json, Level, ModelFile, Models, Output, Plot, Report
+from farcast.cli.options import Data, Flags, Future, Horizon, Json, Level, ModelFile, Models, Plot, Report, Table
 from farcast.errors import FarcastError
 
+if TYPE_CHECKING:
+    from farcast.data.shards import Shards
 
-def _forecaster(horizon: str, models: list[str] | None, fitting: Flags) -> "farcast.Forecaster":
-    return farcast.Forecaster(horizon, models or "auto", **fitting)
+LEVELS = [80.0, 95.0]
 
 
-def _summary(forecaster: "farcast.Forecaster", panel: "farcast.Panel") -> Flags:
+@contextmanager
+def _reading(
+    data: Any, reading: Flags, cluster: Flags, earlier: "farcast.Forecaster | None" = None
+) -> "Iterator[Shards]":
+    """The data as shards, with the cluster connected and the library's notes shown."""
+    from farcast.cli.terminal import narrating
+    from farcast.cluster import connected
+    from farcast.data.reading import read_shards
+
+    with (
+        narrating(),
+        connected(cluster.get("scheduler")),
+        read_shards(data, earlier.parts.recent if earlier else None, cluster.get("scratch"), **reading) as shards,
+    ):
+        yield shards
+
+
+def _summary(forecaster: "farcast.Forecaster", shards: "Shards") -> Flags:
     from farcast.data.summary import facts
 
-    name = forecaster.options.model.name
-    return {"data": facts(panel), "model": name, "horizon": forecaster.horizon, "notes": forecaster.notes}
+    options = forecaster.options
+    return {
+        "data": facts(shards),
+        "model": options.model.name,
+        "horizon": options.steps(shards),
+        "notes": forecaster.notes,
+    }
 
 
-def _draw(panel: "farcast.Panel", table: Any, plot: Path | None) -> None:
-    if plot is not None:
-        from farcast.cli.terminal import say
-        from farcast.report.plot import plot_forecast
+def _draw(panel: "farcast.Panel", table: Any, plot: Path) -> None:
+    from farcast.cli.terminal import say
+    from farcast.data.tables import as_pandas
+    from farcast.report.plot import plot_forecast
 
-        plot_forecast(panel, table, plot)
-        say(f"Drew {plot}.")
+    plot_forecast(panel, as_pandas(table), plot)
+    say(f"Drew {plot}.")
 
 
 def forecast(
@@ -35,8 +60,9 @@ def forecast(
     horizon: Horizon,
     reading: Flags,
     fitting: Flags,
+    cluster: Flags,
     model: Models = None,
-    output: Output = None,
+    output: Table = None,
     plot: Plot = None,
     report: Report = None,
     future: Future = None,
@@ -45,18 +71,24 @@ def forecast(
 ) -> None:
     """Fit and forecast in one go."""
     from farcast.cli import terminal
-    from farcast.data.writing import FORMATS
-    from farcast.forecaster import prepared
+    from farcast.data import writing
+    from farcast.data.future import with_future
+    from farcast.options import check_levels
 
-    terminal.check_outputs([data, future], (output, FORMATS), (plot, terminal.PICTURES), (report, terminal.PAGES))
-    forecaster, levels = _forecaster(horizon, model, fitting), level or [80, 95]
-    with terminal.narrating():
-        panel = prepared(forecaster, data, future, levels, reading)
-        table = forecaster.fit(panel).predict(level=levels)
-    _draw(panel, table, plot)
+    writing.check_outputs([data, future], (output, writing.TABLES), (plot, terminal.PICTURES), (report, terminal.PAGES))
+    forecaster, levels = farcast.Forecaster(horizon, model or "auto", **fitting), check_levels(level or LEVELS)
+    with _reading(data, reading, cluster) as shards:
+        if not (plot or report):
+            table = forecaster.forecast_once(shards, future, levels, output)
+        else:  # these need the data and the model here
+            panel = shards.whole()
+            panel = with_future(panel, future, forecaster.options.steps(panel), panel.latest)
+            table = forecaster.fit(panel).predict(level=levels)
+    if plot:
+        _draw(panel, table, plot)
     if report:
         forecaster.report(report, panel, level=levels)
-    terminal.deliver(table, output, _summary(forecaster, panel) if json else None)
+    terminal.deliver(table, output, _summary(forecaster, shards) if json else None)
 
 
 def fit(
@@ -65,27 +97,29 @@ def fit(
     output: Annotated[Path, Option("--output", "-o", help="The model file to write.", show_default=False)],
     reading: Flags,
     fitting: Flags,
+    cluster: Flags,
     model: Models = None,
     json: Json = False,
 ) -> None:
     """Train once, and save the model."""
     from farcast.cli import terminal
+    from farcast.data import writing
 
-    terminal.check_outputs([data], (output, ()))
-    forecaster = _forecaster(horizon, model, fitting)
-    with terminal.narrating():
-        panel = farcast.read(data, **reading)
-        forecaster.fit(panel).save(output)
+    writing.check_outputs([data], (output, ()))
+    forecaster = farcast.Forecaster(horizon, model or "auto", **fitting)
+    with _reading(data, reading, cluster) as shards:
+        forecaster.fit(shards, scratch=cluster.get("scratch")).save(output)
     terminal.say(f"Saved the model to {output}.")
     if json:
-        terminal.show_json(_summary(forecaster, panel) | {"output": str(output)})
+        terminal.show_json(_summary(forecaster, shards) | {"output": str(output)})
 
 
 def predict(
     model: ModelFile,
     reading: Flags,
+    cluster: Flags,
     data: Annotated[str | None, Argument(help="Newer history or new series. Default: the training data's end.")] = None,
-    output: Output = None,
+    output: Table = None,
     plot: Plot = None,
     future: Future = None,
     level: Level = None,
@@ -99,33 +133,24 @@ def predict(
     json: Json = False,
 ) -> None:
     """Forecast with a saved model, without refitting."""
-    from farcast.cli import terminal
-    from farcast.data.writing import FORMATS
+    from farcast.cli import following, terminal
+    from farcast.data import writing
 
-    terminal.check_outputs([model, data, future], (output, FORMATS), (plot, terminal.PICTURES))
+    writing.check_outputs([model, data, future], (output, writing.TABLES), (plot, terminal.PICTURES))
     if plot and cutoff:
         raise FarcastError("--plot draws one forecast from the end of the data, so it cannot go with --cutoff.")
-    forecaster = farcast.load(model)
+    forecaster, levels = farcast.load(model), level or LEVELS
     if every is not None:
-        from farcast.cli.following import follow
-
-        if data is None or cutoff or plot or json:
-            raise FarcastError("--every needs DATA, and does not go with --cutoff, --plot or --json.")
-        levels = level or [80, 95]
-        if data == "-":
-            parts = follow(forecaster, every, future, levels, reading)
-        else:
-            terminal.describe(history := forecaster.read(data, **reading))
-            parts = forecaster.slide(history, every, future=future, level=levels)
-        terminal.stream(map(terminal.plain, parts), output)
+        if data is None or cutoff or plot or json or cluster:
+            raise FarcastError("--every needs DATA, and does not go with --cutoff, --plot, --json or a cluster.")
+        terminal.stream(following.sliding(forecaster, data, every, future, levels, reading), output)
         return
-    with terminal.narrating():
-        panel = None if data is None else forecaster.read(data, **reading)
-        table = forecaster.predict(panel, future=future, level=level or [80, 95], cutoffs=cutoff or None)
-    table = terminal.plain(table)
-    panel = forecaster.trained.recent if panel is None else panel
-    _draw(panel, table, plot)
-    terminal.deliver(table, output, _summary(forecaster, panel) if json else None)
+    with _reading(forecaster.parts.recent if data is None else data, reading, cluster, forecaster) as shards:
+        asked: Flags = {"future": future, "level": levels, "cutoffs": cutoff or None}
+        table = forecaster.predict(None if data is None else shards, output=None if plot else output, **asked)
+        if plot:
+            _draw(shards.whole(), table, plot)
+    terminal.deliver(table, output, _summary(forecaster, shards) if json else None)
 
 
 def backtest(
@@ -133,12 +158,13 @@ def backtest(
     horizon: Horizon,
     reading: Flags,
     fitting: Flags,
+    cluster: Flags,
     model: Annotated[list[str] | None, Option("--model", "-m", help="A model to score; repeat it.")] = None,
     windows: Annotated[int | None, Option(help="How many windows. Default: 5, if the data allows.")] = None,
     stride: Annotated[str | None, Option(help="Steps between cutoffs. Default: the horizon.")] = None,
     refit: Annotated[bool, Option(help="Fit anew at each cutoff, or once at the first.")] = True,
     by_series: Annotated[bool, Option("--by-series", help="Score each series.")] = False,
-    output: Output = None,
+    output: Table = None,
     forecasts: Annotated[Path | None, Option(help="Also write every forecast, beside its actual value.")] = None,
     plot: Annotated[Path | None, Option(help="Draw the scores, or with --reject the risk-coverage curves.")] = None,
     report: Report = None,
@@ -147,46 +173,42 @@ def backtest(
 ) -> None:
     """Compare models on rolling origins."""
     from farcast.cli import terminal
-    from farcast.data.writing import FORMATS
+    from farcast.data import writing
 
-    terminal.check_outputs(
-        [data], (output, FORMATS), (forecasts, FORMATS), (plot, terminal.PICTURES), (report, terminal.PAGES)
-    )
-    with terminal.narrating():
-        panel = farcast.read(data, **reading)
+    tables = (output, writing.TABLES), (forecasts, writing.TABLES)
+    writing.check_outputs([data], *tables, (plot, terminal.PICTURES), (report, terminal.PAGES))
+    with _reading(data, reading, cluster) as shards:
+        gathered = bool(report or (forecasts and not writing.is_folder(forecasts)))
         result = farcast.backtest(
-            panel, horizon, model or ["auto", "seasonal-naive"],
-            windows=windows, stride=stride, refit=refit, level=level or [80, 95], **fitting,
+            shards, horizon, model or ["auto", "seasonal-naive"], windows=windows, stride=stride, refit=refit,
+            level=level or LEVELS, forecasts=gathered or forecasts or False, **fitting,
         )  # fmt: skip
+        if report:
+            from farcast.report.reports import backtest_report
+
+            backtest_report(result, shards.whole(), report)
     if forecasts:
         terminal.deliver(result.forecasts, forecasts, None)
     if plot:
         from farcast.report.plot import plot_backtest
 
         plot_backtest(result.scores, result.risk_coverage, plot)
-    if report:
-        from farcast.report.reports import backtest_report
-
-        backtest_report(result, panel, report)
     summary = {"policy": result.policy, "notes": result.notes} if json else None
-    if result.risk_coverage is not None:
-        terminal.say("Mean error of the forecasts kept, by what ranks them:")
-        terminal.say(
-            result.risk_coverage[result.risk_coverage["coverage"].isin([1, 0.9, 0.8, 0.7, 0.5])]
-            .round(2)
-            .to_string(index=False)
-        )
-        summary = summary and summary | {"risk_coverage": terminal.records(result.risk_coverage)}
+    if (curves := result.risk_coverage) is not None:
+        shown = curves[curves["coverage"].isin([1, 0.9, 0.8, 0.7, 0.5])].round(2)
+        terminal.say(f"Mean error of the forecasts kept, by what ranks them:\n{shown.to_string(index=False)}")
+        summary = summary and summary | {"risk_coverage": terminal.records(curves)}
     terminal.deliver(result.by_series if by_series else result.scores, output, summary, "scores")
 
 
-def inspect(data: Data, reading: Flags, json: Json = False) -> None:
+def inspect(data: Data, reading: Flags, cluster: Flags, json: Json = False) -> None:
     """Show what was understood: layout, roles, frequency, seasons, gaps and repairs."""
     from farcast.cli import terminal
     from farcast.data.summary import facts
     from farcast.errors import some
 
-    found = facts(farcast.read(data, **reading))
+    with _reading(data, reading, cluster) as shards:
+        found = facts(shards)
     if json:
         terminal.show_json(found)
         return

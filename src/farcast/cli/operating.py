@@ -27,11 +27,11 @@ def monitor(
 ) -> None:
     """Check the rows after the model's training end for drift. Exit status 3 means drift."""
     from farcast.cli import terminal
-    from farcast.data.writing import FORMATS
+    from farcast.data import writing
 
     if (every or window) and not retrain:
         raise FarcastError("--every and --window go with --retrain.")
-    terminal.check_outputs([model, data], (output, FORMATS), (report, terminal.PAGES))
+    writing.check_outputs([model, data], (output, writing.FORMATS), (report, terminal.PAGES))
     with terminal.narrating():
         forecaster = farcast.load(model)
         panel = forecaster.read(data, **reading)
@@ -43,7 +43,7 @@ def monitor(
 
         monitor_report(found, panel, report, [f"Retraining: {done.outcome}."] if done else [])
     terminal.say(str(found))
-    columns = terminal.plain(found.columns)
+    columns = found.columns
     if len(shifted := columns[columns["shifted"]]):
         terminal.say(f"Distributions moved beyond their history:\n{shifted.head(10).round(3).to_string(index=False)}")
     if done:
@@ -77,10 +77,14 @@ def anomalies(
 ) -> None:
     """Find the points that the forecast did not expect, merged into events. The default model is ridge."""
     from farcast.cli import terminal
-    from farcast.data.writing import FORMATS
+    from farcast.data import writing
 
-    terminal.check_outputs(
-        [data], (output, FORMATS), (points, FORMATS), (plot, terminal.PICTURES), (report, terminal.PAGES)
+    writing.check_outputs(
+        [data],
+        (output, writing.FORMATS),
+        (points, writing.FORMATS),
+        (plot, terminal.PICTURES),
+        (report, terminal.PAGES),
     )
     with terminal.narrating():
         panel = farcast.read(data, **reading)
@@ -109,8 +113,9 @@ def export(
 ) -> None:
     """Write one ONNX file that needs onnxruntime alone, after checking it against predict."""
     from farcast.cli import terminal
+    from farcast.data import writing
 
-    terminal.check_outputs([model], (output, (".onnx",)))
+    writing.check_outputs([model], (output, (".onnx",)))
     inputs = farcast.load(model).export(output, level=level or [80, 95])
     terminal.say(
         f"Wrote {output}, with inputs "

@@ -9,7 +9,13 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 Flags = dict[str, Any]
-Data = Annotated[str, Argument(help="A CSV, TSV, Parquet or Excel file, or - for standard input.", show_default=False)]
+Data = Annotated[
+    str,
+    Argument(
+        help="A CSV, TSV, Parquet or Excel file, a folder of Parquet files, or - for standard input.",
+        show_default=False,
+    ),
+]
 ModelFile = Annotated[Path, Argument(help="A file that `farcast fit` wrote.", show_default=False)]
 Horizon = Annotated[str, Option("--horizon", "-H", help='Steps, or a span such as "4 weeks".', show_default=False)]
 Models = Annotated[
@@ -22,6 +28,14 @@ Models = Annotated[
     ),
 ]
 Output = Annotated[Path | None, Option("--output", "-o", help="A .csv, .tsv, .parquet, .json or .xlsx file.")]
+Table = Annotated[
+    Path | None,
+    Option(
+        "--output",
+        "-o",
+        help="A .csv, .tsv, .parquet, .json or .xlsx file, or with no suffix a folder of Parquet parts.",
+    ),
+]
 Plot = Annotated[Path | None, Option(help="Draw a picture: a .png, .svg or .pdf file.")]
 Report = Annotated[Path | None, Option(help="Write a report: one .html page that works offline.")]
 Future = Annotated[str | None, Option(help="A file with the known covariates' future values.")]
@@ -60,9 +74,17 @@ FITTING = {
     "time_limit": (float | None, "Seconds after which to stop searching and use the best so far."),
     "seed": (int | None, "For the models that draw random numbers. Default: 0."),
 }
+CLUSTER = {
+    "scheduler": (str | None, "Work on the Dask cluster at this address, and not on this machine's cores."),
+    "scratch": (
+        str | None,
+        "Where a folder of Parquet files is sorted. Workers must see it. Default: the system's temporary folder.",
+    ),
+}
 GROUPS: dict[str, tuple[str, dict[str, Any]]] = {
     "reading": ("Reading the data", READING),
     "fitting": ("Fitting", FITTING),
+    "cluster": ("Large data", CLUSTER),
 }
 
 
@@ -79,7 +101,7 @@ def _tidied(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """A command's `reading` or `fitting` parameter stands for that group of flags, and gets those that were given."""
+    """A command's parameter that is named in GROUPS stands for that group of flags, and gets those that were given."""
     parameters = inspect.signature(command).parameters
     groups = {name: GROUPS[name] for name in parameters if name in GROUPS}
     flags = [

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -18,9 +17,8 @@ from rich.text import Text
 
 from farcast.data.panel import Panel
 from farcast.data.summary import summary as summary_lines
-from farcast.data.tables import as_pandas as plain
-from farcast.data.writing import check_destination, iso_times, write_csv, write_parts, write_table
-from farcast.errors import FarcastError
+from farcast.data.tables import as_pandas
+from farcast.data.writing import iso_times, write_csv, write_parts, write_table
 from farcast.runtime import listener, log
 
 SHOWN_ROWS = 60
@@ -76,18 +74,8 @@ def narrating() -> Iterator[None]:
         log.setLevel(level)
 
 
-def check_outputs(inputs: list[Any], *outputs: tuple[Path | None, tuple[str, ...]]) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace an input or another output."""
-    taken = [os.path.realpath(os.path.expanduser(path)) for path in inputs if path]
-    for path, suffixes in outputs:
-        if path is not None:
-            real = os.path.realpath(check_destination(path, suffixes))
-            if real in taken:
-                raise FarcastError(f"{path} is also an input or another output of this command. Write elsewhere.")
-            taken.append(real)
-
-
 def stream(parts: Iterable[pd.DataFrame], output: Path | None) -> None:
+    parts = map(as_pandas, parts)
     if output is not None:
         say(f"Wrote {write_parts(parts, output):,} rows to {output}.")
         return
@@ -97,7 +85,7 @@ def stream(parts: Iterable[pd.DataFrame], output: Path | None) -> None:
 
 
 def records(table: pd.DataFrame) -> Any:
-    return json.loads(iso_times(table).to_json(orient="records", double_precision=15))
+    return json.loads(iso_times(as_pandas(table)).to_json(orient="records", double_precision=15))
 
 
 def show_json(summary: dict[str, Any]) -> None:
@@ -129,12 +117,14 @@ def _cell(cell: object) -> str:
 
 
 def deliver(table: pd.DataFrame, output: Path | None, summary: dict[str, Any] | None, name: str = "forecast") -> None:
-    """To the file if there is one. Otherwise to standard output, inside the summary if that was asked for."""
-    table = plain(table)
-    if output is not None:
-        write_table(table, output)
+    """To the file if there is one. Otherwise to standard output, inside the summary if that was asked for.
+
+    A table of None has been written already.
+    """
+    if output is not None and table is not None:
+        write_table(as_pandas(table), output)
         say(f"Wrote {len(table):,} rows to {output}.")
     if summary is not None:
         show_json(summary | ({"output": str(output)} if output else {name: records(table)}))
     elif output is None:
-        show_table(table)
+        show_table(as_pandas(table))

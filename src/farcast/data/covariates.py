@@ -1,19 +1,10 @@
-"""Covariates: from cells to numbers, and future values joined on (id, time)."""
-
-from dataclasses import replace
-from typing import Any
+"""Covariates' cells as numbers: text becomes codes into a list of categories."""
 
 import numpy as np
 import pandas as pd
 
-from farcast.data import cells, gaps
+from farcast.data import cells
 from farcast.data.cells import Numbers
-from farcast.data.layout import find
-from farcast.data.panel import Origins, Panel, ragged
-from farcast.data.sources import load
-from farcast.data.time.columns import conform, read_times
-from farcast.data.time.spelling import BAD
-from farcast.errors import FarcastError, some
 
 UNSEEN = -1.0  # the code of a category that the training data did not have
 
@@ -33,82 +24,3 @@ def find_levels(column: pd.Series, numbers: Numbers) -> tuple[str, ...] | None:
     ):
         return None
     return tuple(sorted(set(cells.distinct(column)[1]) - {""}))
-
-
-def with_future(panel: Panel, source: Any, horizon: int, origins: Origins, strict: bool = True) -> Panel:
-    """The panel with rows for every step to be forecast, and the known covariates' values in them.
-
-    Unless `strict`, values that are not given stay as they last were: for steps that will not be scored.
-    """
-    needed = np.zeros(len(panel), np.int64)
-    np.maximum.at(needed, origins.series, origins.position + horizon * bool(panel.driver_names))
-    panel = panel.extended(needed)
-    known = panel.known if source is None else _joined(panel, source)
-    if not panel.spec.known:
-        return panel
-    place = ragged(panel.lengths)[1]
-    first = np.full(len(panel), np.iinfo(np.int64).max)
-    np.minimum.at(first, origins.series, origins.position)
-    ahead = (place >= np.maximum(first, panel.ends)[panel.row_series]) & (place < needed[panel.row_series])
-    if strict and len(lacking := np.flatnonzero(ahead & np.isnan(known).any(axis=1))):
-        ticks = panel.row_ticks
-        where = (f"{panel.name(panel.row_series[row])} at {panel.axis.label(ticks[row])}" for row in lacking)
-        names = [
-            name for name, hole in zip(panel.spec.known, np.isnan(known[lacking]).any(axis=0), strict=True) if hole
-        ]
-        raise FarcastError(
-            f"Future values of {some(names)} are missing for {some(where, len(lacking), 3)}. "
-            "Give them with --future FILE, or as rows with an empty target at the end of the data."
-        )
-    return replace(panel, known=gaps.carry_forward(known, panel.offsets))
-
-
-def _joined(panel: Panel, source: Any) -> np.ndarray:
-    spec = panel.spec
-    raw = load(source, replace(spec, sheet=None))
-    table = raw.table
-    numbers = Numbers(table, spec.decimal, spec.seen_decimal or raw.decimal, spec.missing)
-    present = {cells.plain(name): name for name in table}
-    time_names = (
-        spec.time if spec.time and all(cells.plain(n) in present for n in spec.time) else [panel.style.time_name]
-    )
-    time = [find(table, name, "future") for name in time_names]
-    ids = {name: present[cells.plain(name)] for name in panel.ids if cells.plain(name) in present}
-    if not spec.known:
-        raise FarcastError("Future values were given, but no column is known in advance. Name them with --known.")
-    known = [find(table, name, "future") for name in spec.known]
-    harmless = {cells.plain(name) for name in spec.static}
-    for name in table:
-        extra = name not in (*time, *ids.values(), *known) and not name.startswith("Unnamed: ")
-        if extra and cells.plain(name) not in harmless and not np.isnan(numbers.share(table[name])):
-            raise FarcastError(
-                f"Future values were given for {name!r}, which is not known in advance. "
-                "Name it with --known when fitting, or leave it out."
-            )
-    stamps = read_times([table[name] for name in time], spec)[0]
-    if (stamps.local == BAD).any():
-        raise FarcastError(f"Row {table.index[np.argmax(stamps.local == BAD)]} of the future values has no valid time.")
-    stamps = conform(stamps, panel.axis, "the future values")
-    ticks = panel.axis.period(stamps) if spec.aggregate and spec.freq else panel.axis.nearest(stamps)
-    values = pd.DataFrame(
-        {n: encode(table[c], numbers, spec.levels.get(n)) for n, c in zip(spec.known, known, strict=True)}
-    )
-    given = [*(_labels(table[column]) for column in ids.values()), ticks]
-    if not spec.aggregate:  # a row between two steps, or on a closed day, is not the value at either
-        slack = panel.axis.duration if panel.axis.unit == "month" else panel.axis.step / 4
-        on_grid = np.abs(panel.axis.positions(ticks) - panel.axis.position(stamps)) <= slack
-        values, given = values[on_grid], [part[on_grid] for part in given]
-    grouped = values.groupby(given)
-    if not spec.aggregate and (grouped.nunique() > 1).any(axis=1).sum() > max(1, 0.02 * len(values)):
-        raise FarcastError(
-            f"The future values repeat times with different values. Add the id column: {some(panel.ids)}."
-        )
-    merged = grouped.agg({name: "max" if name in spec.levels else "mean" for name in spec.known})
-    wanted = [*(_labels(panel.ids[name])[panel.row_series] for name in ids), panel.row_ticks]
-    found = merged.reindex(pd.MultiIndex.from_arrays(wanted) if ids else wanted[0]).to_numpy(float)
-    return np.where(np.isnan(found) | panel.observed[:, None], panel.known, found)
-
-
-def _labels(column: pd.Series) -> np.ndarray:
-    codes, texts = cells.distinct(column)
-    return np.array(texts, object)[codes]

@@ -7,12 +7,13 @@ import pandas as pd
 
 from farcast.data.limits import SMALL_GRID
 from farcast.data.panel import Origins, Panel
+from farcast.data.roster import Roster
 from farcast.data.time.columns import conform, read_times
 from farcast.data.time.spelling import BAD
 from farcast.errors import FarcastError
 
 
-def cutoff_ticks(cutoffs: Any, panel: Panel) -> np.ndarray:
+def cutoff_ticks(cutoffs: Any, panel: Roster, training_end: int) -> np.ndarray:
     """The last tick that each cutoff lets a forecast see, sorted and without repeats."""
     given = pd.Series(list(cutoffs) if pd.api.types.is_list_like(cutoffs) else [cutoffs])
     if given.empty:
@@ -23,6 +24,13 @@ def cutoff_ticks(cutoffs: Any, panel: Panel) -> np.ndarray:
     ticks = np.unique(panel.axis.at_or_before(conform(stamps, panel.axis, "the cutoffs")))
     if (ticks[-1] - (panel.starts + panel.lengths).max()) * len(panel) > SMALL_GRID:
         raise FarcastError(f"The cutoff {panel.axis.label(ticks[-1])} lies far beyond the data. Give newer data.")
+    if ticks[0] < training_end:
+        raise FarcastError(
+            f"The cutoff {panel.axis.label(ticks[0])} is before the model's training end, "
+            f"{panel.axis.label(training_end)}, so it has seen what follows. For past origins, use backtest."
+        )
+    if ticks[-1] < panel.starts.min():
+        raise FarcastError("No series has a value at or before the cutoffs. Give the history that leads up to them.")
     return ticks
 
 
@@ -30,6 +38,4 @@ def origins_at(ticks: np.ndarray, panel: Panel) -> Origins:
     """Every series that has begun, at every tick."""
     series = np.repeat(np.arange(len(panel)), len(ticks))
     origins = Origins(series, np.tile(ticks, len(panel)) + 1 - panel.starts[series])
-    if not (origins.position > 0).any():
-        raise FarcastError("No series has a value at or before the cutoffs. Give the history that leads up to them.")
     return origins[origins.position > 0]

@@ -10,6 +10,7 @@ from farcast.data.limits import MAX_GRID, MAX_SPARSITY, SMALL_GRID
 from farcast.data.spec import Spec
 from farcast.data.time.axis import DAY, Stamps, TimeAxis, datetimes
 from farcast.errors import FarcastError, count
+from farcast.notes import Tally
 
 RESAMPLE = "To resample, give --freq with --aggregate sum, mean or last."
 
@@ -26,6 +27,10 @@ class Rows:
 
     def __getitem__(self, keep: np.ndarray) -> "Rows":
         return Rows(self.group[keep], self.stamps[keep], self.values[keep], self.covariates[keep], self.lines[keep])
+
+    @property
+    def valued(self) -> np.ndarray:
+        return np.asarray(~np.isnan(self.values).all(axis=1))
 
     def describe(self, row: int) -> str:
         time = self.stamps.local[row : row + 1]
@@ -55,32 +60,9 @@ def snap(rows: Rows, axis: TimeAxis, notes: list[str]) -> np.ndarray:
     if shifted or far.mean() > 0.02 or (axis.slots and (distance >= axis.step).any()):
         worst = int(distance.argmax())
         raise FarcastError(f"The times are not on one regular grid: {rows.describe(worst)} is off '{axis}'. {RESAMPLE}")
-    notes.append(f"moved {count(int(off.sum()), 'time')} to the nearest step, first {rows.describe(int(off.argmax()))}")
+    first = rows.describe(int(off.argmax()))
+    notes.append(Tally("moved {count} to the nearest step, first {first}", off.sum(), "time", [first]))
     return ticks
-
-
-def whole_periods(rows: Rows, ticks: np.ndarray, axis: TimeAxis, notes: list[str]) -> np.ndarray:
-    """Which rows to keep when resampling: not those of a first or last period that the data covers only in part.
-
-    A period is partial if its rows stop (or start) further from its edge than they do in nine periods of ten.
-    """
-    seen = ~np.isnan(rows.values).all(axis=1)
-    span = pd.Series(axis.position(rows.stamps)[seen]).groupby(ticks[seen]).agg(["min", "max"])
-    keep = np.ones(len(ticks), bool)
-    if len(span) < 3:
-        return keep
-    periods = span.index.to_numpy()
-    lead = span["min"].to_numpy() - axis.positions(periods - axis.closing)
-    lag = axis.positions(periods + 1 - axis.closing) - span["max"].to_numpy()
-    for edge, margin, name in ((0, lead, "first"), (-1, lag, "last")):
-        if margin[edge] > np.quantile(margin[1:-1], 0.9, method="higher"):
-            partial = ticks == periods[edge]
-            notes.append(f"left out the incomplete {name} period, {axis.label(periods[edge])}")
-            if edge:
-                rows.values = np.where(partial[:, None], np.nan, rows.values)  # its covariates are now the future's
-            else:
-                keep &= ~partial
-    return keep
 
 
 def _check_size(rows: Rows, ticks: np.ndarray, cells: float, axis: TimeAxis) -> None:
@@ -101,21 +83,15 @@ def _check_size(rows: Rows, ticks: np.ndarray, cells: float, axis: TimeAxis) -> 
 
 
 def place(
-    rows: Rows,
-    ticks: np.ndarray,
-    axis: TimeAxis,
-    spec: Spec,
-    text: np.ndarray,
-    name: Callable[[int], str],
-    notes: list[str],
+    rows: Rows, ticks: np.ndarray, axis: TimeAxis, last: int, spec: Spec, name: Callable[[int], str], notes: list[str]
 ) -> Grid:
-    """`text` marks the covariates that are categories; `name` gives an id's name for messages."""
+    """`last` is the whole table's last tick with a value; `name` gives an id's name for messages."""
     groups = int(rows.group.max()) + 1
     starts, stops = np.full(groups, ticks.max()), np.full(groups, ticks.min())
     np.minimum.at(starts, rows.group, ticks)
     np.maximum.at(stops, rows.group, ticks)
-    if zero_gaps(spec):  # an item that sold nothing lately has not stopped
-        stops = np.maximum(stops, ticks[~np.isnan(rows.values).all(axis=1)].max(initial=ticks.min()))
+    if _zero_gaps(spec):  # an item that sold nothing lately has not stopped
+        stops = np.maximum(stops, last)
     lengths = np.maximum(stops - starts + 1, 1)
     _check_size(rows, ticks, float(lengths.sum(dtype=float)) * rows.values.shape[1], axis)
     offsets = np.r_[0, np.cumsum(lengths)]
@@ -137,8 +113,11 @@ def place(
         if spec.aggregate == "sum":  # a sum with a missing term is not the period's total
             merged = merged.mask(targets.isna().groupby(level=0).any())
         values[merged.index] = merged.to_numpy()
+        text = np.array([covariate in spec.levels for covariate in spec.covariates], bool)
         covariates[merged.index] = np.where(text, others.max(), others.mean())
-    return Grid(starts, offsets, values, covariates, number > 0)
+    grid = Grid(starts, offsets, values, covariates, number > 0)
+    _settle_absent(grid, spec, axis, last, notes)
+    return grid
 
 
 def _without_repeats(
@@ -146,7 +125,7 @@ def _without_repeats(
 ) -> pd.DataFrame:
     identical = table.reset_index().duplicated().to_numpy()
     if identical.any():
-        notes.append(f"counted {count(int(identical.sum()), 'identical row')} once")
+        notes.append(Tally("counted {count} once", identical.sum(), "identical row"))
     table, rows = table[~identical], rows[~identical]
     conflicts = table.index.duplicated(keep=False)
     if number := table.index[conflicts].nunique():
@@ -158,24 +137,23 @@ def _without_repeats(
                 f"{rows.values[first, 0]:g} and row {rows.lines[second]} has {rows.values[second, 0]:g}. If the rows "
                 "are several series, name the column with --id. If they are transactions, give --aggregate sum|mean|last."
             )
-        notes.append(f"averaged {count(number, 'repeated time')}, first {rows.describe(first)}")
+        notes.append(Tally("averaged {count}, first {first}", number, "repeated time", [rows.describe(first)]))
     return table
 
 
-def zero_gaps(spec: Spec) -> bool:
+def _zero_gaps(spec: Spec) -> bool:
     return spec.gaps == "zero" or (spec.gaps is None and spec.aggregate == "sum")
 
 
-def settle_absent(grid: Grid, spec: Spec, axis: TimeAxis, notes: list[str]) -> None:
+def _settle_absent(grid: Grid, spec: Spec, axis: TimeAxis, last: int, notes: list[str]) -> None:
     """Decide whether a period with no row is a zero or a missing value."""
     absent = ~grid.present
     if not absent.any():
         return
-    if zero_gaps(spec):
-        seen = np.where(np.isnan(grid.values).all(axis=1), -1, ticks := _cell_ticks(grid) - grid.starts.min())
-        zeros = absent & (ticks <= seen.max())
+    if _zero_gaps(spec):
+        zeros = absent & (_cell_ticks(grid) <= last)
         grid.values[zeros] = 0
-        notes.append(f"took {count(int(zeros.sum()), 'period')} with no row as 0")
+        notes.append(Tally("took {count} with no row as 0", zeros.sum(), "period"))
         return
     seen = grid.values[~np.isnan(grid.values)]
     holes = int(np.sum(absent[1:] & ~absent[:-1]))

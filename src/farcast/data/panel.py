@@ -1,18 +1,19 @@
 """The one container for data: series of unequal length on a shared time axis, as flat arrays with offsets."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from farcast.data import gaps
-from farcast.data.cells import spelled
+from farcast.data.roster import Roster, Style
 from farcast.data.seasons import find_seasons
 from farcast.data.spec import Spec
 from farcast.data.time import calendar
 from farcast.data.time.axis import TimeAxis
-from farcast.errors import some
 
 
 @dataclass(frozen=True)
@@ -47,17 +48,6 @@ class Origins:
         )
 
 
-@dataclass(frozen=True)
-class Style:
-    """How the caller's table looked, so that results come back the same way."""
-
-    frame: str = "pandas"
-    time_name: str = "time"
-    time_type: str = "us"  # a datetime unit, "date", or a pandas dtype for periods and whole numbers
-    value_type: str = "float64"
-    layout: str = "long"
-
-
 def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For runs of these lengths laid end to end: each element's run, and its place in the run."""
     run = np.repeat(np.arange(len(lengths)), lengths)
@@ -65,7 +55,7 @@ def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Panel:
+class Panel(Roster):
     """Series `s` is rows `offsets[s]:offsets[s + 1]`, and its first row is at tick `starts[s]`.
 
     Where `observed` is false, `values` holds a fill made from earlier rows only. Rows after a series' last
@@ -78,7 +68,7 @@ class Panel:
     starts: np.ndarray
     axis: TimeAxis
     seasons: tuple[int, ...]
-    ids: pd.DataFrame  # one row a series, with no columns for a lone series
+    ids: pd.DataFrame
     known: np.ndarray  # rows x spec.known
     past: np.ndarray  # rows x spec.past
     static: np.ndarray  # series x spec.static
@@ -90,50 +80,45 @@ class Panel:
         for array in (self.values, self.observed, self.offsets, self.starts, self.known, self.past, self.static):
             array.flags.writeable = False
 
-    def __len__(self) -> int:
-        return len(self.starts)
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which is larger than the rest."""
+        return {item.name: getattr(self, item.name) for item in fields(self)}
 
-    def __repr__(self) -> str:
-        return f"<Panel: {len(self):,} series, {int(self.observed.sum()):,} values, {self.axis}>"
-
-    @property
-    def season(self) -> int:
-        return self.seasons[0] if self.seasons else 1
+    @staticmethod
+    def join(parts: "Sequence[Panel]") -> "Panel":
+        """The series of several panels that were read alike."""
+        if len(parts) == 1:
+            return parts[0]
+        names = ("values", "observed", "starts", "known", "past", "static")
+        arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        offsets = np.r_[0, np.cumsum(np.concatenate([part.lengths for part in parts]))]
+        ids = pd.concat([part.ids for part in parts], ignore_index=True)
+        return replace(parts[0], offsets=offsets, ids=ids, **arrays)
 
     @cached_property
-    def lengths(self) -> np.ndarray:
+    def lengths(self) -> np.ndarray:  # type: ignore[override]
         return np.diff(self.offsets)
 
     @cached_property
-    def ends(self) -> np.ndarray:
-        """Each series' number of rows up to its last observed value."""
+    def ends(self) -> np.ndarray:  # type: ignore[override]
         if self.observed.all():
             return self.lengths
         rows = np.flatnonzero(np.r_[True, self.observed])  # each is one past an observed row
         return np.maximum(rows[np.searchsorted(rows, self.offsets[1:], "right") - 1] - self.offsets[:-1], 1)
 
+    @cached_property
+    def counts(self) -> np.ndarray:  # type: ignore[override]
+        return np.add.reduceat(self.observed, self.offsets[:-1], dtype=np.int64)
+
+    @property
+    def first_negative(self) -> np.ndarray:
+        """Each series' number of rows before its first negative value: all of them, if it has none."""
+        rows = np.r_[np.flatnonzero(self.values < 0), len(self.values)]
+        return np.minimum(rows[np.searchsorted(rows, self.offsets[:-1])] - self.offsets[:-1], self.lengths)
+
     @property
     def latest(self) -> Origins:
         return Origins(np.arange(len(self)), self.ends)
-
-    @cached_property
-    def keys(self) -> np.ndarray:
-        """Each series' id as text, the same whatever type the id column has."""
-        parts = [[spelled(cell) for cell in self.ids[name].tolist()] for name in self.ids]
-        return np.array(["\x1f".join(key) for key in zip(*parts, strict=True)] if parts else [""] * len(self), str)
-
-    def match(self, keys: np.ndarray) -> np.ndarray:
-        """For each series, its place among these keys, or -1."""
-        if np.array_equal(keys, self.keys):
-            return np.arange(len(keys))
-        return np.asarray(pd.Index(keys, dtype=object).get_indexer(pd.Index(self.keys, dtype=object)))
-
-    def name(self, series: int | np.integer) -> str:
-        return str(self.keys[series]).replace("\x1f", "/") or (self.spec.target or ("value",))[0]
-
-    def names(self, which: np.ndarray) -> str:
-        """The first few series of a mask, for a message."""
-        return some(map(self.name, np.flatnonzero(which)), int(which.sum()))
 
     def rows_before(self, origins: Origins, length: int) -> np.ndarray:
         """The rows of the last `length` steps. Before a series begins, its first season repeats."""
@@ -191,7 +176,7 @@ class Panel:
 
     @cached_property
     def _summary(self) -> tuple[np.ndarray, np.ndarray]:
-        number = np.maximum(self.total(self.observed), 1)
+        number = np.maximum(self.counts, 1)
         first = self.values[self.offsets[:-1]]
         shifted = (self.values - np.repeat(first, self.lengths)) * self.observed
         mean = self.total(shifted) / number
@@ -212,7 +197,7 @@ class Panel:
         """Each series' mean and deviation over its observed values, to divide by: a flat series has 1."""
         return self._summary[0], np.where(self.deviation > 0, self.deviation, 1.0)
 
-    def _cut(self, series: np.ndarray, begin: np.ndarray, stop: np.ndarray) -> "Panel":
+    def cut(self, series: np.ndarray, begin: np.ndarray, stop: np.ndarray) -> "Panel":
         """Rows `begin:stop` of some series. Rows beyond the present ones are unobserved and empty."""
         run, place = ragged(stop - begin)
         place += begin[run]
@@ -231,22 +216,22 @@ class Panel:
         )
 
     def select(self, series: np.ndarray) -> "Panel":
-        return self._cut(series, np.zeros(len(series), np.int64), self.lengths[series])
+        return self.cut(series, np.zeros(len(series), np.int64), self.lengths[series])
 
     def until(self, ends: np.ndarray) -> "Panel":
         """Only each series' first rows. A series left with none is dropped."""
         series = np.flatnonzero(ends > 0)
-        return self._cut(series, np.zeros(len(series), np.int64), np.minimum(ends, self.lengths)[series])
+        return self.cut(series, np.zeros(len(series), np.int64), np.minimum(ends, self.lengths)[series])
 
     def tail(self, length: int) -> "Panel":
         """Each series' last steps of history, and its future rows."""
-        return self._cut(np.arange(len(self)), np.maximum(self.ends - length, 0), self.lengths)
+        return self.cut(np.arange(len(self)), np.maximum(self.ends - length, 0), self.lengths)
 
     def extended(self, lengths: np.ndarray) -> "Panel":
         """With unobserved rows added, so that each series has at least this many."""
         if (lengths <= self.lengths).all():
             return self
-        longer = self._cut(np.arange(len(self)), np.zeros(len(self), np.int64), np.maximum(lengths, self.lengths))
+        longer = self.cut(np.arange(len(self)), np.zeros(len(self), np.int64), np.maximum(lengths, self.lengths))
         added = ragged(longer.lengths)[1] >= self.lengths[longer.row_series]
         filled = gaps.fill(longer.values, longer.observed, longer.offsets, self.season)
         return replace(longer, values=np.where(added, filled, longer.values))
@@ -257,7 +242,7 @@ class Panel:
             seasons = self.spec.season
         if seasons is None and self.axis.unit == "number":
             plain = replace(self, values=gaps.fill(self.values, self.observed, self.offsets, 1), seasons=())
-            series = np.argsort(-plain.ends, kind="stable")[:: max(1, len(self) // 300)]
+            series = self.telling_seasons()
             length = int(min(np.median(plain.ends[series]), 8192))
             series = series[plain.ends[series] >= length]
             seasons = find_seasons(plain.history(plain.latest[series], length))

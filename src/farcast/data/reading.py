@@ -1,27 +1,29 @@
 """`read`: a file or a frame becomes a Panel."""
 
-import re
-import unicodedata
-from collections.abc import Sequence
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from farcast.data import cells, gaps, grid
-from farcast.data.cells import Numbers
-from farcast.data.covariates import encode, find_levels
-from farcast.data.layout import Records, arrange
-from farcast.data.panel import Panel, Style, ragged
-from farcast.data.sources import Raw, load
+from farcast.cluster import check_shared
+from farcast.data import parquet
+from farcast.data.assembly import Parsed, lookalikes
+from farcast.data.panel import Panel
+from farcast.data.roster import Roster
+from farcast.data.shards import Shards, shard_size
+from farcast.data.shuffle import shuffled
+from farcast.data.sources import load
 from farcast.data.spec import Spec
 from farcast.data.tables import as_frame
-from farcast.data.time.axis import DAY, TimeAxis, weekday
-from farcast.data.time.calendar import holidays_in
-from farcast.data.time.columns import conform
-from farcast.data.time.frequency import find_axis
-from farcast.errors import FarcastError, count, some
+from farcast.data.timeline import Timeline
+from farcast.errors import FarcastError
+from farcast.runtime import workers
 
 VALUE = "\0value"  # a name that no column has
 Names = str | Sequence[str] | None
@@ -74,7 +76,7 @@ def read(
     return source
 
 
-def read_like(source: Any, earlier: Panel, **options: Any) -> Panel:
+def read_like(source: Any, earlier: Roster, **options: Any) -> Panel:
     """Read new data the way that earlier data was read, onto the same grid and under the same names."""
     spec = earlier.spec.updated(**options)
     if isinstance(source, Panel):
@@ -84,6 +86,43 @@ def read_like(source: Any, earlier: Panel, **options: Any) -> Panel:
             return source if source.seasons == earlier.seasons else source.with_seasons(earlier.seasons)
         return _rebuilt(as_frame(source, VALUE), source, earlier)
     return _build(source, spec, earlier)
+
+
+@contextmanager
+def read_shards(
+    source: Any, earlier: Shards | None = None, scratch: str | os.PathLike[str] | None = None, **options: Any
+) -> Iterator[Shards]:
+    """`read`, or with `earlier` `read_like`, as shards.
+
+    A folder of Parquet files is never held whole if it is large or there are workers to read it. Its shards stay in a
+    new folder inside `scratch`, by default the system's temporary folder, for as long as this context lasts.
+    """
+    if isinstance(source, Shards):
+        yield source.divided()
+        return
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    remote = workers.get() is not None
+    if path and (path.is_dir() or (remote and path.suffix.lower() in parquet.SUFFIXES)):
+        folder, spec = parquet.Piece.of(path), (earlier.spec if earlier else Spec()).updated(**options)
+        if folder.rows and (remote or shard_size(folder.rows) < folder.rows):
+            check_shared(folder.path, "Put the data on storage that every machine mounts at the same path.")
+            with scratch_folder(scratch) as room:
+                # Tasks need only how the earlier data was read: no values, and few of its ids.
+                like = replace(earlier.select(np.arange(1000)), shards=()) if earlier else None
+                if shards := shuffled(folder, spec, like, room):
+                    yield shards
+                    return
+    yield Shards.of(read_like(source, earlier, **options) if earlier else read(source, **options)).divided()
+
+
+@contextmanager
+def scratch_folder(inside: str | os.PathLike[str] | None) -> Iterator[Path]:
+    if inside is not None and not os.access(inside := Path(inside).expanduser(), os.W_OK):
+        raise FarcastError(f"The scratch folder {inside} does not exist or cannot be written to. Give another.")
+    with tempfile.TemporaryDirectory(prefix="farcast-", dir=inside, ignore_cleanup_errors=True) as name:
+        room = Path(name).resolve()
+        check_shared(room, "Give --scratch a folder that every machine mounts, and run the workers as the same user.")
+        yield room
 
 
 def continued(earlier: Panel, newer: Panel) -> Panel:
@@ -99,7 +138,7 @@ def continued(earlier: Panel, newer: Panel) -> Panel:
     return _rebuilt(pd.concat([as_frame(head, VALUE), as_frame(newer, VALUE)], ignore_index=True), newer, earlier)
 
 
-def _rebuilt(table: pd.DataFrame, source: Panel, earlier: Panel) -> Panel:
+def _rebuilt(table: pd.DataFrame, source: Panel, earlier: Roster) -> Panel:
     """A Panel that was made a long table, read again onto the earlier one's grid."""
     spec = earlier.spec
     roles = (source.style.time_name,), (VALUE,), tuple(source.ids), spec.known, spec.past, spec.static
@@ -107,159 +146,7 @@ def _rebuilt(table: pd.DataFrame, source: Panel, earlier: Panel) -> Panel:
     return replace(_build(table, settled, earlier), spec=spec, style=source.style, notes=source.notes)
 
 
-def _build(source: Any, spec: Spec, earlier: Panel | None) -> Panel:
-    raw = load(source, spec)
-    numbers = Numbers(raw.table, spec.decimal, spec.seen_decimal or raw.decimal, spec.missing)
-    if earlier is not None and spec.stacked and spec.target:  # some of the columns may be absent
-        present = {cells.plain(name) for name in raw.table}
-        spec = replace(spec, target=tuple(n for n in spec.target if cells.plain(n) in present) or spec.target)
-    records = arrange(raw.table, spec, numbers)
-    notes = raw.notes + records.notes
-    given = spec.known + spec.past + spec.static
-    columns = [records.table[name] for name in records.spec.known + records.spec.past + records.spec.static]
-    if earlier is None:
-        given = tuple(str(column.name) for column in columns)
-        levels = {name: found for name, c in zip(given, columns, strict=True) if (found := find_levels(c, numbers))}
-        spec = replace(records.spec, levels=levels, seen_decimal=numbers.seen)
-    covariates = [encode(column, numbers, spec.levels.get(name)) for name, column in zip(given, columns, strict=True)]
-    group, ids = _series_ids(records, raw.typed, earlier)
-    notes += _lookalikes(ids)
-    rows = _rows(records, group, numbers, covariates)
-
-    axis, rows, ticks = _on_axis(rows, records, spec, earlier, notes)
-    text = np.array([name in spec.levels for name in given], bool)
-    placed = grid.place(rows, ticks, axis, spec, text, lambda g: "/".join(map(str, ids.iloc[g])), notes)
-    grid.settle_absent(placed, spec, axis, notes)
-    if spec.stacked:
-        ids = _with_column_names(ids, records.columns, earlier)
-    panel = _panel(placed, ids, axis, spec, _style(records, raw), notes)
-    if spec.holidays:
-        holidays_in(axis, panel.starts[:1], spec.holidays)  # refuses an unknown region now, not in the middle of a fit
-    return panel.with_seasons(None if earlier is None else earlier.seasons)
-
-
-def _series_ids(records: Records, typed: bool, earlier: Panel | None) -> tuple[np.ndarray, pd.DataFrame]:
-    """Each row's id as a code, and the ids. Ids from a file stay as typed; they are numbers only if that loses nothing."""
-    table = records.table
-    group, parts = np.zeros(len(table), np.int64), {}
-    for name in records.spec.id or ():
-        codes, texts = cells.distinct(table[name])
-        if "" in texts:
-            row = table.index[np.argmax(codes == texts.index(""))]
-            raise FarcastError(f"Row {row} has no value in the id column {name!r}. Fill it in, or choose another --id.")
-        labels = pd.Series([unicodedata.normalize("NFC", text) for text in texts])
-        if typed:
-            labels = pd.Series(pd.factorize(table[name])[1])
-        elif all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in texts):
-            labels = labels.astype("int64")
-        merged, distinct = pd.factorize(labels)
-        parts[name] = (merged[codes], pd.Series(distinct))
-        group = parts[name][0] if len(parts) == 1 else pd.factorize(group * len(distinct) + parts[name][0])[0]
-    example = np.zeros(group.max() + 1, np.int64)
-    example[group] = np.arange(len(group))
-    columns = {name: labels.iloc[codes[example]].reset_index(drop=True) for name, (codes, labels) in parts.items()}
-    return group, pd.DataFrame(columns, index=pd.RangeIndex(len(example)))
-
-
-def _lookalikes(ids: pd.DataFrame) -> list[str]:
-    texts = [pd.Series(ids[name].unique()).astype(str) for name in ids if ids[name].dtype.kind not in "iuf"]
-    alike = [text for part in texts for text in part[part.map(cells.plain).str.rstrip(".").duplicated(keep=False)]]
-    return [f"kept ids apart that differ only in case, spacing or a final stop: {some(map(repr, alike))}"] * bool(alike)
-
-
-def _with_column_names(ids: pd.DataFrame, columns: list[str], earlier: Panel | None) -> pd.DataFrame:
-    name = "target" if "series" in ids else "series"
-    familiar = {} if earlier is None else {cells.plain(text): text for text in earlier.ids.iloc[:, -1].unique()}
-    exact = set() if earlier is None else set(earlier.ids.iloc[:, -1])
-    columns = [column if column in exact else familiar.get(cells.plain(column), column) for column in columns]
-    stacked = ids.iloc[np.tile(np.arange(len(ids)), len(columns))].reset_index(drop=True)
-    return stacked.assign(**{name: np.repeat(columns, len(ids))})
-
-
-def _rows(records: Records, group: np.ndarray, numbers: Numbers, covariates: list[np.ndarray]) -> grid.Rows:
-    values = np.column_stack([numbers(records.table[name]) for name in records.columns])
-    if np.isnan(values).all():
-        raise FarcastError(f"There is no value to forecast in {some(map(repr, records.columns))}.")
-    others = np.column_stack(covariates) if covariates else np.zeros((len(values), 0))
-    lines = records.table.index.to_numpy()
-    if records.column_times is None:
-        return grid.Rows(group, records.times(), values, others, lines)
-    row = np.repeat(np.arange(len(values)), values.shape[1])
-    return grid.Rows(group[row], records.times(), values.reshape(-1, 1), others[row], lines[row])
-
-
-def _on_axis(
-    rows: grid.Rows, records: Records, spec: Spec, earlier: Panel | None, notes: list[str]
-) -> tuple[TimeAxis, grid.Rows, np.ndarray]:
-    resample = bool(spec.aggregate and spec.freq)
-    if earlier is None:
-        codes, distinct = pd.factorize(rows.stamps.instants)
-        example = np.zeros(len(distinct), np.int64)
-        example[codes] = np.arange(len(codes))
-        axis = find_axis(rows.stamps[example], spec.freq, bool(spec.aggregate))
-        if (
-            axis.unit == "clock"
-            and axis.step == DAY
-            and not (spec.freq or axis.slots)
-            and (weekday(rows.stamps.local) < 5).all()
-        ):
-            notes.append("no weekend falls in the data, so it was taken as daily; for trading days give --freq B")
-        axis = replace(axis, unit="year") if records.years else axis
-    else:
-        axis = earlier.axis
-        rows.stamps = conform(rows.stamps, axis, "the new data")
-    if not resample:
-        return axis, rows, grid.snap(rows, axis, notes)
-    ticks = axis.period(rows.stamps)
-    keep = grid.whole_periods(rows, ticks, axis, notes)
-    return axis, rows[keep], ticks[keep]
-
-
-def _style(records: Records, raw: Raw) -> Style:
-    dtype = records.table[records.time_name].dtype if records.row_times is not None else None
-    if records.time_name in raw.dates and len(records.spec.time or ()) == 1 and records.column_times is None:
-        time_type = "date"
-    elif isinstance(dtype, pd.PeriodDtype) or (isinstance(dtype, np.dtype) and dtype.kind == "i"):
-        time_type = str(dtype)
-    else:
-        time_type = pd.DatetimeIndex(records.table[records.time_name][:1]).unit if dtype and dtype.kind == "M" else "us"
-    narrow = all(records.table[name].dtype == np.float32 for name in records.columns)
-    return Style(raw.frame, records.time_name, time_type, "float32" if narrow else "float64", records.layout)
-
-
-def _panel(placed: grid.Grid, ids: pd.DataFrame, axis: TimeAxis, spec: Spec, style: Style, notes: list[str]) -> Panel:
-    """Series in the order of their ids, each from its first observed value."""
-    cells_, targets = placed.values.shape
-    values = placed.values.T.ravel()
-    begin = (placed.offsets[:-1] + cells_ * np.arange(targets)[:, None]).ravel()
-    stop = begin + np.tile(np.diff(placed.offsets), targets)
-    seen = np.r_[np.flatnonzero(~np.isnan(values)), len(values)]
-    first = seen[np.searchsorted(seen, begin)]
-    sortable = ids.apply(lambda c: c if c.dtype.kind in "iufM" else c.astype(str)) if ids.shape[1] else ids
-    order = (sortable.sort_values(list(ids)) if ids.shape[1] else ids).index.to_numpy()
-    if len(empty := order[first[order] >= stop[order]]):
-        names = some(("/".join(map(str, ids.iloc[s])) for s in empty), len(empty))
-        notes.append(f"left out {count(len(empty), 'empty series')}: {names}")
-    order = order[first[order] < stop[order]]
-    if not len(order):
-        raise FarcastError("No complete period has a value. Choose a finer --freq.")
-    run, place = ragged((stop - first)[order])
-    rows = first[order][run] + place
-    offsets = np.r_[0, np.cumsum((stop - first)[order])]
-    values = values[rows]
-    covariates = placed.covariates[rows % cells_] if placed.covariates.shape[1] else np.zeros((len(rows), 0))
-    known, past, static = np.split(covariates, np.cumsum([len(spec.known), len(spec.past)]), axis=1)
-    panel = Panel(
-        values, ~np.isnan(values), offsets, (np.tile(placed.starts, targets) + first - begin)[order], axis, (),
-        ids.iloc[order].reset_index(drop=True), known, gaps.carry_forward(past, offsets),
-        np.fmax.reduceat(static, offsets[:-1]), spec, style, tuple(notes),
-    )  # fmt: skip
-    if (varies := np.fmin.reduceat(static, offsets[:-1]) < panel.static).any():
-        series, column = np.argwhere(varies)[0]
-        raise FarcastError(
-            f"{spec.static[column]!r} changes within {panel.name(series)}. Give it as --known or --past."
-        )
-    if not spec.known:
-        return panel
-    in_history = (place < panel.ends[run])[:, None]
-    return replace(panel, known=np.where(in_history, gaps.carry_forward(known, offsets), known))
+def _build(source: Any, spec: Spec, earlier: Roster | None) -> Panel:
+    parsed = Parsed.of(load(source, spec), spec, earlier, settled=earlier is not None)
+    timeline = Timeline.of(parsed.times, parsed.spec, parsed.records.years, earlier.axis if earlier else None)
+    return parsed.panel(timeline, [*parsed.notes, *lookalikes(parsed.ids), *timeline.notes])

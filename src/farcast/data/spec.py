@@ -43,6 +43,14 @@ class Spec:
     seen_decimal: str | None = None
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the categories of each text covariate
 
+    @property
+    def resamples(self) -> bool:
+        return bool(self.aggregate and self.freq)
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        return self.known + self.past + self.static
+
     def updated(self, **options: Any) -> "Spec":
         """This spec with the options that are not None, checked and put in their standard form."""
         given = {name: value for name, value in options.items() if value is not None}

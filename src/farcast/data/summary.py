@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from farcast.data.panel import Panel
+from farcast.data.roster import Roster
 from farcast.errors import count, some
 
 
-def stale(panel: Panel) -> np.ndarray:
+def stale(panel: Roster) -> np.ndarray:
     """The series that stop before the rest."""
     last = panel.starts + panel.ends
     return last < last.max()
 
 
-def facts(panel: Panel) -> dict[str, Any]:
+def facts(panel: Roster) -> dict[str, Any]:
     spec = panel.spec
-    values = int(panel.observed.sum())
+    values = int(panel.counts.sum())
     return {
         "layout": panel.style.layout,
         "series": len(panel),
@@ -31,7 +31,7 @@ def facts(panel: Panel) -> dict[str, Any]:
         "frequency": str(panel.axis),
         "seasons": list(panel.seasons),
         "first": panel.axis.label(panel.starts.min()),
-        "last": panel.axis.label((panel.starts + panel.ends).max() - 1),
+        "last": panel.axis.label(panel.last),
         "shortest": int(panel.ends.min()),
         "longest": int(panel.ends.max()),
         "missing": int(panel.ends.sum()) - values,
@@ -41,7 +41,7 @@ def facts(panel: Panel) -> dict[str, Any]:
     }
 
 
-def summary(panel: Panel) -> list[str]:
+def summary(panel: Roster) -> list[str]:
     """Two or three lines: the data, the roles, and what was repaired."""
     found = facts(panel)
     seasons = f"season {' and '.join(map(str, panel.seasons))}" if panel.seasons else "no season"

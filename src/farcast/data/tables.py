@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from farcast.data.panel import Origins, Panel
+from farcast.data.roster import Roster
 from farcast.errors import FarcastError
 
 
@@ -43,7 +44,7 @@ def forecast_table(
     return frame.astype(dict.fromkeys(plain, object)) if plain else frame
 
 
-def for_caller(table: pd.DataFrame, panel: Panel) -> Any:
+def for_caller(table: pd.DataFrame, panel: Roster) -> Any:
     if panel.style.frame == "pandas":
         return table
     import polars
@@ -65,7 +66,7 @@ def as_frame(panel: Panel, value_name: str) -> pd.DataFrame:
     table[value_name] = np.where(panel.observed, panel.values, np.nan)
     spec = panel.spec
     columns = np.c_[panel.known, panel.past, panel.static[panel.row_series]].T
-    for name, column in zip(spec.known + spec.past + spec.static, columns, strict=True):
+    for name, column in zip(spec.covariates, columns, strict=True):
         if name in spec.levels:
             column = np.array([*spec.levels[name], None])[np.nan_to_num(column, nan=-1).astype(int)]
         table[name] = column

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from farcast.data.panel import Origins, Panel
+from farcast.data.panel import Origins, Panel, ragged
+from farcast.data.roster import Roster
 from farcast.models.base import Fold
 
 FOLDS = 3
@@ -13,20 +14,46 @@ CELLS = 500_000  # origins x steps in an error table
 COHORTS = 4
 
 
+def _held_from(panel: Panel, horizon: int) -> np.ndarray:
+    """Each series' first position that is rehearsed on."""
+    held = np.minimum(np.maximum(HELD_OUT * panel.ends, horizon + FOLDS), 0.55 * panel.ends)
+    held = np.minimum(held, max(40 * horizon, 60 * max(panel.seasons, default=1), 2000))  # older errors say little
+    return np.maximum(panel.ends - np.round(held), 1).astype(np.int64)
+
+
+def table_size(horizon: int) -> int:
+    return int(np.clip(CELLS // horizon, 600, 8000))
+
+
 def make_folds(panel: Panel, horizon: int) -> list[Fold]:
     """Expanding windows over the end of each series. The last origins have fewer steps left to be scored on."""
-    ends = panel.ends
-    held = np.minimum(np.maximum(HELD_OUT * ends, horizon + FOLDS), 0.55 * ends)
-    held = np.minimum(held, max(40 * horizon, 60 * max(panel.seasons, default=1), 2000))  # older errors say little
-    first = np.maximum(ends - np.round(held), 1)
+    ends, first, size = panel.ends, _held_from(panel, horizon), table_size(horizon)
     cuts = np.linspace(first, np.maximum(ends - horizon / 2, (first + ends) / 2), FOLDS + 1).astype(np.int64)
     cuts[-1] = ends
-    size = np.clip(CELLS // horizon, 600, 8000)
     folds = []
     for begin, stop in zip(cuts[:-1], cuts[1:], strict=False):
         share = (stop - begin).sum() / max((ends - first).sum(), 1)
         folds.append(Fold(begin, Origins.sample(np.arange(len(panel)), begin, stop - begin, int(size * share) + 1)))
     return [fold for fold in folds if len(fold.origins)]
+
+
+def own_fold(panel: Panel, horizon: int, each: int) -> Fold:
+    """Up to `each` origins in every series' held-out rows. They depend on no other series, and so on no sharding."""
+    first = _held_from(panel, horizon)
+    room = np.maximum(panel.ends - first - horizon + 1, np.minimum(each, panel.ends - first))
+    series, place = ragged(np.minimum(room, each))
+    share = (place + (place + 1) * 0.6180339887 % 1 * (room > 2 * each)[series]) / np.minimum(room, each)[series]
+    return Fold(first, Origins(series, first[series] + (share * room[series] + 1e-9).astype(np.int64)))
+
+
+def apart(origins: Origins, steps: int) -> np.ndarray:
+    """Of sorted origins: a mask of those whose windows do not overlap, counted back from each series' latest."""
+    keep, last = np.zeros(len(origins), bool), (-1, 0)
+    series, position = origins.series.tolist(), origins.position.tolist()
+    for row in reversed(range(len(keep))):
+        if series[row] != last[0] or position[row] + steps <= last[1]:
+            keep[row], last = True, (series[row], position[row])
+    return keep
 
 
 def independent_windows(origins: Origins, series: int, steps: np.ndarray) -> np.ndarray:
@@ -37,7 +64,7 @@ def independent_windows(origins: Origins, series: int, steps: np.ndarray) -> np.
     return np.clip(1 + (last - first)[:, None] / steps, 0, np.bincount(origins.series, minlength=series)[:, None])
 
 
-def backtest_folds(panel: Panel, horizon: int, windows: int, stride: int, refit: bool) -> Iterator[Fold]:
+def backtest_folds(panel: Roster, horizon: int, windows: int, stride: int, refit: bool) -> Iterator[Fold]:
     """Windows counted back from each series' end, oldest first.
 
     Dated series share a clock, so a model must not learn from one series' rows after another's cutoff. Series that

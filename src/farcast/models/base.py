@@ -4,12 +4,21 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
 from farcast.errors import some
+from farcast.runtime import spread
+
+SAMPLE_VALUES = 2_000_000
+Sums = dict[tuple[int, ...], Any]  # statistics of some series, which add to those of others
+
+
+def unsaved() -> Any:
+    """A field that only the fit needs. A model file leaves it out."""
+    return field(default=None, kw_only=True, metadata={"saved": False})
 
 
 @dataclass(frozen=True)
@@ -17,16 +26,17 @@ class Run:
     """What one fit may spend, and its seed."""
 
     seed: int = 0
-    deadline: float = np.inf  # on time.monotonic
+    deadline: float = np.inf  # on the wall clock, which workers share
     shared: dict[object, object] = field(default_factory=dict, compare=False)  # work that members may reuse
+    sampled: bool = False  # the panel stands for many more series, so learn nothing that only its own could use
 
     @staticmethod
     def within(seconds: float | None, seed: int) -> "Run":
-        return Run(seed, np.inf if seconds is None else time.monotonic() + seconds)
+        return Run(seed, np.inf if seconds is None else time.time() + seconds)
 
     @property
     def seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
+        return self.deadline - time.time()
 
     @property
     def expired(self) -> bool:
@@ -34,7 +44,7 @@ class Run:
 
     def share(self, part: float) -> "Run":
         """A run that ends when this part of the remaining time is spent."""
-        return replace(self, deadline=time.monotonic() + part * max(self.seconds_left, 0))
+        return replace(self, deadline=time.time() + part * max(self.seconds_left, 0))
 
 
 DEFAULT_RUN = Run()
@@ -78,14 +88,50 @@ class Fitted(ABC):
         """What the user should hear about these forecasts."""
         return []
 
+    @property
+    def together(self) -> bool:
+        """Whether a forecast reads other series than its own, so that they cannot be sharded."""
+        return False
+
+    # Large data is fitted on a sample of its series. These carry that fit to the rest, a shard at a time.
+
+    @property
+    def pools(self) -> bool:
+        """Whether its weights follow from `sums`."""
+        return False
+
+    def sums(self, panel: Panel) -> Sums:
+        """What these series add to the weights."""
+        return {}
+
+    def pooled(self, sums: Sums) -> "Fitted":
+        """With weights from the sums over all series."""
+        return self
+
+    def adopt(self, panel: Panel) -> "Fitted":
+        """The same weights for these series, with what is kept for each series taken from its own rows.
+
+        Classes list such fields in `per_series`, each with its axis of series.
+        """
+        return self
+
 
 class Model(ABC):
     name: ClassVar[str]
     uses: ClassVar[tuple[str, ...]] = ()  # of "calendar", "known", "past" and "static"
 
     shift_free: ClassVar[bool] = True  # adding a constant to the data adds it to the forecast
-    samples_origins: ClassVar[bool] = False  # it is too dear to rehearse everywhere, and leaves the rest NaN
     cost: ClassVar[float] = 1  # its claim on a time limit that it shares with others
+
+    @property
+    def samples_origins(self) -> bool:
+        """It is too dear to rehearse everywhere, and leaves the rest NaN."""
+        return False
+
+    @property
+    def sample_values(self) -> float:
+        """The size of the sample that it is fitted on, if the data is over twice that."""
+        return SAMPLE_VALUES
 
     @abstractmethod
     def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted: ...
@@ -93,11 +139,12 @@ class Model(ABC):
     def rehearse(self, panel: Panel, horizon: int, folds: Sequence[Fold], run: Run) -> tuple[Fitted, Prediction]:
         """Fit on all rows, and also forecast each fold's origins out of sample. Override this to share work."""
         fitted = self.fit(panel, horizon, run.share(1 / (len(folds) + 1)))
-        parts = [
-            self.fit(panel.until(fold.ends), horizon, run.share(1 / (len(folds) - done))).predict(panel, fold.origins)
-            for done, fold in enumerate(folds)
-        ]
-        return fitted, Prediction.join(parts, horizon)
+
+        def forecast(done: int) -> Prediction:
+            early = self.fit(panel.until(folds[done].ends), horizon, run.share(1 / (len(folds) - done)))
+            return early.predict(panel, folds[done].origins)
+
+        return fitted, Prediction.join(list(spread(forecast, range(len(folds)), len(folds), in_turn=True)), horizon)
 
     def check_installed(self) -> None:  # noqa: B027
         """Raise, before any work, if an extra that this model needs is missing."""

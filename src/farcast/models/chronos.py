@@ -107,9 +107,7 @@ class FittedChronos(Fitted):
             )[0]
             quantiles = np.array([one[0].float().cpu().numpy() for one in found], float)
             # The median, except of sparse demand, whose median is 0.
-            sparse = (np.sum((panel.values[rows] == 0) & ~np.isnan(x), axis=1) > 0.4 * np.sum(~np.isnan(x), axis=1))[
-                :, None
-            ]
-            mean[order[part]] = last + size * np.where(sparse, quantiles.mean(axis=2), quantiles[..., 2])
+            sparse = np.sum((panel.values[rows] == 0) & ~np.isnan(x), axis=1) > 0.4 * np.sum(~np.isnan(x), axis=1)
+            mean[order[part]] = last + size * np.where(sparse[:, None], quantiles.mean(axis=2), quantiles[..., 2])
             spread[order[part]] = size * np.abs(quantiles[..., -1] - quantiles[..., 0]) / 2
         return Prediction(mean, spread)

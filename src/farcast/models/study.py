@@ -8,21 +8,29 @@ from farcast.models.base import Run
 
 
 def minimise(
-    loss: Callable[[Any], float], trials: int, run: Run, purpose: str, first: dict[str, Any] | None = None
+    losses: Callable[[list[Any]], list[float]],
+    trials: int,
+    run: Run,
+    purpose: str,
+    first: dict[str, Any] | None = None,
+    wave: int = 1,
 ) -> None:
-    """Call `loss` with each trial of a TPE study: at least once, and no more once the time is up."""
+    """Call `losses` with each wave of a TPE study's trials: at least once, and no more once the time is up.
+
+    The waves' size does not depend on the workers, so neither does the result.
+    """
     optuna = require("optuna", "tune", purpose)
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
-        study = optuna.create_study(
-            sampler=optuna.samplers.TPESampler(seed=run.seed, n_startup_trials=min(10, max(trials // 2, 2)))
-        )
+        sampler = optuna.samplers.TPESampler(seed=run.seed, n_startup_trials=min(10, max(trials // 2, 2)))
+        study = optuna.create_study(sampler=sampler)
         if first:
             study.enqueue_trial(first)
-        for _ in range(trials):
-            trial = study.ask()
-            study.tell(trial, loss(trial))
+        for done in range(0, trials, wave):
+            asked = [study.ask() for _ in range(min(wave, trials - done))]
+            for trial, loss in zip(asked, losses(asked), strict=True):
+                study.tell(trial, loss)
             if run.expired:
                 break
     finally:

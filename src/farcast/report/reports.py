@@ -41,7 +41,7 @@ def forecast_report(model: Forecaster, panel: Panel, path: Path, levels: list[fl
     """`panel` has its future rows."""
     trained, horizon = model.trained, model.trained.fitted.horizon
     found, series = explain(trained, panel), shown(trained, panel)
-    table = model.forecast_table(panel, None, levels, panel.latest[series])[0]
+    table = trained.table(panel, None, levels, panel.latest[series])[0]
     parts = model_sections.each_series(table, len(series))
     first = panel.axis.label(int((panel.starts + panel.ends).max()))
     answer = f"The forecast covers {in_units(horizon, panel)} from {_plain_time(first)}"

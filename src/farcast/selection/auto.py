@@ -25,7 +25,7 @@ class Auto(Ensemble):
     name = "auto"
 
     def choose(self, panel: Panel, horizon: int) -> tuple[Model, ...]:
-        values, length = int(panel.observed.sum()), np.median(panel.ends)
+        values, length = int(panel.counts.sum()), np.median(panel.ends)
         covariates = bool(panel.driver_names or panel.spec.past or panel.spec.static)
         short = length < max(40 * panel.season, 400) or np.quantile(panel.ends, 0.1) < 4 * panel.season
         members: list[Model] = [Theta()] if short or panel.sparse or panel.season <= 12 else []

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
-from farcast.errors import FarcastError
+from farcast.errors import ClusterError, FarcastError
 from farcast.evaluation import metrics
-from farcast.evaluation.origins import independent_windows, make_folds
-from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run
+from farcast.evaluation.origins import make_folds
+from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run, Sums
 from farcast.models.naive import FittedNaive
-from farcast.models.ridge.weights import blend
+from farcast.notes import merged
 from farcast.runtime import track
-from farcast.selection.weights import learn, ranges
-
-LEAST = 0.03  # a member that never gets this much weight is dropped
+from farcast.selection.weights import by_step
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,14 @@ class Ensemble(Model):
     def name(self) -> str:  # type: ignore[override]
         return "+".join(member.name for member in self.members)
 
+    @property
+    def samples_origins(self) -> bool:
+        return any(member.samples_origins for member in self.members)
+
+    @property
+    def sample_values(self) -> float:
+        return max((member.sample_values for member in self.members), default=super().sample_values)
+
     def choose(self, panel: Panel, horizon: int) -> tuple[Model, ...]:
         return self.members
 
@@ -41,61 +48,62 @@ class Ensemble(Model):
         return self.rehearse(panel, horizon, make_folds(panel, horizon), run)[0]
 
     def rehearse(self, panel: Panel, horizon: int, folds: Sequence[Fold], run: Run) -> tuple[Fitted, Prediction]:
-        members, notes, run = self.choose(panel, horizon), [], replace(run, shared={Ensemble: panel})
-        done: list[tuple[Model, Fitted, Prediction]] = []
-        for place, member in enumerate(track(members, "fitting members", len(members))):
-            if done and run.expired:
-                notes.append(f"no time was left for {member.name}")
-                continue
-            try:
-                share = member.cost / sum(later.cost for later in members[place:])
-                done.append((member, *member.rehearse(panel, horizon, folds, run.share(share))))
-            except Exception as error:
-                notes.append(f"{member.name} failed and was left out: {error}")
-        if not done:
-            raise FarcastError(f"No model could be fitted. {'; '.join(notes)}")
-
+        notes: list[str] = []
+        done = _rehearse_each(self.choose(panel, horizon), panel, horizon, folds, run, notes)
         origins = Origins.join([fold.origins for fold in folds])
         actual, scale = panel.actuals(origins, horizon), metrics.naive_error(panel, origins)[:, None]
         naive = FittedNaive(horizon, panel.season).predict(panel, origins).mean
-        means = np.array([np.where(np.isfinite(prediction.mean), prediction.mean, np.nan) for _, _, prediction in done])
-        for (member, _, _), found in zip(done, means, strict=True):
-            spoilt = np.isin(np.arange(len(panel)), origins.series[np.isnan(found).any(axis=1)])
-            if spoilt.any() and not member.samples_origins:
-                notes.append(f"{member.name} gave no finite forecast for {panel.names(spoilt)}; the others stand in")
-        errors, edges = metrics.ratio(actual - means, scale), ranges(horizon)
+        means = np.array([one.mean for one in done])
+        for one in done:
+            spoilt = np.isin(np.arange(len(panel)), origins.series[np.isnan(one.mean).any(axis=1)])
+            if spoilt.any() and not one.model.samples_origins:
+                notes.append(f"{one.model.name} gave no finite forecast for {panel.names(spoilt)}; the others stand in")
+        errors = metrics.ratio(actual - means, scale)
         common = ~np.isnan(errors[:, :, 0]).any(axis=0)
-        sparse = panel.sparse  # absolute error would reward a forecast of nothing
-        weights = np.array([
-            learn(errors[:, :, begin:stop].reshape(len(done), -1), max(independent_windows(origins[common], len(panel), np.array([stop])).sum(), 1), sparse)
-            for begin, stop in zip(edges[:-1], edges[1:], strict=True)
-        ]).T  # fmt: skip
-        weights = np.round(0.8 * weights + 0.2 * weights.mean(axis=1, keepdims=True), 3)
-        kept = np.flatnonzero(weights.max(axis=1) >= LEAST)
-        weights = np.maximum(weights[kept], 1e-3) @ blend(edges)
-        weights /= weights.sum(axis=0)
+        kept, weights = by_step(errors, origins[common], panel)
         prediction = combine(means[kept], weights, naive)
 
-        names = [member.name for member, _, _ in done]
-        scored = [*means, prediction.mean, naive]
+        names, scored = [one.model.name for one in done], [*means, prediction.mean, naive]
         mase = np.array([float(metrics.mean(metrics.ratio(np.abs(actual - one), scale)[common])) for one in scored])
         shares = np.zeros(len(done))
         shares[kept] = weights.mean(axis=1)
         board = Leaderboard((*names, "ensemble", "seasonal naive"), mase, shares)
-        notes += [note for place in kept for note in done[place][1].notes]
-        notes += Model.unused(self, panel, {role for place in kept for role in done[place][0].uses})
-        chosen = tuple(done[place][1] for place in kept)
-        context = max(panel.season, *(fitted.context for fitted in chosen))
+        members, names = tuple(done[place].fitted for place in kept), [names[place] for place in kept]
+        notes += [note for member in members for note in member.notes]
+        notes += Model.unused(self, panel, {role for place in kept for role in done[place].model.uses})
         notes += [str(board)] * bool(common.any())
-        return FittedEnsemble(
-            horizon,
-            context,
-            chosen,
-            tuple(names[place] for place in kept),
-            weights,
-            board,
-            notes=tuple(dict.fromkeys(notes)),
-        ), prediction
+        context = max(panel.season, *(member.context for member in members))
+        fitted = FittedEnsemble(horizon, context, members, tuple(names), weights, board, notes=tuple(merged(notes)))
+        return fitted, prediction
+
+
+class _Rehearsed(NamedTuple):
+    model: Model
+    fitted: Fitted
+    mean: np.ndarray  # NaN where it gave no finite forecast
+
+
+def _rehearse_each(
+    members: Sequence[Model], panel: Panel, horizon: int, folds: Sequence[Fold], run: Run, notes: list[str]
+) -> list[_Rehearsed]:
+    """In turn, each with its share of the time that is left. Those that fail are noted."""
+    done: list[_Rehearsed] = []
+    run = replace(run, shared={Ensemble: panel})
+    for place, member in enumerate(track(members, "fitting members", len(members))):
+        if done and run.expired:
+            notes.append(f"no time was left for {member.name}")
+            continue
+        try:
+            share = member.cost / sum(later.cost for later in members[place:])
+            fitted, prediction = member.rehearse(panel, horizon, folds, run.share(share))
+            done.append(_Rehearsed(member, fitted, np.where(np.isfinite(prediction.mean), prediction.mean, np.nan)))
+        except ClusterError:
+            raise
+        except Exception as error:
+            notes.append(f"{member.name} failed and was left out: {error}")
+    if not done:
+        raise FarcastError(f"No model could be fitted. {'; '.join(notes)}")
+    return done
 
 
 def combine(means: np.ndarray, weights: np.ndarray, fallback: np.ndarray) -> Prediction:
@@ -133,3 +141,25 @@ class FittedEnsemble(Fitted):
 
     def caveats(self, panel: Panel, origins: Origins) -> list[str]:
         return list(dict.fromkeys(note for member in self.members for note in member.caveats(panel, origins)))
+
+    @property
+    def together(self) -> bool:
+        return any(member.together for member in self.members)
+
+    @property
+    def pools(self) -> bool:
+        return any(member.pools for member in self.members)
+
+    def sums(self, panel: Panel) -> Sums:
+        found = [member.sums(panel) for member in self.members]
+        return {(place, *key): value for place, own in enumerate(found) for key, value in own.items()}
+
+    def pooled(self, sums: Sums) -> Fitted:
+        members = (
+            member.pooled({key[1:]: value for key, value in sums.items() if key[0] == place})
+            for place, member in enumerate(self.members)
+        )
+        return replace(self, members=tuple(members))
+
+    def adopt(self, panel: Panel) -> Fitted:
+        return replace(self, members=tuple(member.adopt(panel) for member in self.members))

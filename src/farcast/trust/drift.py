@@ -6,14 +6,15 @@ that allows for the number of series and runs, for correlation between blocks, a
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import stdtrit
 
 from farcast.data.panel import Panel
 from farcast.evaluation.metrics import mean, ratio
+from farcast.evaluation.origins import apart
 from farcast.evaluation.table import ErrorTable
-from farcast.trust.risk import Examples
 from farcast.trust.shift import Distribution
 
 FALSE_ALARMS = 0.03  # for one look at all the new rows
@@ -43,10 +44,13 @@ class Baseline:
     together: np.ndarray  # and between two series at one time
     columns: dict[str, Distribution]  # the target under "", then the covariates
 
+    per_series: ClassVar = {"keys": 0, "mae": 0, "blocks": 0, "centre": 1, "deviation": 1}
+
     @staticmethod
-    def of(panel: Panel, table: ErrorTable) -> "Baseline":
-        origins, number = table.origins, len(panel)
-        block = int(np.clip(min(np.median(panel.ends) // 50, max(panel.season, 24)), 1, table.actual.shape[1]))
+    def of(panel: Panel, table: ErrorTable, sample: "Baseline | None" = None) -> "Baseline":
+        """With a `sample`, all that is pooled over series comes from it."""
+        usual = np.clip(min(np.median(panel.ends) // 50, max(panel.season, 24)), 1, table.actual.shape[1])
+        origins, number, block = table.origins, len(panel), sample.block if sample else int(usual)
         errors = table.errors[:, :block]
         rows = np.flatnonzero(np.sum(~np.isnan(errors), axis=1) > block / 2)
         rows = rows[np.lexsort((origins.position[rows], origins.series[rows]))]
@@ -57,38 +61,20 @@ class Baseline:
             return ratio(np.array([np.bincount(series, part, number) for part in values]), counts)
 
         # A series that was forecast perfectly still needs a yardstick, or any error at all would be infinite.
-        mae = np.maximum(
-            by_series(mean(np.abs(errors), axis=1)[None])[0],
-            1e-6 * panel.deviation + 1e-12 * np.abs(panel.standard[0]) + 1e-100,
-        )
-        found, apart = signals(errors, mae[series]), Examples(rows, origins, rows, block).apart()
-        centre, blocks = by_series(found), np.bincount(series[apart], minlength=number)
+        least = 1e-6 * panel.deviation + 1e-12 * np.abs(panel.standard[0]) + 1e-100
+        mae = np.maximum(by_series(mean(np.abs(errors), axis=1)[None])[0], least)
+        found, independent = signals(errors, mae[series]), apart(origins, block)
+        centre, blocks = by_series(found), np.bincount(series[independent], minlength=number)
         variance = by_series((found - centre[:, series]) ** 2) * blocks / np.maximum(blocks - 1, 1)
-        pooled = mean(np.where(blocks > 1, variance, np.nan), axis=1)[:, None]
-        deviation = (
-            np.sqrt((np.nan_to_num(variance) * (blocks - 1).clip(0) + 10 * pooled) / ((blocks - 1).clip(0) + 10)) + 0.01
-        )
-        z = np.nan_to_num((found - centre[:, series]) / deviation[:, series])[:, apart]
-        follows = np.diff(series[apart]) == 0
-        persistence = np.sum(z[:, 1:] * z[:, :-1] * follows, axis=1) / (follows.sum() + 1) + 1 / np.sqrt(
-            follows.sum() + 1
-        )
-        when = np.unique((panel.starts[series] + origins.position)[apart] // block, return_inverse=True)[1]
-        pairs = np.sum(np.bincount(when) * (np.bincount(when) - 1))
-        together = np.array([np.sum(np.bincount(when, part) ** 2) - part @ part + 10 for part in z]) / (pairs + 10)
-        begin, stop = panel.offsets[:-1], panel.offsets[:-1] + panel.ends
-        columns = {name: Distribution.of(values, begin, stop) for name, values in watched(panel).items()}
-        return Baseline(
-            block,
-            panel.keys,
-            mae,
-            blocks,
-            centre,
-            deviation,
-            persistence.clip(0, 0.8),
-            (1.5 * together).clip(0.005, 1),
-            columns,
-        )
+        pooled = mean((sample.deviation - 0.01) ** 2 if sample else np.where(blocks > 1, variance, np.nan), axis=1)
+        freedom = (blocks - 1).clip(0)
+        deviation = np.sqrt((np.nan_to_num(variance) * freedom + 10 * pooled[:, None]) / (freedom + 10)) + 0.01
+        z = np.nan_to_num((found - centre[:, series]) / deviation[:, series])[:, independent]
+        when = (panel.starts[series] + origins.position)[independent] // block
+        correlations = (sample.persistence, sample.together) if sample else _correlations(z, series[independent], when)
+        begin, among = panel.offsets[:-1], len(sample.keys) if sample else number
+        columns = {name: Distribution.of(x, begin, begin + panel.ends, among) for name, x in watched(panel).items()}
+        return Baseline(block, panel.keys, mae, blocks, centre, deviation, *correlations, columns)
 
     def alarms(
         self, known: np.ndarray, errors: np.ndarray, shifted: np.ndarray
@@ -106,9 +92,8 @@ class Baseline:
         runs = sorted({*(RUN * 2**power for power in range(12) if RUN * 2**power < length), length} - {0, 1})
         shifted = shifted & (shifted.sum() > judged.sum() / 2)
         first, overall = np.full(len(known), length), length
-        looks = 4 * sum(
-            2 * length / run - 1 for run in runs
-        )  # one side each for size and roughness, two for bias; neighbours overlap
+        # One side each for size and roughness, and two for bias. Neighbouring runs overlap.
+        looks = 4 * sum(2 * length / run - 1 for run in runs)
         inflation = ((1 + self.persistence) / (1 - self.persistence))[:, None, None]
         freedom = np.maximum(self.blocks[known] - 1 + 10 * (len(self.keys) > 1), 2)[:, None]
         for run in runs if judged.any() else ():
@@ -128,6 +113,15 @@ class Baseline:
                 beyond = (np.max([*joint, -joint[2]], axis=0) > limit) & (mean(growth, axis=0) > MATERIAL)
                 overall = min(overall, int(beyond.argmax()) + run - 1 if beyond.any() else length)
         return np.where(first < length, first, -1), overall if overall < length else None, judged
+
+
+def _correlations(z: np.ndarray, series: np.ndarray, when: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each signal: between a block and the next, and between two series at one time. Both err on the high side."""
+    follows, when = np.diff(series) == 0, np.unique(when, return_inverse=True)[1]
+    steps, pairs = follows.sum() + 1, np.sum(np.bincount(when) * (np.bincount(when) - 1))
+    persistence = np.sum(z[:, 1:] * z[:, :-1] * follows, axis=1) / steps + 1 / np.sqrt(steps)
+    together = np.array([np.sum(np.bincount(when, part) ** 2) - part @ part + 10 for part in z]) / (pairs + 10)
+    return persistence.clip(0, 0.8), (1.5 * together).clip(0.005, 1)
 
 
 def _moving(values: np.ndarray, run: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,9 +6,9 @@ from farcast.data.panel import Origins, Panel
 
 
 def went_negative(panel: Panel, origins: Origins) -> np.ndarray:
-    rows = np.flatnonzero(panel.values < 0)
-    start = panel.offsets[origins.series]
-    return np.asarray(np.searchsorted(rows, start + origins.position) > np.searchsorted(rows, start))
+    return np.asarray(
+        np.minimum(origins.position, panel.lengths[origins.series]) > panel.first_negative[origins.series]
+    )
 
 
 def floors(panel: Panel, origins: Origins, floor: float | str | None, negative_keys: np.ndarray) -> np.ndarray:

@@ -4,7 +4,8 @@ An error is divided by its unit (see `difficulty`), by its series' factor and by
 what is left are pooled over series, by step. A series with errors enough then gets quantiles of its own.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import ndtri
@@ -13,7 +14,7 @@ from farcast.data.panel import Origins, Panel
 from farcast.evaluation.metrics import mean, ratio
 from farcast.evaluation.origins import independent_windows
 from farcast.evaluation.table import ErrorTable
-from farcast.models.base import Prediction
+from farcast.models.base import Prediction, unsaved
 from farcast.trust.difficulty import fit_exponents, read_signs
 
 LEVELS = np.array([0, 20, 40, 50, 60, 70, 75, 80, 85, 90, 95, 98, 99, 99.5, 99.9]) / 100
@@ -36,6 +37,17 @@ class Intervals:
     shapes: np.ndarray  # rows x LEVELS
     by_risk: np.ndarray  # accepted and rejected x LEVELS
     notes: tuple[str, ...]
+    sizes: np.ndarray = unsaved()  # the mean score at each step
+
+    per_series: ClassVar = {"keys": 0, "factors": 0, "own": 0}
+
+    def adopt(self, panel: Panel, table: ErrorTable) -> "Intervals":
+        """The pooled quantiles for other series, each with a factor from its own errors."""
+        unit = read_signs(panel, table.origins, table.prediction).unit(self.exponents)
+        factors = _factors(np.abs(ratio(table.errors, unit * self.sizes)), table, _windows(panel, table))[0]
+        return replace(
+            self, keys=panel.keys, factors=factors, own=np.zeros(len(panel), np.int32), shapes=self.shapes[:1]
+        )
 
     def unit(self, panel: Panel, origins: Origins, prediction: Prediction) -> np.ndarray:
         known = panel.match(self.keys)[origins.series]
@@ -104,6 +116,11 @@ def _step_sizes(size: np.ndarray, independent: np.ndarray, season: int) -> np.nd
     return np.asarray(np.where(np.isnan(found), law, trust * found + (1 - trust) * law))
 
 
+def _windows(panel: Panel, table: ErrorTable) -> np.ndarray:
+    """Each series' independent windows, at the middle step."""
+    return independent_windows(table.origins, len(panel), np.array([table.actual.shape[1] // 2 + 1]))[:, 0]
+
+
 def _factors(size: np.ndarray, table: ErrorTable, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each series' mean error against the pool's, shrunk toward 1; and for each origin, the same without its fold."""
     folds, series = int(table.fold.max(initial=0)) + 1, table.origins.series
@@ -115,18 +132,14 @@ def _factors(size: np.ndarray, table: ErrorTable, windows: np.ndarray) -> tuple[
     all_sums, all_counts = sums.sum(axis=1, keepdims=True), counts.sum(axis=1, keepdims=True)
     prior = 4 * np.maximum(all_counts, 1) / np.maximum(windows[:, None], 1)
     others = (all_sums - sums + prior) / (all_counts - counts + prior)
-    several = np.count_nonzero(all_counts) > 1
-    return ((all_sums + prior) / (all_counts + prior))[:, 0] ** several, others[series, table.fold] ** several
+    return ((all_sums + prior) / (all_counts + prior))[:, 0], others[series, table.fold]
 
 
 def _pooled(scores: np.ndarray, independent: np.ndarray) -> np.ndarray:
     """Below and above x LEVELS x steps. The two sides differ only as far as the evidence bears out."""
     horizon, counts = scores.shape[1], np.sum(~np.isnan(scores), axis=0)
-    knots = (
-        np.arange(horizon)
-        if horizon <= KNOTS
-        else np.unique(np.linspace(0, np.sqrt(horizon - 1), KNOTS) ** 2 + 0.5).astype(int)
-    )
+    spaced = np.unique(np.linspace(0, np.sqrt(horizon - 1), KNOTS) ** 2 + 0.5).astype(int)
+    knots = np.arange(horizon) if horizon <= KNOTS else spaced
     found = []
     for knot in knots:
         distance = np.abs(np.arange(horizon) - knot)
@@ -165,7 +178,7 @@ def calibrate(panel: Panel, table: ErrorTable, rejected: np.ndarray | None = Non
     """`rejected` is 1 or 0 for the rows whose risk was judged out of sample, and -1 for the others."""
     errors, origins = table.errors, table.origins
     steps = np.arange(1, errors.shape[1] + 1)
-    windows = independent_windows(origins, len(panel), steps[[len(steps) // 2]])[:, 0]
+    windows = _windows(panel, table)
     knots = np.unique(np.geomspace(1, len(steps), 16).astype(int))
     independent = np.interp(steps, knots, independent_windows(origins, len(panel), knots).sum(axis=0))
     independent = np.minimum(independent, np.sum(~np.isnan(errors), axis=0))
@@ -174,7 +187,8 @@ def calibrate(panel: Panel, table: ErrorTable, rejected: np.ndarray | None = Non
     scores = ratio(errors, signs.unit(exponents))
     sizes = _step_sizes(np.minimum(np.abs(scores), _cap(scores)), independent, panel.season)
     scores = ratio(scores, sizes)
-    factors, held_out = _factors(np.abs(scores), table, windows)
+    several = len(np.unique(origins.series[~np.isnan(scores).all(axis=1)])) > 1  # a lone series is the pool
+    factors, held_out = (found**several for found in _factors(np.abs(scores), table, windows))
     widths = _pooled(scores / held_out[:, None], independent)
     # The rich are few by construction: each holds OWN or more of the table's bounded number of origins.
     rich, own = np.flatnonzero((windows >= OWN) & (np.count_nonzero(windows) > 1)), np.zeros(len(panel), np.int32)
@@ -184,18 +198,16 @@ def calibrate(panel: Panel, table: ErrorTable, rejected: np.ndarray | None = Non
     )
     by_risk = np.ones((2, len(LEVELS)))
     if rejected is not None and {0, 1} <= set(rejected):
+        scaled, longest = scores / held_out[:, None], knots[-1:]
         accepted, refused, both = (
-            _shape(
-                (scores / held_out[:, None])[rows],
-                widths,
-                independent_windows(origins[rows], len(panel), knots[-1:]).sum(),
-            )
+            _shape(scaled[rows], widths, independent_windows(origins[rows], len(panel), longest).sum())
             for rows in (rejected == 0, rejected == 1, rejected >= 0)
         )
         by_risk = np.array([accepted, refused]) / both
     scored = int(np.sum(~np.isnan(errors), axis=0).min())
     thin = f"the history gives only {scored} past forecasts to check the last step on, so the intervals are rough"
-    return Intervals(exponents, widths * sizes, panel.keys, factors, own, shapes, by_risk, (thin,) * (scored < 19))
+    notes = (thin,) * (scored < 19)
+    return Intervals(exponents, widths * sizes, panel.keys, factors, own, shapes, by_risk, notes, sizes=sizes)
 
 
 def _cap(scores: np.ndarray) -> float:

@@ -1,12 +1,14 @@
 """Risk for a fitted forecaster: its threshold, whether the score is worth anything, and what it promises."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from farcast.data.panel import Origins, Panel
 from farcast.evaluation import metrics
+from farcast.evaluation.origins import apart
 from farcast.evaluation.table import ErrorTable
 from farcast.evaluation.windows import rank_correlation, risk_coverage
 from farcast.models.base import Run
@@ -28,7 +30,7 @@ class Honesty:
 
     @staticmethod
     def of(scores: np.ndarray, held: Examples, by_series: bool) -> "Honesty":
-        series, windows = held.origins.series, int(held.apart().sum())
+        series, windows = held.origins.series, int(apart(held.origins, held.horizon).sum())
         pooled, within = rank_correlation(scores, held.errors), rank_correlation(scores, held.errors, series)
         deciding, free = (within, windows - len(set(series))) if by_series else (pooled, windows - 1)
         return Honesty(pooled, within, windows, bool(deciding * np.sqrt(max(free, 0)) > SIGNIFICANT))
@@ -50,6 +52,12 @@ class Selector:
     typical: np.ndarray  # each feature's mean, to say what is unusual about a window
     curve: pd.DataFrame | None  # risk against coverage, on the held-out windows
     notes: tuple[str, ...]
+
+    per_series: ClassVar = {"keys": 0, "past": 0, "ended": 0}
+
+    def adopt(self, panel: Panel, table: ErrorTable) -> "Selector":
+        past = Examples.of(panel, table).past_errors(panel.latest)
+        return replace(self, keys=panel.keys, past=past, ended=panel.starts + panel.ends)
 
     def past_errors(self, panel: Panel, origins: Origins) -> np.ndarray:
         known = panel.match(self.keys)[origins.series]
@@ -84,26 +92,27 @@ def fit_selector(
         notes[0] += ", so nothing is rejected" * (not honesty.useful)
     else:
         learnt = reference(model.score(panel, taught.origins, examples.past_errors(taught.origins)))
-        apart = held.apart()
-        terms = metrics.smape(table.actual[held.rows[apart]], table.prediction.mean[held.rows[apart]])
-        errors = metrics.mean(np.where(np.isnan(table.actual[held.rows[apart]]), np.nan, np.nan_to_num(terms)), axis=1)
-        found = widest_threshold(
-            scores[apart], errors, np.r_[learnt[4:-1:4] if honesty.useful else [], np.inf], max_error
-        )
-        threshold, promise = (
-            -np.inf if found is None else found,
-            f"a mean sMAPE of at most {max_error:g} with {CONFIDENCE:.0%} confidence",
-        )
-        notes.append(
-            f"no coverage gives {promise}, so every forecast is marked rejected"
-            if found is None
-            else f"accepting about {np.mean(scores <= found):.0%} of forecasts gives {promise}, if later windows are like the held-out ones and independent"
-        )
+        threshold, note = _bounded(table, held, scores, learnt[4:-1:4] if honesty.useful else [], max_error)
+        notes.append(note)
     groups = np.full(len(table.origins), -1)
     groups[held.rows] = scores > threshold
     typical = metrics.mean(features, axis=0)
     curve = risk_coverage(held.errors, {"risk": scores}) if len(scores) else None
     past, ended = examples.past_errors(panel.latest), panel.starts + panel.ends
-    return Selector(
+    selector = Selector(
         model, reference(scores), threshold, honesty, panel.keys, past, ended, typical, curve, tuple(notes)
-    ), groups
+    )
+    return selector, groups
+
+
+def _bounded(table: ErrorTable, held: Examples, scores: np.ndarray, tried: Any, max_error: float) -> tuple[float, str]:
+    """The widest of the `tried` thresholds, or none at all, that keeps the bound; and what it promises."""
+    independent = apart(held.origins, held.horizon)
+    actual, forecast = (part[held.rows[independent]] for part in (table.actual, table.prediction.mean))
+    errors = metrics.mean(np.where(np.isnan(actual), np.nan, np.nan_to_num(metrics.smape(actual, forecast))), axis=1)
+    found = widest_threshold(scores[independent], errors, np.r_[tried, np.inf], max_error)
+    promise = f"a mean sMAPE of at most {max_error:g} with {CONFIDENCE:.0%} confidence"
+    if found is None:
+        return -np.inf, f"no coverage gives {promise}, so every forecast is marked rejected"
+    proviso = "if later windows are like the held-out ones and independent"
+    return found, f"accepting about {np.mean(scores <= found):.0%} of forecasts gives {promise}, {proviso}"

@@ -71,19 +71,6 @@ class Examples:
         np.minimum.at(first, series, position)
         return np.asarray(position > first[series] + (1 - share) * (panel.ends[series] - self.horizon - first[series]))
 
-    def apart(self) -> np.ndarray:
-        """A mask of windows that do not overlap, counted back from each series' latest."""
-        keep, series, position = (
-            np.zeros(len(self.rows), bool),
-            self.origins.series.tolist(),
-            self.origins.position.tolist(),
-        )
-        last = (-1, 0)
-        for row in reversed(range(len(keep))):
-            if series[row] != last[0] or position[row] + self.horizon <= last[1]:
-                keep[row], last = True, (series[row], position[row])
-        return keep
-
 
 @dataclass(frozen=True, eq=False)
 class RiskModel:

@@ -5,6 +5,7 @@ that, so the yardstick here is the largest value among the history's own windows
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -45,9 +46,12 @@ class Distribution:
     rows: np.ndarray
     usual: np.ndarray  # PSI and KS x series x SHARES
 
+    per_series: ClassVar = {"edges": 0, "below": 0, "rows": 0, "usual": 1}
+
     @staticmethod
-    def of(values: np.ndarray, begin: np.ndarray, stop: np.ndarray) -> "Distribution":
-        size = int(np.clip(2_000_000 // len(begin) // BINS, 32, 1000))
+    def of(values: np.ndarray, begin: np.ndarray, stop: np.ndarray, among: int) -> "Distribution":
+        """The more series these are `among`, the fewer values and windows of each are read."""
+        size = int(np.clip(2_000_000 // among // BINS, 32, 1000))
         sample = np.sort(_resampled(values, begin, stop, min(size, int((stop - begin).max()))), axis=1)
         number = np.maximum(np.sum(~np.isnan(sample), axis=1, keepdims=True), 1)
         edges = np.take_along_axis(sample, (np.linspace(0, 1, BINS + 1) * (number - 1)).astype(int), axis=1)
@@ -55,7 +59,7 @@ class Distribution:
         below, usual = _below(sample, edges), np.zeros((2, len(begin), len(SHARES)))
         for column, share in enumerate(SHARES):
             length = np.minimum(np.maximum(share * (stop - begin), LEAST), stop - begin).astype(np.int64)
-            for place in np.linspace(0, 1, int(np.clip(20_000 // len(begin), 3, 2 / share))):
+            for place in np.linspace(0, 1, int(np.clip(20_000 // among, 3, 2 / share))):
                 start = begin + (place * (stop - begin - length)).astype(np.int64)
                 window = _resampled(values, start, start + length, min(size, int(length.max())))
                 usual[:, :, column] = np.maximum(usual[:, :, column], distances(below, _below(window, edges)))
@@ -65,12 +69,8 @@ class Distribution:
         self, known: np.ndarray, values: np.ndarray, begin: np.ndarray, stop: np.ndarray
     ) -> dict[str, np.ndarray]:
         """For new stretches of the series `known`. NaN where there are too few values to say."""
-        sample = _resampled(
-            values,
-            begin,
-            stop,
-            int(np.clip((stop - begin).max(initial=1), 1, max(2_000_000 // max(len(begin), 1), 32))),
-        )
+        size = np.clip((stop - begin).max(initial=1), 1, max(2_000_000 // max(len(begin), 1), 32))
+        sample = _resampled(values, begin, stop, int(size))
         enough = (np.sum(~np.isnan(sample), axis=1) >= LEAST) & ~np.isnan(self.edges[known, 0])
         psi, ks = np.where(
             enough, distances(self.below[known].astype(float), _below(sample, self.edges[known])), np.nan

@@ -1,7 +1,8 @@
 """The `boosted` model: one set of trees for all series and steps, which corrects ridge's forecast."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Ru
 from farcast.models.boosted.features import Layout, describe
 from farcast.models.ridge.model import Ridge, Searched
 from farcast.models.trees import Trees, grow
-from farcast.runtime import batches, parallel, single_blas, track
+from farcast.runtime import batches, parallel, single_blas, spread
 
 BLOCKS = 3
 FOLD_EFFORT = 0.4  # the share of the rows and trees for the models that only rehearse
@@ -59,13 +60,14 @@ class Boosted(Model):
             )  # fmt: skip
             return FittedBoosted(horizon, max(base.context, layout.length), base, layout, trees, lessons.softness)
 
-        final = fitted(bases[0], panel.ends, 1, run.share(0.6 if folds else 1))
-        parts = [
-            fitted(bases[done + 1], fold.ends, FOLD_EFFORT, run.share(1 / (len(folds) - done))).predict(
-                panel, fold.origins
-            )
-            for done, fold in enumerate(track(folds, "boosted: calibrating", len(folds)))
-        ]
+        def work(place: int) -> Any:
+            """First the model itself, then each fold's forecasts."""
+            if not place:
+                return fitted(bases[0], panel.ends, 1, run.share(0.6 if folds else 1))
+            fold, share = folds[place - 1], 1 / (len(bases) - place)
+            return fitted(bases[place], fold.ends, FOLD_EFFORT, run.share(share)).predict(panel, fold.origins)
+
+        final, *parts = spread(work, range(len(bases)), len(bases), "boosted: growing trees", in_turn=True)
         return final, Prediction.join(parts, horizon)
 
 
@@ -103,35 +105,24 @@ class _Lessons:
         horizon, rng = searched.horizon, np.random.default_rng(seed)
         first = np.maximum(np.minimum(layout.length // 2, panel.ends // 4), 1)
         first = np.maximum(first, panel.ends - max(rows // len(panel), 20 * horizon, 100))
-        origins = Origins.sample(
-            np.arange(len(panel)), first, panel.ends - first, min(rows // min(horizon, 3), 6_000_000 // horizon)
-        )
+        number = min(rows // min(horizon, 3), 6_000_000 // horizon)
+        origins = Origins.sample(np.arange(len(panel)), first, panel.ends - first, number)
         if not len(origins):
             return _Lessons(np.zeros((0, 1)), np.zeros(0), np.zeros(0), origins.series, origins.position, 1.0)
         each = min(horizon, -(-rows // len(origins)) + 1, 16)
-        steps = (
-            ((np.arange(each) + rng.random((len(origins), each))) * horizon / each).astype(int)
-            if each < horizon
-            else np.tile(np.arange(each), (len(origins), 1))
-        )
+        steps = np.tile(np.arange(each), (len(origins), 1))
+        if each < horizon:
+            steps = ((steps + rng.random(steps.shape)) * horizon / each).astype(int)
         base = _out_of_sample(searched, panel, origins)
         features, _, size = describe(layout, panel, origins, steps, base)
-        missed = np.take_along_axis(panel.actuals(origins, horizon) - base, steps, axis=1) / np.where(
-            size > 0, size, np.nan
-        )
+        missed = np.take_along_axis(panel.actuals(origins, horizon) - base, steps, axis=1)
+        missed /= np.where(size > 0, size, np.nan)
         # An inverse hyperbolic sine tames large misses. Sparse demand needs its mean, so there it is all but off.
         softness = 30.0 if panel.sparse else 1.0
         keep = rng.permutation(np.flatnonzero(~np.isnan(missed)))
         series, position = np.repeat(origins.series, each)[keep], (origins.position[:, None] + steps).ravel()[keep]
-        weight = np.exp(position / panel.ends[series] - 1)
-        return _Lessons(
-            features[keep],
-            softness * np.arcsinh(np.round(missed.ravel()[keep], 5) / softness),
-            weight,
-            series,
-            position,
-            softness,
-        )
+        target = softness * np.arcsinh(np.round(missed.ravel()[keep], 5) / softness)
+        return _Lessons(features[keep], target, np.exp(position / panel.ends[series] - 1), series, position, softness)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,3 +142,7 @@ class FittedBoosted(Fitted):
 
     def caveats(self, panel: Panel, origins: Origins) -> list[str]:
         return self.base.caveats(panel, origins)
+
+    def adopt(self, panel: Panel) -> Fitted:
+        """The base keeps the sample's weights, whose errors the trees have learnt."""
+        return replace(self, base=self.base.adopt(panel))

@@ -75,6 +75,10 @@ class Network(Model):
     def across_series(self) -> bool:
         return False
 
+    @property
+    def sample_values(self) -> float:
+        return 5 * super().sample_values  # windows are gathered a batch at a time, so more rows cost little
+
     def window(self, horizon: int, season: int) -> int:
         return max(min(self.horizons_back * horizon, max(horizon, 1024)), min(4 * season, 1024), 12)
 

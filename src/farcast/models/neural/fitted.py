@@ -1,10 +1,11 @@
 """A trained network as plain arrays, which any device can load."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from farcast.data.panel import Origins, Panel
 from farcast.errors import FarcastError, some
@@ -22,16 +23,38 @@ class Inputs:
     keys: np.ndarray
     centre: np.ndarray
     scale: np.ndarray  # 0 for a flat series
-    teams: np.ndarray  # teams x channels: the series that are read together, padded with -1
+    teams: np.ndarray  # teams x channels: the series that are read together, padded with -1; none after a sample
     cycles: tuple[str, ...]
     known: Encoder
     past: Encoder
     static: Encoder
 
+    per_series: ClassVar = {"keys": 0, "centre": 0, "scale": 0}
+
+    @property
+    def known_series(self) -> int:
+        """The rows of a table that is learned for each series. After a sample, all series share one."""
+        return len(self.keys) if len(self.teams) else 1
+
     @property
     def ahead(self) -> int:
         """The features that are known for every step, the future's too."""
         return 2 * len(self.cycles) + len(self.known)
+
+
+def training_ends(panel: Panel, horizon: int, share: float) -> np.ndarray:
+    """Each series' rows before its validation tail."""
+    tail = np.maximum(np.round(share * panel.ends), np.minimum(horizon, panel.ends // 4))
+    return np.maximum(panel.ends - tail.astype(np.int64), 1)
+
+
+def scales(config: Network, training: Panel) -> tuple[np.ndarray, np.ndarray]:
+    """Each series' centre and scale."""
+    if config.scaler == "standard":
+        return training.standard[0], training.deviation
+    rows = pd.Series(training.values[training.observed]).groupby(training.row_series[training.observed])
+    low, centre, high = (rows.quantile(q).to_numpy() for q in (0.25, 0.5, 0.75))
+    return centre, np.maximum((high - low) / 1.349, 0.2 * training.deviation)  # the quartiles of sparse data coincide
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +85,23 @@ class FittedNetwork(Fitted):
         names = some(key.replace("\x1f", "/") for key in keys[absent])
         return [f"{self.config.name} reads series together, and masked the absent {names}"] * bool(len(absent))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "modules"}
+
+    @property
+    def together(self) -> bool:
+        return bool(self.inputs.teams.shape[1] > 1)
+
+    def adopt(self, panel: Panel) -> Fitted:
+        centre, scale = scales(self.config, panel.until(training_ends(panel, self.horizon, self.config.validation)))
+        return replace(self, inputs=replace(self.inputs, keys=panel.keys, centre=centre, scale=scale))
+
     @property
     def prior(self) -> np.ndarray:
         """AOSNet's learned prior: series x lookback, in the units of a normalised window."""
         if not isinstance(self.config, AOSNet):
             raise FarcastError("Only AOSNet has a prior and a gate.")
-        return self.weights[0]["net.prior"]
+        return np.broadcast_to(self.weights[0]["net.prior"], (len(self.inputs.keys), self.inputs.lookback))
 
     def gate(self, panel: Panel, origins: Origins) -> np.ndarray:
         """AOSNet's gate: origins x lookback, from 0 (keep the input) to 1 (take the prior)."""

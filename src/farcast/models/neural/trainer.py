@@ -13,7 +13,7 @@ from farcast.errors import FarcastError
 from farcast.models.base import Fitted, Run
 from farcast.models.naive import FittedNaive
 from farcast.models.neural.configs import Network
-from farcast.models.neural.fitted import FittedNetwork
+from farcast.models.neural.fitted import FittedNetwork, Inputs, training_ends
 from farcast.models.neural.losses import band_loss, point_loss
 from farcast.models.neural.shell import Shell, device, exact
 from farcast.models.neural.windows import Windows, describe
@@ -23,12 +23,6 @@ CHECKS = 20
 VALIDATION_WINDOWS = 3000
 CONTINUED = 0.4  # the share of the steps and of the learning rate for a network that has been trained before
 MIXED_PRECISION = 1 << 24  # window x width x batch from which bfloat16 pays on a GPU
-
-
-def training_ends(panel: Panel, horizon: int, share: float) -> np.ndarray:
-    """Each series' rows before its validation tail."""
-    tail = np.maximum(np.round(share * panel.ends), np.minimum(horizon, panel.ends // 4))
-    return np.maximum(panel.ends - tail.astype(np.int64), 1)
 
 
 def train(
@@ -45,14 +39,10 @@ def train(
     room = int(np.quantile(panel.ends if final_ends is None else final_ends, 0.75)) // 2
     earlier = start if isinstance(start, FittedNetwork) else None
     lookback = config.lookback or max(min(config.window(horizon, panel.season), room), 4)
-    inputs = describe(config, panel, training, horizon, lookback)
-    if earlier and [len(e) for e in (inputs.known, inputs.past, inputs.static)] != [
-        len(e) for e in (earlier.inputs.known, earlier.inputs.past, earlier.inputs.static)
-    ]:
+    inputs = describe(config, panel, training, horizon, lookback, run.sampled)
+    if earlier and _widths(inputs) != _widths(earlier.inputs):
         earlier = None  # a covariate began to vary late, so the input has another shape
-    inputs = (
-        replace(inputs, cycles=earlier.inputs.cycles) if earlier and inputs.cycles != earlier.inputs.cycles else inputs
-    )
+    inputs = replace(inputs, cycles=earlier.inputs.cycles) if earlier else inputs
     windows = Windows(panel, inputs, where)
 
     begin, stop = gaps.stretches(training.observed, training.offsets, panel.season)
@@ -74,21 +64,17 @@ def train(
         module = Shell.seeded(config, inputs, seed)
         if earlier:
             module.load_state_dict({name: torch.tensor(array) for name, array in earlier.weights[member].items()})
+        own = replace(run.share(1 / (members - member)), seed=seed)
         with exact():
-            loss = _descend(
-                module.to(where),
-                windows,
-                runs,
-                cut,
-                held,
-                replace(run.share(1 / (members - member)), seed=seed),
-                bool(earlier),
-            )
+            losses.append(_descend(module.to(where), windows, runs, cut, held, own, bool(earlier)))
         weights.append({name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()})
-        losses.append(loss)
     return FittedNetwork(
         horizon, max(lookback, panel.season), config, inputs, tuple(weights), run.seed, float(np.mean(losses))
     )
+
+
+def _widths(inputs: Inputs) -> tuple[int, ...]:
+    return len(inputs.known), len(inputs.past), len(inputs.static)
 
 
 @torch.no_grad()
@@ -116,10 +102,8 @@ def _descend(
     """AdamW on a cosine schedule. Leaves the module with the weights that did best on `held`, and gives that loss."""
     config, where = module.config, windows.device
     share = CONTINUED if continued else 1.0
-    steps, size = (
-        math.ceil(config.max_steps * share),
-        max(config.batch_size // windows.teams.shape[1], min(8, config.batch_size)),
-    )
+    steps = math.ceil(config.max_steps * share)
+    size = max(config.batch_size // windows.teams.shape[1], min(8, config.batch_size))
     optimiser = torch.optim.AdamW(module.parameters(), weight_decay=0.01, fused=where.type != "mps")
     rng = np.random.default_rng([run.seed, continued])
     module.draw_from(torch.Generator(where).manual_seed(run.seed))

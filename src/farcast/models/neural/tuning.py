@@ -11,6 +11,9 @@ from farcast.models.neural.configs import Network
 from farcast.models.neural.fitted import FittedNetwork
 from farcast.models.neural.trainer import train
 from farcast.models.study import minimise
+from farcast.runtime import spread
+
+WAVE = 4  # trials that may run at once
 
 
 def tuned(config: Network, panel: Panel, horizon: int, run: Run) -> Network:
@@ -20,11 +23,10 @@ def tuned(config: Network, panel: Panel, horizon: int, run: Run) -> Network:
     heads = getattr(config, "heads", None)
     tried: list[tuple[float, Network]] = []
 
-    def loss(trial: Any) -> float:
+    def candidate(trial: Any) -> Network:
+        longest = max(min(2 * window, int(panel.ends.max()) // 2), window)
         found: dict[str, Any] = {
-            "lookback": trial.suggest_int(
-                "lookback", max(window // 4, 1), max(min(2 * window, int(panel.ends.max()) // 2), window), log=True
-            ),
+            "lookback": trial.suggest_int("lookback", max(window // 4, 1), longest, log=True),
             "width": trial.suggest_int("width", max(config.width // 4, 1), 2 * config.width, log=True),
             "depth": trial.suggest_int("depth", 1, int(own["depth"]) + 2),
             "dropout": trial.suggest_float("dropout", min(0.02, config.dropout), max(0.4, config.dropout)),
@@ -32,15 +34,23 @@ def tuned(config: Network, panel: Panel, horizon: int, run: Run) -> Network:
         if heads:
             found["heads"] = trial.suggest_categorical("heads", sorted({1, 2, 4, 8, heads}))
             found["width"] = -(-found["width"] // found["heads"]) * found["heads"]
-        candidate = replace(config, tune=0, **found) if tried else replace(config, tune=0)
-        try:
-            fitted = train(
-                replace(candidate, uncertainty=None), panel, horizon, run.share(1 / (config.tune - len(tried)))
-            )
-        except FarcastError:  # it diverged
-            fitted = None
-        tried.append((fitted.loss if isinstance(fitted, FittedNetwork) else math.inf, candidate))
-        return tried[-1][0]
+        return replace(config, tune=0, **found) if trial.number else replace(config, tune=0)
 
-    minimise(loss, config.tune, run, "tune=", own | ({"heads": heads} if heads else {}))
+    def loss(job: tuple[int, Network]) -> float:
+        number, network = job
+        if number and run.expired:
+            return math.inf
+        try:
+            fitted = train(replace(network, uncertainty=None), panel, horizon, run.share(1 / (config.tune - number)))
+        except FarcastError:  # it diverged
+            return math.inf
+        return fitted.loss if isinstance(fitted, FittedNetwork) else math.inf
+
+    def losses(trials: list[Any]) -> list[float]:
+        jobs = [(trial.number, candidate(trial)) for trial in trials]
+        found = list(spread(loss, jobs, len(jobs), in_turn=True))
+        tried.extend(zip(found, (network for _, network in jobs), strict=True))
+        return found
+
+    minimise(losses, config.tune, run, "tune=", own | ({"heads": heads} if heads else {}), WAVE)
     return min(tried, key=lambda pair: pair[0])[1]

@@ -11,7 +11,7 @@ from farcast.data.panel import Origins, Panel
 from farcast.data.time.calendar import phases
 from farcast.models.features import Encoder
 from farcast.models.neural.configs import Network
-from farcast.models.neural.fitted import Inputs
+from farcast.models.neural.fitted import Inputs, scales
 
 TEAM = 32
 
@@ -32,15 +32,10 @@ class Batch:
     scored: Tensor | None = None  # x horizon: 1 where the target counts
 
 
-def describe(config: Network, panel: Panel, training: Panel, horizon: int, lookback: int) -> Inputs:
+def describe(config: Network, panel: Panel, training: Panel, horizon: int, lookback: int, sampled: bool) -> Inputs:
     """Scales and encodings come from the `training` rows alone."""
-    centre, scale = training.standard[0], training.deviation
-    if config.scaler == "robust":
-        rows = pd.Series(training.values[training.observed]).groupby(training.row_series[training.observed])
-        low, centre, high = (rows.quantile(q).to_numpy() for q in (0.25, 0.5, 0.75))
-        scale = np.maximum((high - low) / 1.349, 0.2 * scale)  # the quartiles of sparse data coincide
-    teams = np.arange(len(panel))[:, None]
-    if config.across_series:
+    teams = np.arange(0 if sampled else len(panel))[:, None]
+    if config.across_series and not sampled:
         end = pd.Series(panel.starts + panel.ends)
         place = end.groupby(end).cumcount().to_numpy()
         team = pd.factorize(end.rank(method="dense").to_numpy() * len(panel) + place // TEAM)[0]
@@ -51,7 +46,7 @@ def describe(config: Network, panel: Panel, training: Panel, horizon: int, lookb
     years = np.median(panel.ends) / (panel.axis.year or 1)
     encoders = (Encoder.of(training, role if role in config.uses else None) for role in ("known", "past", "static"))
     kept = tuple(name for name in cycles if name != "time of year" or years >= 3)
-    return Inputs(lookback, horizon, panel.keys, centre, scale, teams, kept, *encoders)
+    return Inputs(lookback, horizon, panel.keys, *scales(config, training), teams, kept, *encoders)
 
 
 class Windows:
@@ -60,9 +55,9 @@ class Windows:
         self.trained = panel.match(inputs.keys)
         here = np.full(len(inputs.keys) + 1, -1)
         here[self.trained[self.trained >= 0]] = np.flatnonzero(self.trained >= 0)
-        # A new series is a team of its own.
-        alone = np.full((int(np.sum(self.trained < 0)), inputs.teams.shape[1]), -1)
-        alone[:, 0] = np.flatnonzero(self.trained < 0)
+        teamless = np.flatnonzero((self.trained < 0) | (len(inputs.teams) == 0))  # each is a team of its own
+        alone = np.full((len(teamless), inputs.teams.shape[1]), -1)
+        alone[:, 0] = teamless
         self.teams = np.r_[here[inputs.teams], alone]
         self.team, self.channel = np.zeros((2, len(panel)), np.int64)
         team, channel = np.nonzero(self.teams >= 0)

@@ -7,10 +7,12 @@ are chosen by cross-validation over blocks of the training rows.
 
 from dataclasses import dataclass
 from itertools import product
+from typing import ClassVar
 
 import numpy as np
 
 from farcast.data.panel import Panel, ragged
+from farcast.models.base import unsaved
 from farcast.models.features import Encoder
 from farcast.runtime import batches
 
@@ -34,6 +36,9 @@ class Effects:
     encoder: Encoder
     keys: np.ndarray
     slopes: np.ndarray  # series x columns, in the series' units
+    pooled: np.ndarray = unsaved()  # the slopes that each series' own are tethered to, in standard units
+
+    per_series: ClassVar = {"keys": 0, "slopes": 0}
 
     def by_column(self, panel: Panel, rows: np.ndarray) -> np.ndarray:
         """A new series gets no effect, as there is no scale to give it in."""
@@ -44,10 +49,15 @@ class Effects:
         rows = np.arange(len(panel.values))
         return np.concatenate([self.by_column(panel, rows[part]).sum(axis=1) for part in batches(len(rows), 1 << 18)])
 
+    def adopt(self, panel: Panel, recipe: Recipe) -> "Effects":
+        sums = _products(panel, self.encoder, recipe.lag, 1, len(self.keys))[0]
+        slopes = _solved(sums, self.encoder, recipe, self.pooled, recipe.tether)
+        return Effects(self.encoder, panel.keys, slopes * panel.deviation[:, None])
 
-def _products(panel: Panel, encoder: Encoder, lag: int, blocks: int) -> np.ndarray:
+
+def _products(panel: Panel, encoder: Encoder, lag: int, blocks: int, among: int) -> np.ndarray:
     """Blocks x series x (columns, then the target) squared: sums of products of changes over a lag."""
-    number = np.clip(panel.ends - lag, 0, max(MAX_ROWS // len(panel), 100))  # the latest rows
+    number = np.clip(panel.ends - lag, 0, max(MAX_ROWS // among, 100))  # the latest rows
     width = len(encoder) + 1
     sums = np.zeros((len(panel) * blocks, width, width))
     series, place = ragged(number)
@@ -63,15 +73,19 @@ def _products(panel: Panel, encoder: Encoder, lag: int, blocks: int) -> np.ndarr
     return sums.reshape(len(panel), blocks, width, width).swapaxes(0, 1)
 
 
-def _slopes(sums: np.ndarray, encoder: Encoder, recipe: Recipe, rows: float) -> np.ndarray:
+def _solved(sums: np.ndarray, encoder: Encoder, recipe: Recipe, prior: np.ndarray, penalty: float) -> np.ndarray:
+    """For each of the sums, slopes that are pulled toward the prior."""
     used = np.flatnonzero(np.isnan(encoder.knot) | recipe.bends)
-    xx, xy, eye = sums[:, used[:, None], used], sums[:, used, -1], np.eye(len(used))
-    pooled = np.linalg.solve(xx.sum(axis=0) + recipe.penalty * rows * eye, xy.sum(axis=0))
-    slopes = np.zeros((len(sums), len(encoder)))
-    slopes[:, used] = pooled
-    if len(sums) > 1:
-        slopes[:, used] += np.linalg.solve(xx + recipe.tether * eye, (xy - xx @ pooled)[..., None])[..., 0]
+    xx, xy = sums[:, used[:, None], used], sums[:, used, -1]
+    slopes = np.tile(prior, (len(sums), 1))
+    slopes[:, used] += np.linalg.solve(xx + penalty * np.eye(len(used)), (xy - xx @ prior[used])[..., None])[..., 0]
     return slopes
+
+
+def _slopes(sums: np.ndarray, encoder: Encoder, recipe: Recipe, rows: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each series' slopes, and the pooled ones."""
+    pooled = _solved(sums.sum(axis=0)[None], encoder, recipe, np.zeros(len(encoder)), recipe.penalty * rows)
+    return _solved(sums, encoder, recipe, pooled[0], recipe.tether) if len(sums) > 1 else pooled, pooled[0]
 
 
 def choose_recipe(panel: Panel, horizon: int) -> Recipe | None:
@@ -82,12 +96,12 @@ def choose_recipe(panel: Panel, horizon: int) -> Recipe | None:
         return None
     lags = [lag for lag in (1, *panel.seasons) if lag == 1 or 4 * lag <= np.median(panel.ends)]
     judged_on = next((lag for lag in lags[1:] if lag >= horizon), lags[-1])
-    sums = {lag: _products(panel, encoder, lag, BLOCKS) for lag in lags}
+    sums = {lag: _products(panel, encoder, lag, BLOCKS, len(panel)) for lag in lags}
     test, rows = sums[judged_on], min(panel.ends.sum(), MAX_ROWS)
     errors: dict[Recipe | None, float] = {None: test[..., -1, -1].sum() * 0.999}
     for lag, bends, penalty, tether in product(lags, (False, True), PENALTIES, TETHERS[: 1 + 3 * (len(panel) > 1)]):
         recipe, whole = Recipe(lag, bends, penalty, tether), sums[lag].sum(axis=0)
-        slopes = np.array([_slopes(whole - block, encoder, recipe, rows) for block in sums[lag]])
+        slopes = np.array([_slopes(whole - block, encoder, recipe, rows)[0] for block in sums[lag]])
         residual = np.concatenate([-slopes, np.ones((BLOCKS, len(panel), 1))], axis=2)
         errors[recipe] = np.einsum("bsi,bsij,bsj->", residual, test, residual)
     return min(errors, key=lambda recipe: round(errors[recipe] / (errors[None] + 1e-300), 8))
@@ -95,5 +109,6 @@ def choose_recipe(panel: Panel, horizon: int) -> Recipe | None:
 
 def fit_effects(panel: Panel, recipe: Recipe) -> Effects:
     encoder = Encoder.of(panel, "known", KNOTS)
-    slopes = _slopes(_products(panel, encoder, recipe.lag, 1)[0], encoder, recipe, min(panel.ends.sum(), MAX_ROWS))
-    return Effects(encoder, panel.keys, slopes * panel.deviation[:, None])
+    sums = _products(panel, encoder, recipe.lag, 1, len(panel))[0]
+    slopes, pooled = _slopes(sums, encoder, recipe, min(panel.ends.sum(), MAX_ROWS))
+    return Effects(encoder, panel.keys, slopes * panel.deviation[:, None], pooled=pooled)

@@ -1,13 +1,15 @@
 """The fitted forecast from a series' own past."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
+from farcast.models.base import Sums
 from farcast.models.ridge.objective import Training
 from farcast.models.ridge.plan import Plan
-from farcast.models.ridge.weights import Choice, LinearMap, blend, fit_map
+from farcast.models.ridge.weights import Choice, LinearMap, blend, map_moments, solve_map
 from farcast.runtime import batches, parallel
 
 
@@ -21,6 +23,8 @@ class Lags:
     map_of: np.ndarray
     mean: np.ndarray
     deviation: np.ndarray
+
+    per_series: ClassVar = {"keys": 0, "map_of": 0, "mean": 0, "deviation": 0}
 
     @property
     def lookback(self) -> int:
@@ -47,12 +51,38 @@ class Lags:
                 forecast[rows] = linear(history, mean, deviation, horizon)
         return forecast
 
+    def adopt(self, panel: Panel, plan: Plan) -> "Lags":
+        """Each series gets the map of the unit that it is most like."""
+        map_of = np.array([*(self.map_of[unit.series[0]] for unit in plan.units), 0], np.int32)[plan.unit_of(panel)]
+        return replace(self, keys=panel.keys, map_of=map_of, mean=panel.standard[0], deviation=panel.deviation)
+
+    def moments(self, panel: Panel, plan: Plan) -> Sums:
+        """By map and warm-up, of the series that this has adopted."""
+        training = Training(panel, panel.ends, int(self.edges[-1]), plan.weighting)
+        found: Sums = {}
+        for place, choice in enumerate(self.choices):
+            series = np.flatnonzero((self.map_of == place) | (place == 0))
+            by_warmup = map_moments(training, series, choice, plan.extent)
+            found |= {(place, warmup): moments for warmup, moments in by_warmup.items()}
+        return found
+
+    def solved(self, sums: Sums) -> "Lags":
+        """With maps from these moments."""
+        pooled, *own = (
+            solve_map(
+                {warmup: moments for (owner, warmup), moments in sums.items() if owner == place}, choice, self.edges
+            )
+            for place, choice in enumerate(self.choices)
+        )
+        pooled, share = pooled or self.maps[0], self.own_share @ blend(self.edges)
+        return replace(self, maps=(pooled, *(linear.mixed(pooled, share) if linear else pooled for linear in own)))
+
 
 def fit_lags(panel: Panel, plan: Plan, hidden: np.ndarray | None = None) -> Lags | None:
     """Learn from no window that touches a `hidden` row. None if the rows are too few."""
     training = Training(panel, panel.ends, int(plan.edges[-1]), plan.weighting, hidden)
     jobs = [(np.arange(len(panel)), plan.pooled), *((unit.series, unit.choice) for unit in plan.units)]
-    pooled, *own = parallel(lambda job: fit_map(training, job[0], job[1], plan.edges), jobs)
+    pooled, *own = parallel(lambda job: solve_map(map_moments(training, *job), job[1], plan.edges), jobs)
     if pooled is None:
         return None
     maps, choices, map_of = [pooled], [plan.pooled], np.zeros(len(panel), np.int32)

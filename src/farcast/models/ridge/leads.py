@@ -23,14 +23,10 @@ class Leads:
         return self.inputs(panel, origins, scale) @ self.weights * scale[:, None]
 
     def inputs(self, panel: Panel, origins: Origins, scale: np.ndarray) -> np.ndarray:
-        return _inputs(panel, origins, self.encoder, self.length, scale)
-
-
-def _inputs(panel: Panel, origins: Origins, encoder: Encoder, length: int, scale: np.ndarray) -> np.ndarray:
-    """The series' own lags come too, so that what they already say about a covariate is not counted twice."""
-    rows = panel.rows_before(origins, length)
-    own = (panel.values[rows] - panel.values[rows[:, -1:]]) / np.where(scale > 0, scale, 1)[:, None]
-    return np.c_[own, encoder(panel.past[rows]).swapaxes(1, 2).reshape(len(rows), -1)]
+        """The series' own lags come too, so that what they already say about a covariate is not counted twice."""
+        rows = panel.rows_before(origins, self.length)
+        own = (panel.values[rows] - panel.values[rows[:, -1:]]) / np.where(scale > 0, scale, 1)[:, None]
+        return np.c_[own, self.encoder(panel.past[rows]).swapaxes(1, 2).reshape(len(rows), -1)]
 
 
 def fit_leads(panel: Panel, lags: Lags, horizon: int) -> Leads | None:
@@ -43,7 +39,7 @@ def fit_leads(panel: Panel, lags: Lags, horizon: int) -> Leads | None:
     length = int(np.clip(min(len(origins) // 8, 600) // (len(encoder) + 1), 1, LAGS))
     scale = lags.scale(panel, origins)
     missed = (panel.actuals(origins, horizon) - lags(panel, origins, horizon)) / np.where(scale > 0, scale, 1)[:, None]
-    x, y = _inputs(panel, origins, encoder, length, scale), np.nan_to_num(missed)
+    x, y = Leads(encoder, length, np.zeros(0)).inputs(panel, origins, scale), np.nan_to_num(missed)
     late = origins.position > 0.75 * panel.ends[origins.series]
 
     def solve(rows: np.ndarray | slice, penalty: float) -> np.ndarray:

@@ -8,14 +8,14 @@ import numpy as np
 
 from farcast.data.panel import Origins, Panel
 from farcast.errors import count, some
-from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run
+from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run, Sums, unsaved
 from farcast.models.naive import FittedNaive
 from farcast.models.ridge.lags import Lags, fit_lags
 from farcast.models.ridge.leads import Leads, fit_leads
 from farcast.models.ridge.plan import Plan, make_plan
 from farcast.models.ridge.preparation import Preparation, Steps, choose_steps, prepare
 from farcast.models.ridge.space import Space
-from farcast.runtime import parallel, single_blas
+from farcast.runtime import single_blas, spread
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,10 @@ class Ridge(Space, Model):
     def shift_free(self) -> bool:  # type: ignore[override]
         return not self.log  # left to validation, a logarithm is taken only where growth is multiplicative
 
+    @property
+    def sample_values(self) -> float:
+        return np.inf if self.pins_groups else super().sample_values  # a sample cannot stand for groups of a set size
+
     def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted:
         return self.rehearse(panel, horizon, (), run)[0]
 
@@ -55,16 +59,12 @@ class Ridge(Space, Model):
             def forecast(fold: Fold) -> Prediction:
                 return searched.fit(panel.until(fold.ends)).predict(panel, fold.origins)
 
-            if searched.plan and searched.plan.units:  # these already fill the cores
-                parts = [forecast(fold) for fold in folds]
-            else:
-                parts = parallel(forecast, folds, "ridge: calibrating")
+            in_turn = bool(searched.plan and searched.plan.units)
+            parts = list(spread(forecast, folds, len(folds), "ridge: calibrating", in_turn))
             fitted = searched.fit(panel)
         notes = list(fitted.notes)
-        if isinstance(fitted, FittedRidge) and self.lookback and fitted.lags.lookback < self.lookback:
-            notes.append(
-                f"the series are too short for a lookback of {self.lookback}, so ridge uses {fitted.lags.lookback}"
-            )
+        if isinstance(fitted, FittedRidge) and (used := fitted.lags.lookback) < (self.lookback or 0):
+            notes.append(f"the series are too short for a lookback of {self.lookback}, so ridge uses {used}")
         return replace(fitted, notes=tuple(notes)), Prediction.join(parts, horizon)
 
     def searched(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> "Searched":
@@ -99,7 +99,7 @@ class Searched:
         preparation = prepare(panel, self.steps)
         rest = preparation.apply(panel)[0]
         lags = fit_lags(rest, self.plan, hidden) if self.plan else None
-        if lags is None:
+        if lags is None or self.plan is None:
             note = f"the longest series has {count(int(panel.ends.max()), 'value')}, too few for ridge: used seasonal naive"
             return FittedNaive(self.horizon, panel.season, notes=(note,))
         leads = fit_leads(rest, lags, self.horizon) if panel.spec.past else None
@@ -108,14 +108,7 @@ class Searched:
         context = max(lags.lookback, panel.season, leads.length if leads else 1)
         shortest = min(lags.lookback, max(2 * panel.season, 8, lags.lookback // 8))
         return FittedRidge(
-            self.horizon,
-            context,
-            preparation,
-            lags,
-            leads,
-            shortest,
-            self.plan.weighting if self.plan else "",
-            notes=notes,
+            self.horizon, context, preparation, lags, leads, shortest, self.plan.weighting, notes=notes, searched=self
         )
 
 
@@ -126,6 +119,7 @@ class FittedRidge(Fitted):
     leads: Leads | None
     shortest: int  # a series with less history than this gets seasonal naive
     weighting: str
+    searched: Searched = unsaved()
 
     def predict(self, panel: Panel, origins: Origins) -> Prediction:
         rest, effect = self.preparation.apply(panel)
@@ -139,5 +133,28 @@ class FittedRidge(Fitted):
 
     def caveats(self, panel: Panel, origins: Origins) -> list[str]:
         short = np.isin(np.arange(len(panel)), origins.series[origins.position < self.shortest])
-        note = f"seasonal naive for {count(int(short.sum()), 'series')} with under {self.shortest} values, too short for ridge"
-        return [f"{note}: {panel.names(short)}"] * bool(short.any())
+        note = f"seasonal naive for {{count}} with under {self.shortest} values, too short for ridge: {{names}}"
+        return panel.noted(note, short)
+
+    def _adopted(self, panel: Panel) -> tuple[Preparation, Panel, Lags]:
+        assert self.searched.plan is not None
+        preparation = prepare(panel, self.searched.steps, self.preparation.effects)
+        rest = preparation.apply(panel)[0]
+        return preparation, rest, self.lags.adopt(rest, self.searched.plan)
+
+    @property
+    def pools(self) -> bool:
+        return True
+
+    def sums(self, panel: Panel) -> Sums:
+        assert self.searched.plan is not None
+        _, rest, lags = self._adopted(panel)
+        return lags.moments(rest, self.searched.plan)
+
+    def pooled(self, sums: Sums) -> Fitted:
+        with single_blas():
+            return replace(self, lags=self.lags.solved(sums))
+
+    def adopt(self, panel: Panel) -> Fitted:
+        preparation, _, lags = self._adopted(panel)
+        return replace(self, preparation=preparation, lags=lags)

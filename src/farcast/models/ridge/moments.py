@@ -4,7 +4,7 @@ For windows of width W, G[i, j] = sum over t of x[t + i] * x[t + j]. Row 0 is on
 down a diagonal drops the first window and adds one past the last, so the rest costs O(W^2) whatever the length.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from scipy import fft
@@ -70,6 +70,14 @@ class Moments:
     extra_extra: np.ndarray
     extra_target: np.ndarray
     target_squares: np.ndarray
+    weight: float  # of all the windows
+
+    def __add__(self, other: "Moments") -> "Moments":
+        """The moments of both sets of windows."""
+        share = other.weight / (self.weight + other.weight)
+        means = (item.name for item in fields(self) if item.name not in ("spans", "weight"))
+        mixed = {name: (1 - share) * getattr(self, name) + share * getattr(other, name) for name in means}
+        return Moments(self.spans, weight=self.weight + other.weight, **mixed)
 
 
 def extras(lags: np.ndarray, spans: tuple[int, ...]) -> np.ndarray:
@@ -113,6 +121,7 @@ def window_moments(data: Scaled, runs: Runs, lookback: int, steps: np.ndarray, s
         np.r_[mean_extra, np.c_[mean_extra[:, len(spans) :].T, own]],
         np.r_[means.T @ lag_target, rest_target],
         (cross[0, 0] + np.cumsum(squares))[targets],
+        total,
     )
 
 

@@ -38,14 +38,15 @@ class Training:
         self.begin = begin - panel.offsets[self.series]
         self.stop = np.minimum(stop - panel.offsets[self.series], ends[self.series])
 
-    def runs(self, series: np.ndarray, warmup: int) -> Runs:
+    def runs(self, series: np.ndarray, warmup: int, extent: tuple[int, int] | None = None) -> Runs:
+        """`extent` is the number of series and their usual length, if these are one shard of many."""
         first = self.begin + warmup
         runs = Runs(self.series, first, self.stop - self.reach + 1 - first, np.ones(len(first)))
         runs = runs[np.isin(self.series, series) & (runs.count > 0)]
         if self.weighting == "equal" or not len(runs.count):
             return runs
-        length = int(np.median(self.ends[series]))
-        size = max(length // int(np.clip(4000 // len(series), 4, 24)), self.reach // 2, 1)
+        number, length = extent or (len(series), int(np.median(self.ends[series])))
+        size = max(length // int(np.clip(4000 // number, 4, 24)), self.reach // 2, 1)
         runs = runs.split(size)  # a run has one weight, so weights change in stairs
         weight = self._calmness(runs) if size >= 100 else runs.weight
         if self.weighting == "recent":

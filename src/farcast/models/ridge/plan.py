@@ -6,11 +6,11 @@ import numpy as np
 
 from farcast.data.panel import Panel
 from farcast.models.base import Run
-from farcast.models.ridge import search
+from farcast.models.ridge import kinds, search
 from farcast.models.ridge.objective import Objective, Split, splits
 from farcast.models.ridge.space import LONGEST, Space
 from farcast.models.ridge.weights import Choice
-from farcast.runtime import parallel, track
+from farcast.runtime import spread, track
 
 MAX_OWN = 24  # up to this many series may each go their own way; more are clustered
 CLUSTERS = 8
@@ -28,6 +28,7 @@ class Unit:
 
     series: np.ndarray
     choice: Choice
+    spectrum: np.ndarray  # their mean
 
 
 @dataclass(frozen=True)
@@ -39,34 +40,14 @@ class Plan:
     units: tuple[Unit, ...]
     own_share: np.ndarray  # by horizon group: the share of the units' forecasts, the rest being the pooled one
     weighting: str
+    extent: tuple[int, int] = (0, 0)  # the number of series that were searched, and their usual length
 
-
-def _spectra(panel: Panel) -> np.ndarray:
-    """Each series' spectrum in a few bands, on a log scale: series that are close in it want the same weights."""
-    length = int(min(np.median(panel.ends), 2048))
-    x = panel.history(panel.latest, length)
-    power = np.abs(np.fft.rfft((x - x.mean(axis=1, keepdims=True)) / panel.standard[1][:, None]))[:, 1:] ** 2
-    bands = np.unique(np.geomspace(1, power.shape[1], 16).astype(int) - 1)
-    share = np.add.reduceat(power, bands, axis=1) / (power.sum(axis=1, keepdims=True) + 1e-12)
-    return np.log(share + 1e-4)
-
-
-def _groups(panel: Panel, size: int) -> list[np.ndarray]:
-    """Groups of about `size` similar series: halve along the direction in which they differ most, and repeat."""
-    if size == 1 or size >= len(panel):
-        return np.array_split(np.arange(len(panel)), -(-len(panel) // size))
-    features = _spectra(panel)
-
-    def halve(series: np.ndarray) -> list[np.ndarray]:
-        if len(series) <= size:
-            return [np.sort(series)]
-        centred = features[series] - features[series].mean(axis=0)
-        direction = np.linalg.eigh(centred.T @ centred)[1][:, -1]
-        order = series[np.argsort(np.round(centred @ direction * np.sign(direction.sum()), 6), kind="stable")]
-        cut = size * (-(-len(series) // size) // 2)
-        return halve(order[:cut]) + halve(order[cut:])
-
-    return halve(np.arange(len(panel)))
+    def unit_of(self, panel: Panel) -> np.ndarray:
+        """For series that were not searched: the unit that each is most like, or -1 if there are none."""
+        if not self.units:
+            return np.full(len(panel), -1)
+        found = kinds.spectra(panel, self.extent[1])
+        return np.asarray(np.argmin([np.sum((found - unit.spectrum) ** 2, axis=1) for unit in self.units], axis=0))
 
 
 def _wander(panel: Panel) -> np.ndarray:
@@ -103,21 +84,27 @@ def make_plan(panel: Panel, reach: int, space: Space, run: Run) -> Plan | None:
         origins = [sum(fold.validation.count[np.concatenate(part)].sum() for fold in folds) for part in (units, sample)]
         return choice, search.honest_error(objective) * origins[0] / max(origins[1], 1)
 
-    pinned = space.series_group is not None or space.share_weights is False
+    pinned = space.pins_groups
     size = space.series_group or (len(panel) if pinned else 1 if len(panel) <= MAX_OWN else -(-len(panel) // CLUSTERS))
-    groups = _groups(panel, size)
+    groups = kinds.groups(panel, size)
     cells = [[series] if space.share_weights is not False else list(series[:, None]) for series in groups]
     enough = 1 if pinned else 4 * panel.season
     cells = [able for cell in cells if (able := [unit for unit in cell if _longest(folds, [unit], enough) == enough])]
     cells = [] if sum(map(len, cells)) == 1 and len(cells[0][0]) == len(panel) else cells
     ((pooled, pooled_error),) = (
-        searched([everyone], limit) for limit in track([space.lookback or LONGEST], "ridge: searching", 1)
+        searched(pool, space.lookback or LONGEST) for pool in track([[everyone]], "ridge: searching", 1)
     )
     # With fewer windows to learn from, a group has little use for a longer lookback than the pool's.
     usual = np.exp(np.average([np.log(s.lookback) for s in pooled.settings], weights=pooled.shares.sum(axis=1)))
     limit = space.lookback or (512 if usual < 700 else 1024)
-    found = parallel(lambda cell: searched(cell, limit), cells, "ridge: searching by series")
-    units = tuple(Unit(series, choice) for cell, (choice, _) in zip(cells, found, strict=True) for series in cell)
+    found = list(spread(lambda cell: searched(cell, limit), cells, len(cells), "ridge: searching by series"))
+    length = int(np.median(panel.ends))
+    spectra = kinds.spectra(panel, length) if cells else np.zeros((0, 0))
+    units = tuple(
+        Unit(series, choice, spectra[series].mean(axis=0))
+        for cell, (choice, _) in zip(cells, found, strict=True)
+        for series in cell
+    )
     share, width = np.full(len(steps), float(pinned and bool(units))), np.diff(edges)
     if units and not pinned:
         grouped = np.concatenate([unit.series for unit in units])
@@ -126,4 +113,4 @@ def make_plan(panel: Panel, reach: int, space: Space, run: Run) -> Plan | None:
         lead = 1 - sum(error for _, error in found) / (pooled_error + 1e-300)
         share = np.clip(0.5 + (lead + np.average(lead, weights=width)) / 2 / (2 * DISAGREEMENT), 0, 1)
         share = np.round(share, 3) * (np.average(share, weights=width) > 0.15)
-    return Plan(edges, pooled, units if share.any() else (), share, weighting)
+    return Plan(edges, pooled, units if share.any() else (), share, weighting, (len(panel), length))

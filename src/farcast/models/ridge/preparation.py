@@ -1,7 +1,7 @@
 """What is done to the series before the lags see them, and undone after. Each step stays only if validation favours it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -34,6 +34,8 @@ class Preparation:
     cycle: float | None
     amplitudes: np.ndarray | None  # series x harmonics' sines and cosines
     effects: Effects | None
+
+    per_series: ClassVar = {"keys": 0, "offsets": 0, "amplitudes": 0}
 
     def offsets_of(self, panel: Panel) -> np.ndarray:
         assert self.offsets is not None
@@ -81,11 +83,13 @@ def _waves(ticks: np.ndarray, cycle: float) -> list[np.ndarray]:
     return [wave(2 * np.pi * order * ticks / cycle) for order in range(1, HARMONICS + 1) for wave in (np.sin, np.cos)]
 
 
-def prepare(panel: Panel, steps: Steps) -> Preparation:
+def prepare(panel: Panel, steps: Steps, sample: Effects | None = None) -> Preparation:
+    """With the effects of a `sample`, each series' own are tethered to those, and not to this panel's."""
     offsets = np.maximum(0.02 * panel.standard[0], 1e-300) if steps.log else None
     preparation = Preparation(panel.keys, offsets, None, None, None)
     if steps.recipe:
-        preparation = replace(preparation, effects=fit_effects(preparation.scaled(panel), steps.recipe))
+        fit = sample.adopt if sample else fit_effects
+        preparation = replace(preparation, effects=fit(preparation.scaled(panel), steps.recipe))
     if not steps.cycle:
         return preparation
     rest, ticks = preparation.apply(panel)[0], panel.row_ticks

@@ -1,7 +1,6 @@
 """Choose settings for each horizon group: by a deterministic grid, or by the paper's TPE procedure."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from farcast.models.ridge.solver import Setting
 from farcast.models.ridge.space import ALPHAS, STRENGTHS, Space
 from farcast.models.ridge.weights import Choice
 from farcast.models.study import minimise
+from farcast.runtime import spread
 
 BEST = 5  # lookbacks averaged in each horizon group
 USUAL_ALPHA = 0.25
@@ -65,14 +65,9 @@ def choose(objective: Objective, best: int) -> Choice:
     shares = _shares(objective, np.arange(len(objective.folds)), best)
     settings, used = sorted(objective.scores), np.flatnonzero(shares.any(axis=1))
     scores = _table(objective)[1]
-    winners = np.round((scores / (scores.min(axis=0) + 1e-300 + 1e-9 * np.median(scores))).sum(axis=1), 7).argmin(
-        axis=0
-    )
-    return Choice(
-        tuple(settings[place] for place in used),
-        shares[used],
-        np.array([settings[place].lookback for place in winners]),
-    )
+    relative = scores / (scores.min(axis=0) + 1e-300 + 1e-9 * np.median(scores))
+    best_lookbacks = np.array([settings[place].lookback for place in np.round(relative.sum(axis=1), 7).argmin(axis=0)])
+    return Choice(tuple(settings[place] for place in used), shares[used], best_lookbacks)
 
 
 def honest_error(objective: Objective) -> np.ndarray:
@@ -111,11 +106,9 @@ def tpe(objective: Objective, space: Space, longest: int, season: int, run: Run)
     def trial_error(trial: Any, group: int) -> float:
         lookback = min(space.lookback, longest) if space.lookback else 0
         lookback = lookback or trial.suggest_int("lookback", min(32, max(1, longest // 4)), longest, log=True)
+        scope = space.scope or ("local" if space.trailing_share else None)
         span = 0
-        if (
-            space.scope
-            or ("local" if space.trailing_share else trial.suggest_categorical("scope", ["local", "global"]))
-        ) == "local":
+        if (scope or trial.suggest_categorical("scope", ["local", "global"])) == "local":
             span = max(1, int(lookback * (space.trailing_share or trial.suggest_float("share", 0.001, 1, log=True))))
         noise = space.augmentation or trial.suggest_categorical("noise", ["none", "time", "frequency"])
         strength = 0.0 if noise == "none" else space.strength or trial.suggest_float("strength", 0.001, 0.5, log=True)
@@ -126,9 +119,12 @@ def tpe(objective: Objective, space: Space, longest: int, season: int, run: Run)
         objective.evaluate(settings)
         return float(min(objective.scores[setting][:, group].sum() for setting in settings))
 
-    for group in range(groups):
-        if not (objective.scores and run.expired):
-            minimise(
-                partial(trial_error, group=group), space.trials, replace(run, seed=run.seed + group), 'search="tpe"'
-            )
+    def study(group: int) -> dict[Setting, np.ndarray]:
+        if not (group and run.expired):
+            seeded = replace(run, seed=run.seed + group)
+            minimise(lambda trials: [trial_error(one, group) for one in trials], space.trials, seeded, 'search="tpe"')
+        return objective.scores
+
+    for scores in spread(study, range(groups), groups, in_turn=True):
+        objective.scores |= scores
     return choose(objective, 1)

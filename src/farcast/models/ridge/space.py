@@ -50,6 +50,10 @@ class Space:
         if (self.trailing_share or 0) > 1 or (self.lookback or 0) > 4 * LONGEST:
             raise FarcastError(f"Ridge's trailing_share is at most 1, and its lookback at most {4 * LONGEST}.")
 
+    @property
+    def pins_groups(self) -> bool:
+        return self.series_group is not None or self.share_weights is False
+
     def edges(self, reach: int) -> np.ndarray:
         """Where horizon groups meet. By default the first steps, which differ most, get smaller groups."""
         if self.horizon_group:

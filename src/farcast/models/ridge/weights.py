@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from farcast.models.ridge.moments import window_moments
+from farcast.models.ridge.moments import Moments, window_moments
 from farcast.models.ridge.objective import Training
 from farcast.models.ridge.solver import Setting, Solver, covering
 
@@ -70,11 +70,22 @@ class LinearMap:
         return LinearMap(weights, spans, spreads, pull, drift)
 
 
-def fit_map(training: Training, series: np.ndarray, choice: Choice, edges: np.ndarray) -> LinearMap | None:
-    """The average of the chosen settings' solutions. Settings that these rows are too short for are left out."""
-    runs = {warmup: training.runs(series, warmup) for warmup in {setting.warmup for setting in choice.settings}}
-    usable = np.array([len(runs[setting.warmup].count) > 0 for setting in choice.settings])
-    shares = choice.shares * usable[:, None]
+def map_moments(
+    training: Training, series: np.ndarray, choice: Choice, extent: tuple[int, int] | None = None
+) -> dict[int, Moments]:
+    """All that `solve_map` needs of some series, for each warm-up that they are long enough for."""
+    found = {}
+    for warmup in sorted({setting.warmup for setting in choice.settings}):
+        members = [setting for setting in choice.settings if setting.warmup == warmup]
+        lookback, spans = max(s.lookback for s in members), tuple(sorted({s.span for s in members} - {0}))
+        if len((runs := training.runs(series, warmup, extent)).count):
+            found[warmup] = window_moments(training.data, runs, lookback, np.arange(training.reach), spans)
+    return found
+
+
+def solve_map(by_warmup: dict[int, Moments], choice: Choice, edges: np.ndarray) -> LinearMap | None:
+    """The average of the chosen settings' solutions. Settings that have no moments are left out."""
+    shares = choice.shares * np.array([setting.warmup in by_warmup for setting in choice.settings])[:, None]
     if not shares.any():
         return None
     shares = np.where(shares.any(axis=0), shares, shares.sum(axis=1, keepdims=True))
@@ -88,9 +99,7 @@ def fit_map(training: Training, series: np.ndarray, choice: Choice, edges: np.nd
     weights = np.zeros((max(setting.lookback for setting in used), reach))
     spreads, drift = np.zeros((len(spans), reach)), np.zeros(reach)
     for warmup, by_system in systems.items():
-        members = [setting for group in by_system.values() for setting in group]
-        own_spans, lookback = tuple(sorted({s.span for s in members} - {0})), max(s.lookback for s in members)
-        moments = window_moments(training.data, runs[warmup], lookback, np.arange(reach), own_spans)
+        moments, own_spans = by_warmup[warmup], by_warmup[warmup].spans
         for group in by_system.values():
             steps = covering(np.sum(list(group.values()), axis=0))
             solver = Solver(moments, max(group), steps)

@@ -1,0 +1,157 @@
+"""The one seam to Dask: a dask.distributed cluster as `runtime.Workers`."""
+
+import os
+import pickle
+import time
+import uuid
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from farcast import runtime
+from farcast.errors import ClusterError, FarcastError, require
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CONNECT_SECONDS = 5
+PATIENCE_SECONDS = 30  # with no worker at all
+
+
+@contextmanager
+def connected(scheduler: Any) -> Iterator[None]:
+    """Within this, `runtime.spread` uses the cluster of an address or a `Client`. `None` changes nothing."""
+    if scheduler is None:
+        yield
+        return
+    distributed = require("distributed", "dask", "--scheduler")
+    with ExitStack() as stack:
+        client = scheduler
+        if isinstance(scheduler, str):
+            try:
+                client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+            except (OSError, ValueError) as error:
+                raise ClusterError(
+                    f"Cannot reach a Dask scheduler at {scheduler!r}. Start one with `dask scheduler`, and give the "
+                    "address that it prints, such as tcp://127.0.0.1:8786."
+                ) from error
+            stack.callback(client.close)
+        elif not isinstance(scheduler, distributed.Client):
+            raise FarcastError(f"The scheduler is an address or a Dask Client, not a {type(scheduler).__name__}.")
+        stack.callback(runtime.workers.reset, runtime.workers.set(Cluster(client)))
+        yield
+
+
+def check_shared(path: str | os.PathLike[str], remedy: str) -> None:
+    """Refuse a folder that the workers cannot see, before any long work."""
+    if (cluster := runtime.workers.get()) is not None:
+        slots = cluster.slots()
+        if not all(cluster.map(lambda _: os.access(path, os.R_OK), range(slots), slots)):
+            raise ClusterError(f"A worker cannot see {path}. {remedy}")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: Any
+
+    def slots(self) -> int:
+        """The workers' threads. Waits a while if there are none, as after a restart."""
+        waited = time.monotonic()
+        with _explained():
+            while not (threads := sum(self.client.nthreads().values())):
+                if time.monotonic() > waited + PATIENCE_SECONDS:
+                    raise ClusterError(
+                        f"The scheduler has had no worker for {PATIENCE_SECONDS} s. Start some with "
+                        f"`dask worker {self.client.scheduler.address}`."
+                    )
+                time.sleep(0.2)
+        return int(threads)
+
+    def map(self, work: Callable[[T], R], items: Iterable[T], total: int) -> Iterator[R]:
+        import cloudpickle
+
+        pending: deque[Any] = deque()
+        slots = self.slots()
+        try:
+            for item in items:
+                # As bytes, or Dask would search the arguments for tasks of its own.
+                job = cloudpickle.dumps((work, item))
+                with _explained(), warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "Sending large graph")
+                    key = f"farcast-{uuid.uuid4().hex}"
+                    pending.append(self.client.submit(_task, job, version("farcast"), total < slots, key=key))
+                if len(pending) > 2 * slots:
+                    yield self._result(pending.popleft())
+                    slots = self.slots()
+            while pending:
+                yield self._result(pending.popleft())
+        finally:
+            for future in pending:
+                future.release()
+
+    def _result(self, future: Any) -> Any:
+        with _explained():
+            while not future.done():
+                with suppress(TimeoutError):
+                    future.exception(timeout=1)
+                if not future.done():
+                    self.slots()
+            outcome = pickle.loads(future.result())
+        if isinstance(outcome, FarcastError):
+            raise outcome
+        return outcome
+
+
+class _Siblings:
+    """From inside a task: the same cluster. The task gives up its own slot while it waits."""
+
+    def slots(self) -> int:
+        from distributed import get_client
+
+        return Cluster(get_client()).slots()
+
+    def map(self, work: Callable[[T], R], items: Iterable[T], total: int) -> Iterator[R]:
+        from distributed import worker_client
+
+        if total < 2:
+            return map(work, items)
+        with worker_client() as client:
+            return iter(list(Cluster(client).map(work, items, total)))
+
+
+def _task(job: bytes, expected: str, idle_slots: bool) -> bytes:
+    """Runs on a worker, on one thread. If slots would otherwise stay idle, it may spread tasks of its own."""
+    import cloudpickle
+
+    with ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1, user_api="blas"))
+        stack.callback(runtime.confined.reset, runtime.confined.set(True))
+        stack.callback(runtime.workers.reset, runtime.workers.set(_Siblings() if idle_slots else None))
+        try:
+            if version("farcast") != expected:
+                raise ClusterError(f"A worker has farcast {version('farcast')}, not {expected}. Install the same.")
+            work, item = pickle.loads(job)
+            return bytes(cloudpickle.dumps(work(item)))
+        except FarcastError as error:  # the user's mistake, which needs no traceback in the worker's log
+            return pickle.dumps(error)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    from distributed import KilledWorker
+
+    try:
+        yield
+    except KilledWorker as error:
+        raise ClusterError(
+            "One task lost its worker several times, most likely for lack of memory. Give each thread 1 GB or more."
+        ) from error
+    except (CancelledError, OSError) as error:
+        raise ClusterError(f"The Dask cluster failed or was lost during the run: {error}") from error

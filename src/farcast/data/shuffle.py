@@ -1,0 +1,165 @@
+"""A folder of Parquet files, in any row order, becomes shards of whole series in a scratch folder.
+
+A probe of its rows settles the roles. Then come three passes, each a set of tasks that hold one piece or shard at a
+time: survey the times and ids, deal the rows out by range of id, and assemble each range.
+"""
+
+import pickle
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from farcast.data import cells
+from farcast.data.assembly import Parsed, id_order, left_out, lookalikes
+from farcast.data.parquet import Piece
+from farcast.data.roster import Roster
+from farcast.data.shards import VALUES, Shards, shard_size
+from farcast.data.sources import Raw, flat
+from farcast.data.spec import Spec
+from farcast.data.timeline import Timeline, Times
+from farcast.data.writing import replacing
+from farcast.notes import merged
+from farcast.runtime import spread
+
+PROBE_ROWS = 1_000_000
+PROBED_PIECES = 64
+MARKERS = 200  # ids drawn for each shard, to place the boundaries
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the probe settled."""
+
+    spec: Spec
+    earlier: Roster | None
+    found: Spec  # under this folder's own column names
+    values: list[str]
+    years: bool
+    notes: list[str]
+
+    @property
+    def ids(self) -> list[str]:
+        return list(self.found.id or ())
+
+    def table(self, piece: Piece) -> pd.DataFrame:
+        """The columns that have a role, indexed by their rows' numbers in the folder."""
+        table, used = flat(piece.frame()), {*self.ids, *(self.found.time or ()), *self.values, *self.found.covariates}
+        return table[[name for name in table if name in used]].set_axis(piece.first + np.arange(len(table)))
+
+    def parse(self, table: pd.DataFrame) -> Parsed:
+        return Parsed.of(Raw(table), self.spec, self.earlier, settled=True)
+
+
+def shuffled(folder: Piece, spec: Spec, earlier: Roster | None, scratch: Path) -> Shards | None:
+    """None if no column tells series apart, which leaves nothing to shard by."""
+    roles = next(spread(partial(_probe, spec, earlier), [folder], 1))
+    if not roles.ids:
+        return None
+    rows = max(shard_size(folder.rows * len(roles.values)) // len(roles.values), 1)
+    pieces = folder.split(rows)
+
+    times, markers, levels = None, [], {name: set(found) for name, found in roles.spec.levels.items()}
+    for found, drawn, texts in spread(partial(_survey, roles, MARKERS / rows), pieces, len(pieces), "surveying"):
+        times = Times.join([times, found]) if times else found
+        markers.append(drawn)
+        levels = {name: known | texts.get(name, set()) for name, known in levels.items()}
+    assert times is not None
+    if earlier is None:
+        roles = replace(roles, spec=replace(roles.spec, levels={name: tuple(sorted(levels[name])) for name in levels}))
+    timeline = Timeline.of(times, roles.spec, roles.years, earlier.axis if earlier else None)
+    bounds = _bounds(pd.concat(markers), -(-folder.rows // rows))
+
+    hands: dict[int, list[tuple[Path, int]]] = defaultdict(list)
+    for path, shards in spread(partial(_deal, roles, bounds, scratch), pieces, len(pieces), "sorting by series"):
+        for batch, shard in enumerate(shards):
+            hands[shard].append((path, batch))
+    built = list(spread(partial(_assemble, roles, timeline, scratch), sorted(hands.items()), len(hands), "reading"))
+    whole = Shards.join(part for parts, _ in built for part in parts)
+    notes = [*roles.notes, *lookalikes(whole.ids), *timeline.notes, *(note for _, own in built for note in own)]
+    return replace(whole, notes=tuple(merged(notes))).with_seasons(earlier.seasons if earlier else None)
+
+
+def _probe(spec: Spec, earlier: Roster | None, folder: Piece) -> Roles:
+    pieces = folder.split(-(-folder.rows // PROBED_PIECES))
+    head = None if folder.rows <= PROBE_ROWS else PROBE_ROWS // len(pieces)
+    tables = [flat(piece.frame(head)) for piece in pieces]
+    tables = [table.set_axis(piece.first + np.arange(len(table))) for piece, table in zip(pieces, tables, strict=True)]
+    parsed = Parsed.of(Raw(pd.concat(tables)), spec, earlier, settled=earlier is not None)
+    records = parsed.records
+    return Roles(parsed.spec, earlier, records.spec, records.columns, records.years, parsed.notes)
+
+
+def _survey(roles: Roles, share: float, piece: Piece) -> tuple[Times, pd.DataFrame, dict[str, set[str]]]:
+    """A piece's times, the ids of a share of its rows, and its text covariates' categories."""
+    table = roles.table(piece)
+    times = roles.parse(table).times
+    if roles.spec.resamples and times.valued.any():
+        axis = Timeline.of(times, roles.spec, roles.years, roles.earlier.axis if roles.earlier else None).axis
+        times = times.outermost(axis)
+    drawn = np.random.default_rng(piece.first).integers(len(table), size=int(np.ceil(min(share, 1) * len(table))))
+    texts = {name: set(cells.distinct(table[name])[1]) - {""} for name in roles.spec.levels if not roles.earlier}
+    return times, table[roles.ids].iloc[drawn], texts
+
+
+def _bounds(ids: pd.DataFrame, ranges: int) -> pd.DataFrame:
+    """The ids at which to begin each range but the first, so that they hold equal shares of these."""
+    return ids.iloc[id_order(ids)[np.arange(1, ranges) * len(ids) // ranges]]
+
+
+def _range_of(ids: pd.DataFrame, bounds: pd.DataFrame) -> np.ndarray:
+    """For each row, how many bounds come at or before its id."""
+    codes = ids.groupby(list(ids), sort=False).ngroup().to_numpy()
+    example = np.zeros(codes.max() + 1, np.int64)
+    example[codes] = np.arange(len(codes))
+    order = id_order(pd.concat([bounds, ids.iloc[example]]))
+    passed = np.empty(len(order), np.int32)
+    passed[order] = np.cumsum(order < len(bounds))
+    return np.asarray(passed[len(bounds) :][codes])
+
+
+def _deal(roles: Roles, bounds: pd.DataFrame, scratch: Path, piece: Piece) -> tuple[Path, list[int]]:
+    """Write a piece's rows with one batch for each range that it touches. Gives the file, and those ranges."""
+    table = roles.table(piece)
+    label = _range_of(table[roles.ids], bounds)
+    arrow = pa.Table.from_pandas(table, preserve_index=True, nthreads=1).take(np.argsort(label, kind="stable"))
+    sizes, path = np.bincount(label), scratch / f"rows-{piece.first}.arrow"
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with replacing(path, durable=False) as file, pa.ipc.new_file(file, arrow.schema, options=options) as writer:
+        for stop, size in zip(np.cumsum(sizes), sizes, strict=True):
+            if size:
+                writer.write_table(arrow.slice(stop - size, size).combine_chunks())
+    return path, np.flatnonzero(sizes).tolist()
+
+
+def _assemble(
+    roles: Roles, timeline: Timeline, scratch: Path, hand: tuple[int, list[tuple[Path, int]]]
+) -> tuple[list[Shards], list[str]]:
+    """One range of ids as a shard, or as several if absent rows may make its grid much larger than its rows."""
+    number, batches = hand
+    tables = []
+    for path, batch in batches:
+        with pa.OSFile(str(path)) as file:
+            reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+            tables.append(pa.Table.from_batches([reader.get_batch(batch)]))
+    table = pa.concat_tables(tables, promote_options="permissive").to_pandas(use_threads=False)
+    del tables
+    parsed, shards, notes = roles.parse(table), [], list[str]()
+    most = len(parsed.ids) * len(roles.values) * (timeline.last - timeline.first + 1)
+    if (ranges := min(most, 20 * parsed.rows.values.size) // (2 * VALUES) + 1) > 1:
+        label = _range_of(table[roles.ids], _bounds(parsed.ids, ranges))
+        parts = (roles.parse(part) for _, part in table.groupby(label))
+    for place, part in enumerate(parts if ranges > 1 else [parsed]):
+        kept = timeline.ticks(part.rows, [])[0] if timeline.resampled else part.rows
+        if not kept.valued.any():
+            notes.append(left_out(part.ids))
+            continue
+        panel = replace(part.panel(timeline, notes), notes=())
+        with replacing(path := scratch / f"shard-{number}-{place}.pickle", durable=False) as file:
+            pickle.dump(panel, file, pickle.HIGHEST_PROTOCOL)
+        shards.append(Shards.of(panel, path))
+    return shards, notes

@@ -1,0 +1,100 @@
+"""What the times of a whole table settle: its grid, its incomplete periods and its last value.
+
+Only the distinct times are needed, so a table that is read in shards gets the same answer as one that is read whole.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from farcast.data.grid import Rows, snap
+from farcast.data.spec import Spec
+from farcast.data.time.axis import DAY, Stamps, TimeAxis, weekday
+from farcast.data.time.columns import conform
+from farcast.data.time.frequency import find_axis
+from farcast.errors import FarcastError, some
+
+
+@dataclass(frozen=True)
+class Times:
+    """Distinct times, and whether any row has a value at each."""
+
+    stamps: Stamps
+    valued: np.ndarray
+
+    @staticmethod
+    def of(stamps: Stamps, valued: np.ndarray) -> "Times":
+        codes, distinct = pd.factorize(stamps.instants)
+        example, any_value = np.zeros(len(distinct), np.int64), np.zeros(len(distinct), bool)
+        example[codes], any_value[codes[valued]] = np.arange(len(codes)), True
+        return Times(stamps[example], any_value)
+
+    @staticmethod
+    def join(parts: "Sequence[Times]") -> "Times":
+        latest = max((part.stamps for part in parts), key=lambda stamps: stamps.instants.max())  # it names the zone
+        local = np.concatenate([part.stamps.local for part in parts])
+        utc = None if latest.utc is None else np.concatenate([part.stamps.instants for part in parts])
+        return Times.of(replace(latest, local=local, utc=utc), np.concatenate([part.valued for part in parts]))
+
+    def outermost(self, axis: TimeAxis) -> "Times":
+        """Only each period's first and last times, which are all that resampling needs of billions."""
+        groups = pd.Series(self.stamps.instants).groupby([axis.period(self.stamps), self.valued])
+        keep = np.union1d(groups.idxmin(), groups.idxmax())
+        return Times(self.stamps[keep], self.valued[keep])
+
+
+@dataclass(frozen=True)
+class Timeline:
+    axis: TimeAxis
+    resampled: bool
+    first: int  # the first and last ticks that have a value
+    last: int
+    partial: dict[str, int]  # the "first" or "last" period, if the data covers it only in part
+    notes: tuple[str, ...]
+
+    @staticmethod
+    def of(times: Times, spec: Spec, years: bool, axis: TimeAxis | None) -> "Timeline":
+        """`axis` is that of earlier data, if there was any."""
+        stamps, notes = times.stamps, []
+        if not times.valued.any():
+            raise FarcastError(f"There is no value to forecast in {some(map(repr, spec.target or ())) or 'the table'}.")
+        if axis is None:
+            axis = find_axis(stamps, spec.freq, bool(spec.aggregate))
+            daily = axis.unit == "clock" and axis.step == DAY and not (spec.freq or axis.slots)
+            if daily and (weekday(stamps.local) < 5).all():
+                notes.append("no weekend falls in the data, so it was taken as daily; for trading days give --freq B")
+            axis = replace(axis, unit="year") if years else axis
+        stamps = conform(stamps, axis, "the new data")[times.valued]
+        ticks = axis.period(stamps) if spec.resamples else axis.nearest(stamps)
+        partial = _partial_periods(axis.position(stamps), ticks, axis) if spec.resamples else {}
+        notes += [f"left out the incomplete {edge} period, {axis.label(tick)}" for edge, tick in partial.items()]
+        whole = ticks[~np.isin(ticks, list(partial.values()))]
+        return Timeline(axis, spec.resamples, int(whole.min()), int(whole.max()), partial, tuple(notes))
+
+    def ticks(self, rows: Rows, notes: list[str]) -> tuple[Rows, np.ndarray]:
+        """The rows to keep, and the tick of each."""
+        rows = replace(rows, stamps=conform(rows.stamps, self.axis, "the new data"))
+        if not self.resampled:
+            return rows, snap(rows, self.axis, notes)
+        ticks = self.axis.period(rows.stamps)
+        if "last" in self.partial:  # its covariates are now the future's
+            rows.values = np.where((ticks == self.partial["last"])[:, None], np.nan, rows.values)
+        keep = ~np.isin(ticks, [self.partial["first"]] if "first" in self.partial else [])
+        return rows[keep], ticks[keep]
+
+
+def _partial_periods(positions: np.ndarray, ticks: np.ndarray, axis: TimeAxis) -> dict[str, int]:
+    """A period is partial if its rows stop (or start) further from its edge than they do in nine periods of ten."""
+    span = pd.Series(positions).groupby(ticks).agg(["min", "max"])
+    if len(span) < 3:
+        return {}
+    periods = span.index.to_numpy()
+    lead = span["min"].to_numpy() - axis.positions(periods - axis.closing)
+    lag = axis.positions(periods + 1 - axis.closing) - span["max"].to_numpy()
+    return {
+        name: int(periods[edge])
+        for edge, margin, name in ((0, lead, "first"), (-1, lag, "last"))
+        if margin[edge] > np.quantile(margin[1:-1], 0.9, method="higher")
+    }

@@ -1,0 +1,90 @@
+"""A fitted model as parts: one for a small model, and one for each shard of a large one."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from farcast import storage
+from farcast.data.panel import Panel
+from farcast.data.roster import Roster
+from farcast.data.shards import Shard, Shards
+from farcast.runtime import spread
+from farcast.scale.learning import Learned
+from farcast.trained import Trained
+
+
+class Parts(Sequence[Trained]):
+    """Each part is a whole `Trained` for its own series. Those in a file are read when they are needed."""
+
+    def __init__(self, parts: Sequence[Trained]) -> None:
+        self._parts = parts
+        self.first = parts[0].without_history()  # for what all the parts share
+        stored = isinstance(parts, storage.Archive)
+        self.recent = Shards.join(
+            Shards.of(part.recent, partial(self._history, place) if stored else None)
+            for place, part in enumerate(parts)
+        )
+
+    @staticmethod
+    def of(learned: Learned, shards: Shards, scratch: Any) -> "Parts":
+        if not learned.sampled:
+            return Parts([learned.trained])
+        parts = spread(partial(_adopted, learned), shards.shards, len(shards.shards), "adapting to each series")
+        return Parts(list(parts) if shards.in_memory else storage.stash(parts, scratch))
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._parts[place]
+
+    def _history(self, place: int) -> Panel:
+        return self._parts[place].recent
+
+    @cached_property
+    def whole(self) -> Trained:
+        return _joined(list(self._parts))
+
+    @cached_property
+    def _part_of(self) -> pd.Series:
+        sizes = [len(shard.series) for shard in self.recent.shards]
+        return pd.Series(np.repeat(np.arange(len(sizes)), sizes), pd.Index(self.recent.keys, dtype=object))
+
+    def covering(self, keys: np.ndarray) -> Learned:
+        """Enough of the model to forecast these series."""
+        needed = np.unique(self._part_of.reindex(keys.astype(object)).dropna() if len(self) > 1 else [])
+        return Learned(_joined([self._parts[int(place)].without_history() for place in needed] or [self.first]))
+
+    def strangers(self, data: Roster) -> list[str]:
+        known = data.match(self.recent.keys)
+        behind = (known >= 0) & (data.starts + data.ends < (self.recent.starts + self.recent.ends)[known])
+        older = "{count} older than the training data, so no test of accuracy: {names}"
+        return data.noted("{count} new to the model: {names}", known < 0) + data.noted(older, behind)
+
+
+def _adopted(learned: Learned, shard: Shard) -> Trained:
+    return learned.on(shard.open())
+
+
+def _joined(parts: list[Any]) -> Any:
+    """One object from its parts: what a class lists in `per_series` is laid end to end, and the rest is shared."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    if isinstance(first, Panel):
+        return Panel.join(parts)
+    if isinstance(first, tuple):
+        return tuple(_joined(list(items)) for items in zip(*parts, strict=True))
+    if isinstance(first, dict):
+        return {key: _joined([part[key] for part in parts]) for key in first}
+    if not dataclasses.is_dataclass(first) or isinstance(first, type):
+        return first
+    axes, fields = getattr(first, "per_series", {}), {}
+    for name in storage.saved_fields(first):
+        values = [getattr(part, name) for part in parts]
+        fields[name] = np.concatenate(values, axes[name]) if name in axes and values[0] is not None else _joined(values)
+    return dataclasses.replace(first, **fields)
