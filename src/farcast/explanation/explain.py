@@ -1,6 +1,6 @@
 """`explain`: the facts about a fitted model that the report shows."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,9 @@ import pandas as pd
 
 from farcast.data.panel import Origins, Panel
 from farcast.data.tables import for_caller, forecast_table
-from farcast.errors import count, some
+from farcast.errors import count
 from farcast.evaluation.metrics import ratio
-from farcast.explanation import ridge
+from farcast.explanation import probes, ridge
 from farcast.models.base import Fitted
 from farcast.models.boosted.model import FittedBoosted
 from farcast.models.neural.fitted import FittedNetwork
@@ -46,191 +46,112 @@ class Explanation:
         return "\n".join(self.summary)
 
 
-def _parts(fitted: Fitted) -> list[Fitted]:
+def explain(trained: Trained, panel: Panel) -> Explanation:
+    """`panel` has its future rows."""
+    return explain_with_series(trained, panel)[0]
+
+
+def explain_with_series(trained: Trained, panel: Panel) -> tuple[Explanation, np.ndarray]:
+    """Also gives the series that the step-by-step tables cover."""
+    fitted, validation, selector = trained.fitted, trained.validation, trained.selector
+    risk, reject = None, np.zeros(len(panel), bool)
+    found: dict[str, Any] = {}
+    if selector:
+        risk, reject = selector.judge(panel, panel.latest)
+        found["rejections"] = probes.rejections(selector, panel, risk, reject)
+    by_series, series = _by_series(trained, panel, risk, reject), _shown(trained, panel, risk)
+    summary = [*_accuracy(trained), _checks(panel, by_series["check"].to_numpy(), reject.any())]
+    origins, steps = panel.latest[series], np.arange(1, fitted.horizon + 1)
+
+    found |= _causes(trained, panel, origins)
     if isinstance(fitted, FittedEnsemble):
-        return [*fitted.members, *(member.base for member in fitted.members if isinstance(member, FittedBoosted))]
-    return [fitted, fitted.base] if isinstance(fitted, FittedBoosted) else [fitted]
+        found["weights"] = _weights(fitted, steps)
+    parts = _parts(fitted)
+    if linear := next((part for part in parts if isinstance(part, FittedRidge)), None):
+        summary += ridge.sentences(linear, panel)
+        found |= ridge.tables(linear.lags, trained.recent, panel)
+    networks = (part for part in parts if isinstance(part, FittedNetwork))
+    if aosnet := next((network for network in networks if network.config.name == "aosnet"), None):
+        found["oscillation"] = probes.oscillation(aosnet, panel, origins)
+
+    by_step = pd.DataFrame({"step": steps, "mase": validation.by_step[0], "seasonal_naive": validation.by_step[1]})
+    coverage = pd.DataFrame({"nominal": np.array(NOMINAL) / 100, "held": validation.coverage})
+    return Explanation(tuple(summary), _leaderboard(trained), by_step, by_series, coverage, **found), series
 
 
-def shown(trained: Trained, panel: Panel) -> np.ndarray:
+def in_callers_frames(explanation: Explanation, panel: Panel) -> Explanation:
+    tables = {name: value for name, value in vars(explanation).items() if isinstance(value, pd.DataFrame)}
+    return replace(explanation, **{name: for_caller(table, panel) for name, table in tables.items()})
+
+
+def against_naive(skill: float) -> str:
+    return f"its errors were {abs(skill):.0%} {'smaller' if skill >= 0 else 'larger'} than those of seasonal naive"
+
+
+def _parts(fitted: Fitted) -> list[Fitted]:
+    members = list(fitted.members) if isinstance(fitted, FittedEnsemble) else [fitted]
+    return members + [member.base for member in members if isinstance(member, FittedBoosted)]
+
+
+def _shown(trained: Trained, panel: Panel, risk: np.ndarray | None) -> np.ndarray:
     """All the series if they are few; otherwise the largest, and the riskiest or the worst forecast."""
     limit = int(np.clip(CELLS // trained.fitted.horizon, 8, 60))
     if len(panel) <= limit:
         return np.arange(len(panel))
+    mase = trained.validation.by_series[0, panel.match(trained.recent.keys)]
+    worry = np.nan_to_num(mase) if risk is None else risk
+    largest, worst = (np.argsort(-key, kind="stable")[: limit // 2] for key in (np.abs(panel.standard[0]), worry))
+    return np.union1d(largest, worst)
+
+
+def _by_series(trained: Trained, panel: Panel, risk: np.ndarray | None, reject: np.ndarray) -> pd.DataFrame:
     known = panel.match(trained.recent.keys)
-    worry = (
-        trained.selector.judge(panel, panel.latest)[0]
-        if trained.selector
-        else np.nan_to_num(trained.validation.by_series[0, known])
-    )
-    return np.union1d(
-        np.argsort(-np.abs(panel.standard[0]), kind="stable")[: limit // 2],
-        np.argsort(-worry, kind="stable")[: limit // 2],
-    )
+    mase, naive = np.where(known >= 0, trained.validation.by_series[:, known], np.nan)
+    doubtful = (mase > 1.2 * naive) | (panel.ends < max(2 * panel.season, 8))
+    table = panel.ids.assign(mase=mase, skill=1 - ratio(mase, naive), check=reject if reject.any() else doubtful)
+    return table if risk is None else table.assign(risk=risk)
 
 
-def explain(trained: Trained, panel: Panel) -> Explanation:
-    """`panel` has its future rows. The tables that go step by step cover the `shown` series."""
-    fitted, validation, origins = trained.fitted, trained.validation, panel.latest[shown(trained, panel)]
-    steps, known = np.arange(1, fitted.horizon + 1), panel.match(trained.recent.keys)
-    mase, naive = np.where(known >= 0, validation.by_series[:, known], np.nan)
-    by_series = panel.ids.assign(
-        mase=mase, skill=1 - ratio(mase, naive), check=(mase > 1.2 * naive) | (panel.ends < max(2 * panel.season, 8))
-    )
-    found: dict[str, Any] = {}
-    if trained.selector:
-        risk, reject = trained.selector.judge(panel, panel.latest)
-        by_series = by_series.assign(risk=risk, check=reject if reject.any() else by_series["check"])
-        found["rejections"] = _rejections(
-            trained, panel, panel.latest[np.argsort(-risk, kind="stable")[: min(reject.sum(), 200)]]
-        )
-    board = pd.DataFrame(
-        {"model": [trained.options.model.name, "seasonal naive"], "mase": pd.DataFrame(validation.by_step).mean(axis=1)}
-    )
-    if isinstance(fitted, FittedEnsemble):
-        names, scores, shares = fitted.leaderboard.names, fitted.leaderboard.mase, fitted.leaderboard.weights
-        board = pd.DataFrame({"model": names, "mase": scores, "weight": np.r_[shares, np.nan, np.nan]}).sort_values(
-            "mase", ignore_index=True
-        )
-        found["weights"] = pd.DataFrame(
-            {
-                "step": np.tile(steps, len(fitted.names)),
-                "model": np.repeat(fitted.names, len(steps)),
-                "weight": fitted.weights.ravel(),
-            }
-        )
-
-    summary = _headline(trained, panel, by_series["check"].to_numpy())
-    forecast = trained.columns(panel, origins, [])[0]["forecast"]
-    if linear := next((part for part in _parts(fitted) if isinstance(part, FittedRidge)), None):
-        lags, weights = linear.lags, ridge.mean_weights(linear.lags)
-        summary.append(ridge.sentence(lags, panel))
-        summary += ["Growth is multiplicative, so ridge works on logarithms."] * (
-            linear.preparation.offsets is not None
-        )
-        summary += ["Recent data predicts better than old, so it weighs more."] * (linear.weighting == "recent")
-        lag_weights = pd.DataFrame(weights, columns=steps[: weights.shape[1]].astype(str))
-        lag_weights.insert(0, "lag", np.arange(1, len(weights) + 1))
-        found |= {
-            "settings": ridge.settings(lags, trained.recent),
-            "exponent": ridge.exponent(lags),
-            "lag_weights": lag_weights,
-        }
-        found |= {
-            "strongest_lags": ridge.strongest(weights, panel),
-            "alike": ridge.alike(lags, trained.recent) if len(lags.keys) > 1 else None,
-        }
-    if fitted is linear and linear and not trained.options.clip_outliers:
-        parts = ridge.split(linear, panel, origins)
-        floor = forecast - linear.predict(panel, origins).mean
-        found["split"] = forecast_table(
-            panel, origins, {"forecast": forecast} | parts | ({"floor": floor} if floor.any() else {})
-        )
-    elif effects := _effects(trained, panel, origins, forecast):
-        found["effects"] = forecast_table(panel, origins, {"forecast": forecast} | effects)
-    if network := next(
-        (part for part in _parts(fitted) if isinstance(part, FittedNetwork) and part.config.name == "aosnet"), None
-    ):
-        found["oscillation"] = _oscillation(network, panel, origins)
-    by_step = pd.DataFrame({"step": steps, "mase": validation.by_step[0], "seasonal_naive": validation.by_step[1]})
-    coverage = pd.DataFrame({"nominal": np.array(NOMINAL) / 100, "held": validation.coverage})
-    return Explanation(tuple(summary), board, by_step, by_series, coverage, **found)
+def _leaderboard(trained: Trained) -> pd.DataFrame:
+    if not isinstance(trained.fitted, FittedEnsemble):
+        mase = pd.DataFrame(trained.validation.by_step).mean(axis=1)
+        return pd.DataFrame({"model": [trained.options.model.name, "seasonal naive"], "mase": mase})
+    board = trained.fitted.leaderboard
+    table = pd.DataFrame({"model": board.names, "mase": board.mase, "weight": np.r_[board.weights, np.nan, np.nan]})
+    return table.sort_values("mase", ignore_index=True)
 
 
-def in_callers_frames(explanation: Explanation, panel: Panel) -> Explanation:
-    tables = {field.name: getattr(explanation, field.name) for field in fields(explanation)}
-    return replace(
-        explanation,
-        **{name: for_caller(table, panel) for name, table in tables.items() if isinstance(table, pd.DataFrame)},
-    )
+def _weights(fitted: FittedEnsemble, steps: np.ndarray) -> pd.DataFrame:
+    step, model = np.tile(steps, len(fitted.names)), np.repeat(fitted.names, len(steps))
+    return pd.DataFrame({"step": step, "model": model, "weight": fitted.weights.ravel()})
 
 
-def _headline(trained: Trained, panel: Panel, check: np.ndarray) -> list[str]:
-    skill, held = trained.validation.skill, dict(zip(NOMINAL, trained.validation.coverage, strict=True))
-    lines = ["There was too little variation or history to compare it with seasonal naive."]
-    if not np.isnan(skill):
-        lines = [
-            f"In validation its errors were {abs(skill):.0%} {'smaller' if skill >= 0 else 'larger'} than those of seasonal naive, which repeats the last season."
-        ]
-    if np.isnan(held[80]):
-        lines.append("There was too little history to check the intervals.")
+def _causes(trained: Trained, panel: Panel, origins: Origins) -> dict[str, pd.DataFrame]:
+    """Ridge's exact `split` of the forecast, or else the covariates' `effects` on it, if there are any."""
+    fitted, forecast = trained.fitted, probes.point_forecast(trained, panel, origins)
+    if isinstance(fitted, FittedRidge) and not trained.options.clip_outliers:
+        name, parts = "split", ridge.split(fitted, panel, origins)
+        if (floor := forecast - fitted.predict(panel, origins).mean).any():
+            parts["floor"] = floor
     else:
-        lines.append(
-            f"On the latest validation rows, the 80% interval held {held[80]:.0%} of the time and the 95% interval {held[95]:.0%}."
-        )
-    if check.any():
-        why = (
-            "rejected as risky"
-            if trained.selector and trained.selector.judge(panel, panel.latest)[1].any()
-            else "very short, or well behind seasonal naive"
-        )
-        return [*lines, f"Check {count(int(check.sum()), 'series')} by hand ({why}): {panel.names(check)}."]
-    return [*lines, "No series stands out as needing a check by hand."]
+        name, parts = "effects", probes.effects(trained, panel, origins, forecast)
+    return {name: forecast_table(panel, origins, {"forecast": forecast} | parts)} if parts else {}
 
 
-def _effects(trained: Trained, panel: Panel, origins: Origins, forecast: np.ndarray) -> dict[str, np.ndarray]:
-    """The forecast less what it would be with one covariate at its usual value: for a known one in the future rows,
-    for a past one throughout, and for a static one across series."""
-    found, spec = {}, panel.spec
-    future = np.arange(len(panel.values)) >= (panel.offsets[:-1] + panel.ends)[panel.row_series]
-    for role in ("known", "past", "static"):
-        for place, name in enumerate(getattr(spec, role)):
-            values = getattr(panel, role).copy()
-            column, groups = pd.Series(values[:, place]), np.zeros(len(panel)) if role == "static" else panel.row_series
-            history = column if role == "static" else column.mask(future)
-            usual = history.groupby(groups).transform("median") if name not in spec.levels else history.mode().max()
-            values[:, place] = np.where(future | (role == "past"), usual, column) if role != "static" else usual
-            found[name] = forecast - trained.columns(replace(panel, **{role: values}), origins, [])[0]["forecast"]
-    if spec.holidays:
-        ordinary = replace(panel)
-        vars(ordinary)["drivers"] = np.c_[panel.known, panel.drivers[:, -1] * ~future]
-        found["holidays"] = forecast - np.maximum(
-            trained.fitted.predict(ordinary, origins).mean, np.minimum(forecast.min(), 0)
-        )
-    return found
+def _accuracy(trained: Trained) -> list[str]:
+    """A sentence on the errors, and one on the intervals."""
+    skill, held = trained.validation.skill, dict(zip(NOMINAL, trained.validation.coverage, strict=True))
+    errors = "There was too little variation or history to compare it with seasonal naive."
+    if not np.isnan(skill):
+        errors = f"In validation {against_naive(skill)}, which repeats the last season."
+    if np.isnan(held[80]):
+        return [errors, "There was too little history to check the intervals."]
+    intervals = f"the 80% interval held {held[80]:.0%} of the time and the 95% interval {held[95]:.0%}"
+    return [errors, f"On the latest validation rows, {intervals}."]
 
 
-def _oscillation(network: FittedNetwork, panel: Panel, origins: Origins) -> pd.DataFrame:
-    from scipy.signal import hilbert
-
-    length, known = network.inputs.lookback, panel.match(network.inputs.keys)[origins.series]
-    x = panel.history(origins, length)
-    x = np.nan_to_num(ratio(x - x.mean(axis=1, keepdims=True), x.std(axis=1, keepdims=True)))
-    z, prior = hilbert(x), np.r_[network.prior, network.prior.mean(axis=0, keepdims=True)][known]
-    frequency = np.pad(np.angle(z[:, 1:] * z[:, :-1].conj()), ((0, 0), (1, 0)))
-    columns = {
-        "window": x,
-        "prior": prior,
-        "gate": network.gate(panel, origins),
-        "amplitude": np.abs(z),
-        "phase": np.angle(z),
-        "frequency": frequency,
-    }
-    return forecast_table(panel, Origins(origins.series, origins.position - length), columns)
-
-
-def _rejections(trained: Trained, panel: Panel, origins: Origins) -> pd.DataFrame:
-    """For each origin, the descriptors whose return to their usual value would lower its score most."""
-    assert trained.selector is not None
-    selector, model = trained.selector, trained.selector.model
-    x = model.features(panel, origins, selector.past_errors(panel, origins))
-    usual = selector.typical
-    drops = np.array(
-        [
-            model.trees(x) - model.trees(np.where(np.arange(len(usual)) == place, usual, x))
-            for place in range(len(usual))
-        ]
-    ).T
-    reasons = [
-        some(
-            f"{'high' if row[place] > usual[place] else 'low'} {model.names[place]}"
-            for place in np.argsort(-drop)[:3]
-            if drop[place] > 0
-        )
-        for row, drop in zip(x, drops, strict=True)
-    ]
-    return (
-        panel.ids.iloc[origins.series]
-        .reset_index(drop=True)
-        .assign(risk=selector.judge(panel, origins)[0], reasons=reasons)
-    )
+def _checks(panel: Panel, check: np.ndarray, rejected: bool | np.bool_) -> str:
+    if not check.any():
+        return "No series stands out as needing a check by hand."
+    why = "rejected as risky" if rejected else "very short, or well behind seasonal naive"
+    return f"Check {count(int(check.sum()), 'series')} by hand ({why}): {panel.names(check)}."

@@ -1,5 +1,7 @@
 """What ridge's search and weights say about the data, and an exact split of its forecasts."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -23,11 +25,32 @@ def in_units(steps: int, panel: Panel) -> str:
     axis = panel.axis
     if axis.slots and steps % len(axis.slots) == 0:
         return spell(steps // len(axis.slots) * 7 * DAY)
-    return (
-        spell(steps * axis.duration)
-        if axis.unit != "number" and not axis.slots
-        else f"{steps} step" + "s" * (steps != 1)
-    )
+    if axis.slots or axis.unit == "number":
+        return f"{steps} step" + "s" * (steps != 1)
+    return spell(steps * axis.duration)
+
+
+def tables(lags: Lags, training: Panel, panel: Panel) -> dict[str, Any]:
+    """Ridge's fields of an `Explanation`."""
+    weights = mean_weights(lags)
+    lag_weights = pd.DataFrame(weights, columns=np.arange(1, weights.shape[1] + 1).astype(str))
+    lag_weights.insert(0, "lag", np.arange(1, len(weights) + 1))
+    return {
+        "settings": settings(lags, training),
+        "exponent": exponent(lags),
+        "lag_weights": lag_weights,
+        "strongest_lags": strongest(weights, panel),
+        "alike": alike(lags, training) if len(lags.keys) > 1 else None,
+    }
+
+
+def sentences(fitted: FittedRidge, panel: Panel) -> list[str]:
+    lines = [sentence(fitted.lags, panel)]
+    if fitted.preparation.offsets is not None:
+        lines.append("Growth is multiplicative, so ridge works on logarithms.")
+    if fitted.weighting == "recent":
+        lines.append("Recent data predicts better than old, so it weighs more.")
+    return lines
 
 
 def settings(lags: Lags, panel: Panel) -> pd.DataFrame:
@@ -44,8 +67,6 @@ def settings(lags: Lags, panel: Panel) -> pd.DataFrame:
             "first_step": lags.edges[:-1] + 1,
             "last_step": lags.edges[1:],
             "lookback": lookback.round(),
-        }
-        columns |= {
             "best_lookback": choice.best_lookbacks,
             "trailing_share": share,
             "penalty": penalty,
@@ -58,9 +79,9 @@ def settings(lags: Lags, panel: Panel) -> pd.DataFrame:
 def exponent(lags: Lags) -> float:
     """b in "best lookback ~ horizon ** b", over the horizon groups of the pooled search. NaN for a single group."""
     best = lags.choices[0].best_lookbacks
-    return (
-        float(np.polyfit(np.log(lags.edges[1:]), np.log(best), 1)[0]) if best is not None and len(best) > 1 else np.nan
-    )
+    if best is None or len(best) < 2:
+        return np.nan
+    return float(np.polyfit(np.log(lags.edges[1:]), np.log(best), 1)[0])
 
 
 def mean_weights(lags: Lags) -> np.ndarray:
@@ -81,12 +102,10 @@ def strongest(weights: np.ndarray, panel: Panel) -> pd.DataFrame:
     profile = _by_distance(weights)
     peaks = 1 + np.flatnonzero((profile[1:-1] >= profile[:-2]) & (profile[1:-1] > profile[2:]) & (profile[1:-1] > 0))
     peaks = peaks[np.argsort(-profile[peaks], kind="stable")][:5]
-    rows = [("the last values", 0, weights[:LAST].sum(axis=0).mean())] + [
-        (f"{in_units(int(lag), panel)} before", lag, profile[lag]) for lag in peaks
-    ]
-    return pd.DataFrame(rows, columns=["lag", "steps", "weight"]).sort_values(
-        "weight", ascending=False, ignore_index=True
-    )
+    rows: list[tuple[str, Any, float]] = [("the last values", 0, weights[:LAST].sum(axis=0).mean())]
+    rows += [(f"{in_units(int(lag), panel)} before", lag, profile[lag]) for lag in peaks]
+    table = pd.DataFrame(rows, columns=["lag", "steps", "weight"])
+    return table.sort_values("weight", ascending=False, ignore_index=True)
 
 
 def cycle(weights: np.ndarray, panel: Panel) -> int | None:
@@ -103,11 +122,16 @@ def cycle(weights: np.ndarray, panel: Panel) -> int | None:
 
 def sentence(lags: Lags, panel: Panel) -> str:
     weights = mean_weights(lags)
-    sizes = np.abs(weights).mean(axis=1)
-    last, reach = weights[:LAST].sum(axis=0).mean(), int(np.searchsorted(np.cumsum(sizes), 0.8 * sizes.sum())) + 1
+    last = weights[:LAST].sum(axis=0).mean()
     if last > 0.7:
-        return f"Short memory: the weight sits on the last values ({min(last, 1):.0%} of it), so the best guess is close to where the series now is."
-    memory = f"{'Long' if reach > max(panel.season, 12) else 'Short'} memory: the weights reach back over {in_units(max(round(reach / panel.season), 1) * panel.season, panel)}"
+        return (
+            f"Short memory: the weight sits on the last values ({min(last, 1):.0%} of it), "
+            "so the best guess is close to where the series now is."
+        )
+    sizes = np.abs(weights).mean(axis=1)
+    reach = int(np.searchsorted(np.cumsum(sizes), 0.8 * sizes.sum())) + 1
+    span = in_units(max(round(reach / panel.season), 1) * panel.season, panel)
+    memory = f"{'Long' if reach > max(panel.season, 12) else 'Short'} memory: the weights reach back over {span}"
     if (period := cycle(weights, panel)) is None:
         return f"{memory}, with no clear cycle."
     units = in_units(period, panel)
@@ -121,12 +145,8 @@ def alike(lags: Lags, panel: Panel) -> pd.DataFrame:
 
     used, group = np.unique(lags.map_of, return_inverse=True)
     if len(used) > 1:
-        flat = [
-            np.pad(lags.maps[place].weights, ((0, lags.lookback - len(lags.maps[place].weights)), (0, 0)))[
-                :, ::7
-            ].ravel()
-            for place in used
-        ]
+        maps = (lags.maps[place].weights[:, ::7] for place in used)
+        flat = [np.pad(weights, ((0, lags.lookback - len(weights)), (0, 0))).ravel() for weights in maps]
         group = fcluster(linkage(np.array(flat, float), "average", "cosine"), 0.1, "distance")[group]
     return panel.ids.assign(group=pd.factorize(group[panel.match(lags.keys)])[0] + 1)
 
@@ -141,17 +161,14 @@ def split(fitted: FittedRidge, panel: Panel, origins: Origins) -> dict[str, np.n
         parts["calendar"] = preparation.season(panel, origins.series[:, None], panel.ticks(origins, np.arange(horizon)))
     if effects := preparation.effects:
         columns = effects.by_column(panel, panel.rows_after(origins, horizon))
-        parts |= {
-            name: columns[..., effects.encoder.source == place].sum(axis=2)
-            for place, name in enumerate(panel.driver_names)
-        }
+        for place, name in enumerate(panel.driver_names):
+            parts[name] = columns[..., effects.encoder.source == place].sum(axis=2)
     if leads := fitted.leads:
         scale = fitted.lags.scale(rest, origins)
         inputs, source = leads.inputs(rest, origins, scale), np.repeat(np.r_[-1, leads.encoder.source], leads.length)
         for place, name in enumerate(("lags", *panel.spec.past), -1):
-            parts[name] = (
-                parts.get(name, 0) + inputs[:, source == place] @ leads.weights[source == place] * scale[:, None]
-            )
+            own = source == place
+            parts[name] = parts.get(name, 0) + inputs[:, own] @ leads.weights[own] * scale[:, None]
     forecast = fitted.predict(panel, origins).mean
     if preparation.offsets is not None:
         level = np.exp(level) - preparation.offsets_of(panel)[origins.series, None]
@@ -159,7 +176,6 @@ def split(fitted: FittedRidge, panel: Panel, origins: Origins) -> dict[str, np.n
         factor = np.nan_to_num(ratio((forecast - level) * np.sign(total), np.abs(total)))
         parts = {name: part * factor for name, part in parts.items()}
     if (short := origins.position < fitted.shortest).any():  # seasonal naive: all of it comes from the lags
-        parts = {
-            name: np.where(short[:, None], (forecast - level) * (name == "lags"), part) for name, part in parts.items()
-        }
+        for name, part in parts.items():
+            parts[name] = np.where(short[:, None], (forecast - level) * (name == "lags"), part)
     return {"level": level} | parts

@@ -10,6 +10,7 @@ from farcast.data.panel import Panel
 
 Figure = dict[str, Any]
 INK, BLUE, RED, GREY = "#3b4252", "#1f6fb2", "#d1342f", "#9aa3b2"
+FROM_ZERO = {"rangemode": "tozero"}
 POINTS = 3000  # in a line, beyond which it is thinned
 
 
@@ -33,16 +34,12 @@ def cells(values: Any) -> list[Any]:
 
 def line(x: Any, y: Any, name: str, colour: str | None = None, **style: Any) -> dict[str, Any]:
     """With no x, a line takes that of the one before it."""
-    shape = {"width": style.pop("width", 1.6), "dash": style.pop("dash", "solid")} | (
-        {"color": colour} if colour else {}
-    )
-    return {
-        "x": None if x is None else cells(x),
-        "y": cells(y),
-        "name": label(name),
-        "mode": "lines" if len(y) > 3 else "lines+markers",
-        "line": shape,
-    } | style
+    shape = {"width": style.pop("width", 1.6), "dash": style.pop("dash", "solid")}
+    if colour:
+        shape["color"] = colour
+    mode = "lines" if len(y) > 3 else "lines+markers"
+    trace = {"x": None if x is None else cells(x), "y": cells(y), "name": label(name), "mode": mode, "line": shape}
+    return trace | style
 
 
 def lines(x: Any, columns: dict[str, Any], *colours: str, **style: Any) -> list[dict[str, Any]]:
@@ -53,51 +50,56 @@ def lines(x: Any, columns: dict[str, Any], *colours: str, **style: Any) -> list[
 
 
 def figure(traces: list[dict[str, Any]], x: str = "", y: str = "", height: int = 300, **layout: Any) -> Figure:
-    axes = {
-        name: {"title": {"text": label(text)}} | layout.pop(name, {}) for name, text in (("xaxis", x), ("yaxis", y))
-    }
+    titles = {"xaxis": x, "yaxis": y}
+    axes = {name: {"title": {"text": label(text)}} | layout.pop(name, {}) for name, text in titles.items()}
     return {"data": traces, "layout": {"height": height} | axes | layout}
 
 
+def each_series(table: pd.DataFrame, number: int) -> list[pd.DataFrame]:
+    size = len(table) // number
+    return [table.iloc[place * size : (place + 1) * size] for place in range(number)]
+
+
+def lead_up(panel: Panel, series: int, horizon: int) -> tuple[np.ndarray, np.ndarray]:
+    """The ticks and values to draw before a series' forecast, with NaN in the gaps."""
+    origin = panel.latest[np.array([series])]
+    length = int(min(panel.ends[series], max(2 * horizon, 4 * panel.season, 48)))
+    history = np.where(panel.seen(origin, length), panel.history(origin, length), np.nan)
+    return panel.ticks(origin, np.arange(-length, 0))[0], history[0]
+
+
 def forecast(panel: Panel, series: int, rows: pd.DataFrame) -> Figure:
-    origin, time = panel.latest[np.array([series])], rows[panel.style.time_name]
-    length = int(min(panel.ends[series], max(2 * len(rows), 4 * panel.season, 48), POINTS))
-    history = np.where(panel.seen(origin, length), panel.history(origin, length), np.nan)[0]
-    traces = [line(panel.axis.index(panel.ticks(origin, np.arange(-length, 0))[0]), history, "history", INK, width=1.1)]
-    for place, low in enumerate([name for name in rows if name.startswith("lo_")][::-1]):
-        name, shade = f"{low[3:]}% interval", f"rgba(31,111,178,{0.12 + 0.08 * place})"
-        traces.append(
-            line(None if place else time, rows[low], name, shade, width=0, showlegend=False, legendgroup=name)
-        )
-        traces.append(
-            line(None, rows[f"hi_{low[3:]}"], name, shade, width=0, fill="tonexty", fillcolor=shade, legendgroup=name)
-        )
-    return figure(
-        [*traces, line(None if len(traces) > 1 else time, rows["forecast"], "forecast", BLUE, width=1.8)], height=380
-    )
+    ticks, history = lead_up(panel, series, len(rows))
+    traces = [line(panel.axis.index(ticks[-POINTS:]), history[-POINTS:], "history", INK, width=1.1)]
+    time, levels = rows[panel.style.time_name], [name[3:] for name in rows if name.startswith("lo_")]
+    for place, level in enumerate(reversed(levels)):
+        name, shade = f"{level}% interval", f"rgba(31,111,178,{0.12 + 0.08 * place})"
+        low, high = rows[f"lo_{level}"], rows[f"hi_{level}"]
+        traces.append(line(None if place else time, low, name, shade, width=0, showlegend=False, legendgroup=name))
+        traces.append(line(None, high, name, shade, width=0, fill="tonexty", fillcolor=shade, legendgroup=name))
+    traces.append(line(None if levels else time, rows["forecast"], "forecast", BLUE, width=1.8))
+    return figure(traces, height=380)
 
 
-def heatmap(x: Any, y: Any, z: np.ndarray, title: str, signed: bool = False, log: bool = False) -> dict[str, Any]:
-    bar: dict[str, Any] = {"title": {"text": title, "side": "right"}, "thickness": 10, "outlinewidth": 0}
-    shown = np.log10(z) if log else z
-    if log:
-        marks = np.unique([shown.min(), (shown.min() + shown.max()) / 2, shown.max()])
-        bar |= {"tickvals": marks.tolist(), "ticktext": [f"{10**mark:.2g}" for mark in marks]}
-    trace = {"type": "heatmap", "x": cells(x), "y": cells(y), "z": [cells(row) for row in shown], "colorbar": bar}
-    trace |= (
-        {
-            "customdata": [[f"{cell:.3g}" for cell in row] for row in z],
-            "hovertemplate": "%{y}, %{x}: %{customdata}<extra></extra>",
-        }
-        if log
-        else {}
-    )
-    limit = float(np.quantile(np.abs(shown), 0.995)) or 1.0
-    return trace | (
-        {"colorscale": [[0, RED], [0.5, "#fff"], [1, BLUE]], "zmin": -limit, "zmax": limit}
-        if signed
-        else {"colorscale": [[0, "#e8f1f9"], [1, BLUE]]}
-    )
+def _heatmap(x: Any, y: Any, z: np.ndarray, title: str, **marks: Any) -> dict[str, Any]:
+    bar = {"title": {"text": title, "side": "right"}, "thickness": 10, "outlinewidth": 0} | marks
+    return {"type": "heatmap", "x": cells(x), "y": cells(y), "z": [cells(row) for row in z], "colorbar": bar}
+
+
+def signed_heatmap(x: Any, y: Any, z: np.ndarray, title: str) -> dict[str, Any]:
+    limit = float(np.quantile(np.abs(z), 0.995)) or 1.0
+    colours = [[0, RED], [0.5, "#fff"], [1, BLUE]]
+    return _heatmap(x, y, z, title) | {"colorscale": colours, "zmin": -limit, "zmax": limit}
+
+
+def log_heatmap(x: Any, y: Any, z: np.ndarray) -> dict[str, Any]:
+    logs = np.log10(z)
+    marks = np.unique([logs.min(), (logs.min() + logs.max()) / 2, logs.max()])
+    return _heatmap(x, y, logs, "", tickvals=marks.tolist(), ticktext=[f"{10**mark:.2g}" for mark in marks]) | {
+        "customdata": [[f"{cell:.3g}" for cell in row] for row in z],
+        "hovertemplate": "%{y}, %{x}: %{customdata}<extra></extra>",
+        "colorscale": [[0, "#e8f1f9"], [1, BLUE]],
+    }
 
 
 def thinned(rows: pd.DataFrame, column: str) -> pd.DataFrame:
