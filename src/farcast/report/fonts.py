@@ -20,9 +20,8 @@ def embedded(text: str) -> str | None:
         return None
     from fontTools import subset
 
-    options = subset.Options(
-        hinting=False, drop_tables=[*subset.Options().drop_tables, "TSI0", "TSI1", "TSI2", "TSI3", "TSI5", "FFTM"]
-    )
+    options = subset.Options(hinting=False)
+    options.drop_tables = [*options.drop_tables, "TSI0", "TSI1", "TSI2", "TSI3", "TSI5", "FFTM"]
     font, cutter = subset.load_font(korean_font(), options), subset.Subsetter(options)
     cutter.populate(text=letters)
     cutter.subset(font)

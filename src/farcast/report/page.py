@@ -14,6 +14,7 @@ from farcast.report import fonts
 from farcast.report.charts import Figure
 
 ROWS = 30
+HEADS = {"mase": "MASE", "smape": "sMAPE", "mae": "MAE", "rmse": "RMSE", "psi": "PSI", "ks": "KS"}
 
 
 @dataclass
@@ -38,12 +39,7 @@ class Table:
             [self._text(cell, str(name)) for name, cell in zip(frame, row, strict=True)]
             for row in frame.itertuples(index=False)
         ]
-        heads = [
-            {"mase": "MASE", "smape": "sMAPE", "mae": "MAE", "rmse": "RMSE", "psi": "PSI", "ks": "KS"}.get(
-                name, str(name).replace("_", " ")
-            )
-            for name in frame
-        ]
+        heads = [HEADS.get(name, str(name).replace("_", " ")) for name in frame]
         return [list(zip(row, numeric, strict=True)) for row in (heads, *rows)]
 
     def _text(self, cell: Any, name: str) -> str:
@@ -51,15 +47,11 @@ class Table:
             return "yes" if cell else "no"
         if not isinstance(cell, float):
             return str(cell)
-        return (
-            ""
-            if cell != cell
-            else f"{cell:.0%}"
-            if name.startswith(self.shares)
-            else f"{cell:,.0f}"
-            if abs(cell) >= 1000
-            else f"{cell:.3g}"
-        )
+        if pd.isna(cell):
+            return ""
+        if name.startswith(self.shares):
+            return f"{cell:.0%}"
+        return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.3g}"
 
 
 @dataclass
@@ -80,9 +72,8 @@ def write(
         loader=jinja2.PackageLoader("farcast.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    words = json.dumps(
-        [title, picker, figures, [[s.text, [t.cells() for t in s.tables]] for s in present]], ensure_ascii=False
-    )
+    texts = [[section.text, [table.cells() for table in section.tables]] for section in present]
+    words = json.dumps([title, picker, figures, texts], ensure_ascii=False)
     plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
     page = environment.get_template("page.html").render(
         title=title,

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,13 @@ from matplotlib.font_manager import fontManager
 
 from farcast.data.panel import Panel
 from farcast.data.writing import replacing
+from farcast.report.charts import BLUE, INK, RED, lead_up
 from farcast.report.fonts import korean_font
 
 fontManager.addfont(korean_font())
 FAMILY = ["DejaVu Sans", "NanumGothic"]
 SHOWN = 8
-INK, BLUE = "#3b4252", "#1f6fb2"
+CURVES = {"risk": (BLUE, "-", 2.5), "oracle": (INK, "--", 1.2), "keep_all": (INK, ":", 1.2), "random": ("#aab", "-", 1)}
 
 
 def _times(panel: Panel, ticks: np.ndarray) -> np.ndarray:
@@ -25,22 +27,20 @@ def _times(panel: Panel, ticks: np.ndarray) -> np.ndarray:
     return local.view("M8[us]") if panel.axis.dated else local
 
 
-def _draw(axes: Axes, panel: Panel, series: int, rows: pd.DataFrame) -> None:
-    end = int(panel.ends[series])
-    origin, length = panel.latest[np.array([series])], min(end, max(2 * len(rows), 4 * panel.season, 48))
-    history = np.where(panel.seen(origin, length), panel.history(origin, length), np.nan)[0]
-    before = _times(panel, panel.ticks(origin, np.arange(-length, 0))[0])
-    after = _times(panel, panel.ticks(origin, np.arange(len(rows)))[0])
-    width = 0.7 if length > 400 else 1.3
-    axes.plot(before, history, color=INK, linewidth=width, label="history", marker="." if length < 30 else None)
-    axes.plot(
-        after,
-        rows["forecast"],
-        color=BLUE,
-        linewidth=width + 0.3,
-        label="forecast",
-        marker="o" if len(rows) < 4 else None,
-    )
+def _title(axes: Axes, name: str) -> None:
+    axes.set_title(name, loc="left", fontsize=10, family=FAMILY, parse_math=False)
+
+
+def _legend(figure: Figure, place: Any, columns: int = 1) -> None:
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc=place, ncols=columns, frameon=False)
+
+
+def _draw_forecast(axes: Axes, panel: Panel, series: int, rows: pd.DataFrame) -> None:
+    ticks, history = lead_up(panel, series, len(rows))
+    before, after = _times(panel, ticks), _times(panel, ticks[-1] + 1 + np.arange(len(rows)))
+    width, marker = 0.7 if len(history) > 400 else 1.3, "o" if len(rows) < 4 else None
+    axes.plot(before, history, color=INK, linewidth=width, label="history", marker="." if len(history) < 30 else None)
+    axes.plot(after, rows["forecast"], color=BLUE, linewidth=width + 0.3, label="forecast", marker=marker)
     for place, name in enumerate(name for name in rows if name.startswith("lo_")):
         band = {"color": BLUE, "alpha": 0.25 / (1 + place), "label": f"{name[3:]}% interval"}
         if len(rows) > 1:
@@ -48,14 +48,7 @@ def _draw(axes: Axes, panel: Panel, series: int, rows: pd.DataFrame) -> None:
         else:
             axes.vlines(after, rows[name], rows[f"hi_{name[3:]}"], linewidth=8, **band)  # type: ignore[arg-type]
     flagged = "reject" in rows and rows["reject"].iloc[0]
-    axes.set_title(
-        panel.name(series) + "  (rejected: check by hand)" * bool(flagged),
-        loc="left",
-        fontsize=10,
-        family=FAMILY,
-        parse_math=False,
-    )
-    axes.spines[["top", "right"]].set_visible(False)
+    _title(axes, panel.name(series) + "  (rejected: check by hand)" * bool(flagged))
     axes.grid(axis="y", alpha=0.25)
     axes.tick_params(labelsize=8)
     if panel.axis.dated:
@@ -70,13 +63,9 @@ def plot_forecast(panel: Panel, table: pd.DataFrame, path: str | os.PathLike[str
     lines = -(-len(shown) // columns)
     figure = Figure(figsize=(6 + 4 * columns, 1.4 + 2.2 * lines), layout="constrained")
     for place, series in enumerate(shown, 1):
-        _draw(
-            figure.add_subplot(lines, columns, place),
-            panel,
-            series,
-            table.iloc[series * horizon : (series + 1) * horizon],
-        )
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
+        rows = table.iloc[series * horizon : (series + 1) * horizon]
+        _draw_forecast(figure.add_subplot(lines, columns, place), panel, series, rows)
+    _legend(figure, "outside lower center", 6)
     if len(shown) < len(panel):
         figure.suptitle(f"The {len(shown)} largest of {len(panel):,} series", x=0.01, ha="left")
     _save(figure, path)
@@ -89,40 +78,23 @@ def plot_backtest(scores: pd.DataFrame, curves: pd.DataFrame | None, path: str |
         axes = figure.add_subplot(xlabel="MASE (lower is better)")
         axes.bar_label(axes.barh(scores["model"][::-1], scores["mase"][::-1], 0.6, color=BLUE), fmt="%.3f", padding=3)
     else:
-        styles = {
-            "risk": (BLUE, "-", 2.5),
-            "oracle": (INK, "--", 1.2),
-            "keep_all": (INK, ":", 1.2),
-            "random": ("#aab", "-", 1),
-        }
         for place, (model, rows) in enumerate(curves.groupby("model", sort=False), 1):
-            axes = figure.add_subplot(
-                1, len(scores), place, title=model, xlabel="Forecasts kept (%)", ylabel="Their mean sMAPE"
-            )
-            for number, name in enumerate(rows.columns[2:]):
-                colour, line, width = styles.get(name, (f"C{number - 2}", "-", 1.2))
-                axes.plot(
-                    100 * rows["coverage"],
-                    rows[name],
-                    line,
-                    color=colour,
-                    linewidth=width,
-                    label=name.replace("_", " "),
-                )
-            axes.set_ylim(0)
-        figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-    for axes in figure.axes:
-        axes.spines[["top", "right"]].set_visible(False)
+            _draw_curves(figure.add_subplot(1, len(scores), place, title=model), rows)
+        _legend(figure, "outside right center")
     _save(figure, path)
+
+
+def _draw_curves(axes: Axes, rows: pd.DataFrame) -> None:
+    for number, name in enumerate(rows.columns[2:]):
+        colour, line, width = CURVES.get(name, (f"C{number - 2}", "-", 1.2))
+        axes.plot(100 * rows["coverage"], rows[name], line, color=colour, linewidth=width, label=name.replace("_", " "))
+    axes.set(xlabel="Forecasts kept (%)", ylabel="Their mean sMAPE", ylim=(0, None))
 
 
 def plot_anomalies(panel: Panel, points: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """The series with the highest scores, with their flagged points marked."""
-    groups = (
-        [rows for _, rows in points.groupby(list(panel.ids), observed=True, sort=False)]
-        if panel.ids.shape[1]
-        else [points]
-    )
+    ids = list(panel.ids)
+    groups = [rows for _, rows in points.groupby(ids, observed=True, sort=False)] if ids else [points]
     shown = sorted(groups, key=lambda rows: -rows["score"].max())[: SHOWN // 2]
     figure = Figure(figsize=(13, 1 + 2.8 * len(shown)), layout="constrained")
     for place, rows in enumerate(shown, 1):
@@ -130,14 +102,14 @@ def plot_anomalies(panel: Panel, points: pd.DataFrame, path: str | os.PathLike[s
         time = time.dt.to_timestamp() if isinstance(time.dtype, pd.PeriodDtype) else time
         axes.plot(time, rows["actual"], color=INK, linewidth=0.6, label="actual")
         axes.plot(time[flagged], rows["expected"][flagged], ".", color=BLUE, markersize=4, label="expected")
-        axes.plot(time[flagged], rows["actual"][flagged], "o", color="#d1342f", markersize=4, label="anomaly")
-        name = "/".join(str(rows[column].iloc[0]) for column in panel.ids) or panel.name(0)
-        axes.set_title(name, loc="left", fontsize=10, family=FAMILY, parse_math=False)
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+        axes.plot(time[flagged], rows["actual"][flagged], "o", color=RED, markersize=4, label="anomaly")
+        _title(axes, "/".join(str(rows[column].iloc[0]) for column in ids) or panel.name(0))
+    _legend(figure, "outside lower center", 3)
     _save(figure, path)
 
 
 def _save(figure: Figure, path: str | os.PathLike[str]) -> None:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
     with replacing(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=120)
