@@ -33,14 +33,11 @@ def replay(
     parts = []
     for part in batches(len(origins), 2_000_000 // horizon):
         columns = trained.columns(panel, origins[part], levels)[0] | {"actual": panel.actuals(origins[part], horizon)}
-        if (
-            "lo_80" in columns
-        ):  # a bound that the floor has cut says nothing of the error's size, so take the wider side
+        if "lo_80" in columns:
+            # A bound that the floor has cut says nothing of the error's size, so take the wider side.
             width = np.maximum(columns["hi_80"] - columns["forecast"], columns["forecast"] - columns["lo_80"])
-            columns |= {
-                "width": width,
-                "overall_width": np.broadcast_to(width.mean(axis=1, keepdims=True), width.shape),
-            }
+            columns["width"] = width
+            columns["overall_width"] = np.broadcast_to(width.mean(axis=1, keepdims=True), width.shape)
         parts.append({name: values[:, steps].copy() for name, values in columns.items() if values.ndim == 2})
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
@@ -61,82 +58,83 @@ class Monitoring:
 
 
 def monitor(trained: Trained, panel: Panel) -> Monitoring:
-    baseline, block, first = trained.baseline, trained.baseline.block, first_new(trained, panel)
-    known = panel.match(baseline.keys)
+    baseline, known = trained.baseline, panel.match(trained.baseline.keys)
+    errors, hits = _block_errors(trained, panel, known)
+    ticks = trained.end + baseline.block * np.arange(1, errors.shape[1] + 1)  # where each block ends
+    ticks = np.minimum(ticks, (panel.starts + panel.ends).max() - 1)
+    shifts = _shifts(trained, panel, known)
+    target = shifts[0].reindex(panel.ids.index)
+    whole = np.sum(~np.isnan(errors), axis=2, keepdims=True) > baseline.block / 2
+    shifted = (target["shifted"] == 1).to_numpy()
+    alarm, overall, judged = baseline.alarms(known, np.where(whole, errors, np.nan), shifted)
+    drifted = alarm >= 0
+
+    usual = np.where(known < 0, np.nan, baseline.mae[known])
+    growth = mean(np.abs(errors), axis=(1, 2)) / usual
+    moving = pd.DataFrame(mean(np.abs(errors), axis=2).T).rolling(2 * RUN, min_periods=1).mean().to_numpy().T
+    table = panel.ids.assign(
+        verdict=np.where(drifted, "drift", np.where(judged, "stable", "not enough data")),
+        rows=np.sum(~np.isnan(errors), axis=(1, 2)),
+        mae=growth * usual,
+        moving_mae=moving[:, -1] if len(ticks) else np.nan,
+        usual_mae=usual,
+        **{f"coverage_{level}": mean(hit, axis=1) for level, hit in hits.items()},
+        psi=target["psi"],
+        ks=target["ks"],
+    )
+    over_time = pd.DataFrame({"time": times(panel, ticks), "error_ratio": mean(ratio(moving, usual[:, None]), axis=0)})
+
+    since = delay = None
+    if drifted.any() or overall is not None:
+        tick = ticks[min(block for block in (*alarm[drifted], overall) if block is not None)]
+        since, delay = panel.axis.label(tick), int(tick - trained.end)
+        who = f"{drifted.sum():,} series ({panel.names(drifted)})" if drifted.any() else "the series together"
+        verdict, reason = "drift", f"by {since}, the errors of {who} had stayed beyond what validation saw"
+    elif judged.any():
+        values = count(int(table["rows"].sum()), "new value")
+        verdict, reason = "stable", f"over {values}, errors are {mean(growth):.2f} times the usual"
+    else:
+        verdict, reason = "not enough data", _lacking(trained, panel, known)
+    coverage = {level: float(mean(hit)) for level, hit in hits.items()}
+    frames = (for_caller(frame, panel) for frame in (table, pd.concat(shifts, ignore_index=True), over_time))
+    return Monitoring(verdict, reason, since, delay, coverage, *frames)
+
+
+def _block_errors(trained: Trained, panel: Panel, known: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The new rows' errors, as series x blocks x steps, and by level whether the interval held, as series x rows."""
+    block, first = trained.baseline.block, first_new(trained, panel)
     begin = trained.end + 1 - panel.starts  # blocks are shared by all series, so that they can be compared
     number = int(max(np.max(-(-(panel.ends - begin) // block)), 0))
     series, place = np.divmod(np.arange(len(panel) * number), max(number, 1))
     origins = Origins(series, begin[series] + place * block)
     usable = (origins.position >= first[series]) & (origins.position < panel.ends[series]) & (known[series] >= 0)
-    errors, hits = np.full((2, len(origins), block), np.nan)
-    hits = np.array([hits] * len(LEVELS))
+    errors = np.full((len(origins), block), np.nan)
+    hits = {f"{level:g}": errors.copy() for level in LEVELS}
     if usable.any():
         found = replay(trained, panel, origins[usable], slice(block), LEVELS)
-        errors[usable] = actual = found["actual"]
-        errors[usable] -= found["forecast"]
-        for hit, level in zip(hits, LEVELS, strict=True):
-            hit[usable] = np.where(
-                np.isnan(actual), np.nan, (found[f"lo_{level:g}"] <= actual) & (actual <= found[f"hi_{level:g}"])
-            )
-    errors, hits = errors.reshape(len(panel), number, block), hits.reshape(len(LEVELS), len(panel), -1)
-    whole = np.sum(~np.isnan(errors), axis=2, keepdims=True) > block / 2
-    start, stop = panel.offsets[:-1] + np.minimum(first, panel.ends), panel.offsets[:-1] + panel.ends
-    shifts = [
-        panel.ids[known >= 0].assign(
-            column=name or "(target)",
-            **baseline.columns[name].compare(known[known >= 0], values, start[known >= 0], stop[known >= 0]),
-        )
-        for name, values in watched(panel).items()
-    ]
-    own = shifts[0].reindex(panel.ids.index)
-    shifted = (own["shifted"] == 1).to_numpy()
-    alarm, overall, judged = baseline.alarms(known, np.where(whole, errors, np.nan), shifted)
+        actual = found["actual"]
+        errors[usable] = actual - found["forecast"]
+        for level, hit in hits.items():
+            inside = (found[f"lo_{level}"] <= actual) & (actual <= found[f"hi_{level}"])
+            hit[usable] = np.where(np.isnan(actual), np.nan, inside)
+    hits = {level: hit.reshape(len(panel), -1) for level, hit in hits.items()}
+    return errors.reshape(len(panel), number, block), hits
 
-    usual = np.where(known < 0, np.nan, baseline.mae[known])
-    moving = pd.DataFrame(mean(np.abs(errors), axis=2).T).rolling(2 * RUN, min_periods=1).mean().to_numpy().T
-    growth, ticks = mean(np.abs(errors), axis=(1, 2)) / usual, trained.end + block * np.arange(1, number + 1)
-    ticks = np.minimum(ticks, (panel.starts + panel.ends).max() - 1)
-    table = panel.ids.assign(
-        verdict=np.where(alarm >= 0, "drift", np.where(judged, "stable", "not enough data")),
-        rows=np.sum(~np.isnan(errors), axis=(1, 2)),
-        mae=growth * usual,
-        moving_mae=moving[:, -1] if number else np.nan,
-        usual_mae=usual,
-        **{f"coverage_{level:g}": mean(hit, axis=1) for hit, level in zip(hits, LEVELS, strict=True)},
-    )
-    table = table.assign(psi=own["psi"], ks=own["ks"])
-    over_time = pd.DataFrame({"time": times(panel, ticks), "error_ratio": mean(ratio(moving, usual[:, None]), axis=0)})
 
-    earliest = min([*alarm[alarm >= 0], *([] if overall is None else [overall])], default=None)
-    if earliest is not None:
-        who = (
-            f"{count(int((alarm >= 0).sum()), 'series')} ({panel.names(alarm >= 0)})"
-            if (alarm >= 0).any()
-            else "the series together"
-        )
-        verdict, reason = (
-            "drift",
-            f"by {panel.axis.label(ticks[earliest])}, the errors of {who} had stayed beyond what validation saw",
-        )
-    elif judged.any():
-        verdict, reason = (
-            "stable",
-            f"over {count(int(table['rows'].sum()), 'new value')}, errors are {mean(growth):.2f} times the usual",
-        )
-    elif (known >= 0).any() and (baseline.blocks[known[known >= 0]] < 3).all():
-        verdict, reason = "not enough data", "the training history was too short to show what errors are usual"
-    else:
-        verdict, reason = (
-            "not enough data",
-            f"a verdict needs {RUN * block} steps of a series that the model knows, after {panel.axis.label(trained.end)}",
-        )
-    coverage = {f"{level:g}": float(mean(hit)) for hit, level in zip(hits, LEVELS, strict=True)}
-    frames = (for_caller(frame, panel) for frame in (table, pd.concat(shifts, ignore_index=True), over_time))
-    return Monitoring(
-        verdict,
-        reason,
-        None if earliest is None else panel.axis.label(ticks[earliest]),
-        None if earliest is None else int(ticks[earliest] - trained.end),
-        coverage,
-        *frames,
-    )
+def _shifts(trained: Trained, panel: Panel, known: np.ndarray) -> list[pd.DataFrame]:
+    """For the target and then each covariate, how far each known series' new values are from its training ones."""
+    seen, offsets = known >= 0, panel.offsets[:-1]
+    start, stop = offsets + np.minimum(first_new(trained, panel), panel.ends), offsets + panel.ends
+    tables = []
+    for name, values in watched(panel).items():
+        found = trained.baseline.columns[name].compare(known[seen], values, start[seen], stop[seen])
+        tables.append(panel.ids[seen].assign(column=name or "(target)", **found))
+    return tables
+
+
+def _lacking(trained: Trained, panel: Panel, known: np.ndarray) -> str:
+    """Why no series could be judged."""
+    blocks, steps = trained.baseline.blocks[known[known >= 0]], RUN * trained.baseline.block
+    if len(blocks) and (blocks < 3).all():
+        return "the training history was too short to show what errors are usual"
+    return f"a verdict needs {steps} steps of a series that the model knows, after {panel.axis.label(trained.end)}"

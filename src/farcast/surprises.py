@@ -39,13 +39,17 @@ class Stage:
     stop: np.ndarray
 
 
-def _errors(trained: Trained, panel: Panel, truth: np.ndarray, begin: np.ndarray, stop: np.ndarray) -> pd.DataFrame:
-    """For each observed row in `begin:stop` of each series, and each kind: what was expected, the error with the
-    intervals' time-of-season pattern taken out, and the size that the intervals gave such an error."""
-    horizon, (series, place) = trained.fitted.horizon, ragged(np.maximum(stop - begin, 0))
-    seen = panel.observed[panel.offsets[series] + begin[series] + place]
-    series, position, stride = series[seen], (begin[series] + place)[seen], max(horizon // 4, 1)
+def _errors(stage: Stage, panel: Panel, truth: np.ndarray) -> pd.DataFrame:
+    """For each observed row of the stage, and each kind: what was expected, the error with the intervals'
+    time-of-season pattern taken out, and the size that the intervals gave such an error."""
+    trained, horizon = stage.trained, stage.trained.fitted.horizon
+    panel, stride = panel.with_seasons(trained.recent.seasons), max(horizon // 4, 1)
+    series, place = ragged(np.maximum(stage.stop - stage.begin, 0))
+    position = stage.begin[series] + place
+    seen = panel.observed[panel.offsets[series] + position]
+    series, position = series[seen], position[seen]
     table = pd.DataFrame({"series": series, "position": position})
+    actual = truth[panel.offsets[series] + position]
     far = (position + panel.starts[series]) // stride * stride - panel.starts[series] - (horizon - stride)
     for kind, origin, steps in (
         ("spike", position, slice(0, 1)),
@@ -60,22 +64,16 @@ def _errors(trained: Trained, panel: Panel, truth: np.ndarray, begin: np.ndarray
             expected, width, overall = found["forecast"][cell], found["width"][cell], found["overall_width"][cell]
             usual = trained.intervals.step_shares()[steps][cell[1]]
             pattern = np.where(width > 0, width / (overall * usual + 1e-300), 1)
-            table.loc[rows, names] = np.c_[
-                (truth[panel.offsets[series] + position][rows] - expected) / pattern, expected, overall * usual
-            ]
+            table.loc[rows, names] = np.c_[(actual[rows] - expected) / pattern, expected, overall * usual]
     return table
 
 
 def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: float) -> pd.DataFrame:
     first = stages[0].trained  # its validation errors give the first thresholds
-    scored = pd.concat(
-        _errors(one.trained, panel.with_seasons(one.trained.recent.seasons), truth, one.begin, one.stop)
-        for one in stages
-    )
+    scored = pd.concat(_errors(stage, panel, truth) for stage in stages)
     if scored.empty:
-        raise FarcastError(
-            f"There is no value after the model's training end, {panel.axis.label(first.end)}. Give newer data."
-        )
+        end = panel.axis.label(first.end)
+        raise FarcastError(f"There is no value after the model's training end, {end}. Give newer data.")
     scored = scored.sort_values(["series", "position"], ignore_index=True)
     series, position, horizon = scored["series"].to_numpy(), scored["position"].to_numpy(), first.fitted.horizon
     ticks, share = panel.starts[series] + position, rate / (1 + (horizon > 1))
@@ -91,7 +89,6 @@ def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: floa
     slow = np.nan_to_num(slow / limit)
     score = np.maximum(spike, slow)
     expected = np.where(slow > np.maximum(spike, 1), scored["slow_expected"], scored["spike_expected"])
-
     return scored[["series", "position"]].assign(score=score, expected=expected)
 
 
@@ -100,18 +97,21 @@ def find_anomalies(panel: Panel, stages: Sequence[Stage], rate: float) -> Anomal
     if it is also unexpected when the flagged points before it are taken for gaps."""
     scored = _scores(panel, panel.values, stages, rate)
     series, position, score, expected = (scored[name].to_numpy() for name in scored)
-    ticks, horizon = panel.starts[series] + position, stages[0].trained.fitted.horizon
+    first, rows, ticks = stages[0].trained, panel.offsets[series] + position, panel.starts[series] + position
     if (score > 1).any():
-        kept = panel.observed & ~np.isin(np.arange(len(panel.values)), (panel.offsets[series] + position)[score > 1])
-        cleaned = replace(panel, values=gaps.fill(panel.values, kept, panel.offsets, stages[0].trained.recent.season))
+        kept = panel.observed.copy()
+        kept[rows[score > 1]] = False
+        cleaned = replace(panel, values=gaps.fill(panel.values, kept, panel.offsets, first.recent.season))
         score = np.minimum(score, _scores(cleaned, panel.values, stages, rate)["score"].to_numpy())
-    time, actual = panel.style.time_name, panel.values[panel.offsets[series] + position]
-    points = panel.ids.iloc[series].reset_index(drop=True).assign(**{time: times(panel, ticks)})
-    points = points.assign(actual=actual, expected=expected, score=score, anomaly=score > 1)
-    grouped = points[score > 1].groupby(anomalies.merge(series[score > 1], ticks[score > 1], max(horizon, 2)))
-    peaks = points.loc[grouped["score"].idxmax()].reset_index(drop=True)
+    flagged = score > 1
+    points = panel.ids.iloc[series].reset_index(drop=True).assign(**{panel.style.time_name: times(panel, ticks)})
+    points = points.assign(actual=panel.values[rows], expected=expected, score=score, anomaly=flagged)
+    event = anomalies.merge(series[flagged], ticks[flagged], max(first.fitted.horizon, 2))
+    return Anomalies(for_caller(_events(panel, points[flagged], event), panel), for_caller(points, panel), rate)
+
+
+def _events(panel: Panel, flagged: pd.DataFrame, event: np.ndarray) -> pd.DataFrame:
+    time, grouped = panel.style.time_name, flagged.groupby(event)
+    peaks = flagged.loc[grouped["score"].idxmax()].reset_index(drop=True)
     events = peaks[list(panel.ids)].assign(start=grouped[time].min(), end=grouped[time].max(), peak=peaks[time])
-    events = events.assign(
-        actual=peaks["actual"], expected=peaks["expected"], score=peaks["score"], points=grouped.size()
-    )
-    return Anomalies(for_caller(events, panel), for_caller(points, panel), rate)
+    return events.assign(**peaks[["actual", "expected", "score"]], points=grouped.size())

@@ -16,9 +16,8 @@ def relative(errors: pd.Series, promised: pd.Series, series: np.ndarray, span: i
     earlier = errors.abs().groupby(series).shift().groupby(series).rolling(max(100 * span, 2000), min_periods=1)
     found, number = 1.9 * earlier.median().to_numpy(), np.nan_to_num(earlier.count().to_numpy()) / span
     trust = np.where(found > 0, number / (number + 10), 0)
-    return np.minimum(
-        errors.abs().to_numpy() / (trust * np.nan_to_num(found) + (1 - trust) * promised.to_numpy() + least), 1e6
-    )
+    usual = trust * np.nan_to_num(found) + (1 - trust) * promised.to_numpy() + least
+    return np.minimum(errors.abs().to_numpy() / usual, 1e6)
 
 
 def thresholds(scores: np.ndarray, ticks: np.ndarray, rate: float, prior: np.ndarray) -> np.ndarray:
