@@ -1,4 +1,4 @@
-"""Work that fits models as time passes: retraining a saved one, and looking for anomalies in a whole history."""
+"""Retraining: a saved model gives way only to a challenger that beats it on rows that neither has seen."""
 
 import os
 import shutil
@@ -9,21 +9,14 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from farcast import monitoring, storage, surprises
+from farcast import monitoring, storage
 from farcast.data.panel import Origins, Panel
-from farcast.data.reading import read
-from farcast.data.summary import summary
 from farcast.data.time.frequency import steps_in
 from farcast.data.writing import check_destination, replacing
 from farcast.errors import FarcastError
 from farcast.evaluation import metrics
-from farcast.forecaster import Forecaster, load, split_options
-from farcast.models.ridge.search import usual_lookback
+from farcast.forecaster import load
 from farcast.monitoring import Monitoring
-from farcast.options import check_rate
-from farcast.runtime import tell, track
-from farcast.selection.registry import ModelChoice
-from farcast.surprises import Anomalies
 from farcast.trained import Trained
 from farcast.trust.drift import RUN
 
@@ -44,17 +37,17 @@ def challenge(champion: Trained, panel: Panel, window: int | None = None) -> tup
     training = panel.until(np.minimum(cut, panel.ends))
     challenger = Trained.of(training.tail(window) if window else training, replace(champion.options, horizon=horizon))
     challenger = replace(challenger, negative=np.union1d(challenger.negative, champion.negative))
-    origins = Origins.sample(
-        np.arange(len(panel)), cut, np.maximum(panel.ends - cut, 0) * (cut > 0), max(200_000 // horizon, 100)
-    )
-    scale, errors = metrics.naive_error(panel, origins)[:, None], []
-    for trained in (champion, challenger):
-        found = monitoring.replay(trained, panel, origins, slice(None), [])
-        errors.append(
-            float(metrics.mean(np.abs(found["actual"] - found["forecast"]) / np.where(scale > 0, scale, np.nan)))
-        )
-    outcome = f"on the last {held} steps, which neither trained on, MASE is {errors[0]:.3f} for the model and {errors[1]:.3f} for a challenger"
-    return (challenger if errors[1] < errors[0] else None), outcome
+    unseen = np.maximum(panel.ends - cut, 0) * (cut > 0)
+    origins = Origins.sample(np.arange(len(panel)), cut, unseen, max(200_000 // horizon, 100))
+    old, new = _mase(champion, panel, origins), _mase(challenger, panel, origins)
+    scores = f"MASE is {old:.3f} for the model and {new:.3f} for a challenger"
+    return (challenger if new < old else None), f"on the last {held} steps, which neither trained on, {scores}"
+
+
+def _mase(trained: Trained, panel: Panel, origins: Origins) -> float:
+    found = monitoring.replay(trained, panel, origins, slice(None), [])
+    scale = metrics.naive_error(panel, origins)[:, None]
+    return float(metrics.mean(metrics.ratio(np.abs(found["actual"] - found["forecast"]), scale)))
 
 
 def review(
@@ -68,16 +61,16 @@ def review(
     report = monitoring.monitor(champion, panel)
     passed = int((panel.starts + panel.ends).max()) - 1 - champion.end
     learnt = np.inf if champion.changed is None else champion.end - champion.changed
-    if passed < 2 or not (
-        report.verdict == "drift" or passed >= min(every or np.inf, max(learnt, RUN * champion.baseline.block))
-    ):
+    sustained = RUN * champion.baseline.block
+    due = report.verdict == "drift" or passed >= min(every or np.inf, max(learnt, sustained))
+    if passed < 2 or not due:
         return Retraining(report, False, "no retraining is due"), None
     challenger, outcome = challenge(champion, panel, window)
     if challenger is None:
         return Retraining(report, False, f"kept the model: {outcome}", True), None
     changed = champion.changed
     if report.delay is not None and learnt > 4 * passed:  # a new change, and not the last one again
-        changed = champion.end + report.delay - RUN * champion.baseline.block
+        changed = champion.end + report.delay - sustained
     return Retraining(report, True, f"replaced the model: {outcome}", True), replace(challenger, changed=changed)
 
 
@@ -98,10 +91,8 @@ def retrain(
     with FileLock(f"{path}.lock"):  # a second run waits, then judges the first one's result
         model = load(path)
         champion, panel = model.trained, model.continued(data, **reading)
-        due, recent = (
-            None if span is None else steps_in(span, panel.axis, name)
-            for span, name in ((every, "--every"), (window, "--window"))
-        )
+        due = None if every is None else steps_in(every, panel.axis, "--every")
+        recent = None if window is None else steps_in(window, panel.axis, "--window")
         if any(steps is not None and steps < 1 for steps in (due, recent)):
             raise FarcastError("--every and --window must be at least 1.")
         done, challenger = review(champion, panel, due, recent)
@@ -112,40 +103,3 @@ def retrain(
             shutil.copyfileobj(old, copy)
         storage.save(challenger, path)
         return replace(done, outcome=f"{done.outcome}; the old one is {path.name}.previous")
-
-
-def anomalies(
-    data: Any,
-    horizon: int | str | None = None,
-    model: ModelChoice = "ridge",
-    *,
-    rate: float = surprises.RATE,
-    **options: Any,
-) -> Anomalies:
-    """Points that the forecast did not expect. `options` are those of `Forecaster` and of `read`.
-
-    The model learns from the first rows, scores as many again, and is refitted, so every score is out of sample.
-    horizon: how far ahead slow departures are judged; by default a season. rate: of false alarms, for each point.
-    """
-    check_rate(rate)
-    own, reading = split_options(options)
-    panel = read(data, **reading)
-    tell(summary(panel))
-    first, span = int(panel.starts.min()), int((panel.starts + panel.ends).max() - panel.starts.min())
-    settings = Forecaster(
-        int(np.clip(panel.season, 1, max(span // 20, 1))) if horizon is None else horizon, model, **own
-    ).options
-    warmup = max(
-        min(max(5 * settings.steps(panel), min(usual_lookback(panel), 1000), 3 * panel.season, 200), span // 3), 2
-    )
-    cuts = [warmup * 2**power for power in range(40) if warmup * 2**power < span]
-    if not cuts:
-        raise FarcastError("There are too few values to learn what is usual.")
-    tell([f"the first {warmup:,} steps only train the model, and are not scored"])
-    stages = []
-    for cut, stop in track(zip(cuts, [*cuts[1:], span], strict=True), "anomalies", len(cuts)):
-        begin, end = (np.minimum(first + edge - panel.starts, panel.ends) for edge in (cut, stop))
-        stages.append(
-            surprises.Stage(Trained.of(panel.until(begin).with_seasons(), settings), np.maximum(begin, 1), end)
-        )
-    return surprises.find_anomalies(panel, stages, rate)
