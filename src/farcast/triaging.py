@@ -27,10 +27,8 @@ def _examples(data: Any, options: Options, reading: dict[str, Any]) -> tuple[Pan
     panel = panel.until(panel.ends)
     table = fit_with_errors(options.model, panel, options.steps(panel), Run.within(options.time_limit, options.seed))[1]
     examples = Examples.of(panel, table)
-    if len(examples.rows) < 30:
-        raise FarcastError(
-            f"The data gives {len(examples.rows)} past forecasts, and risk needs 30. Give more series or history."
-        )
+    if (number := len(examples.rows)) < 30:
+        raise FarcastError(f"The data gives {number} past forecasts, and risk needs 30. Give more series or history.")
     return panel, examples
 
 
@@ -57,10 +55,8 @@ class Triage:
         """Learn which histories `model` forecasts badly on this data."""
         options = Options(horizon, resolve(model), None, time_limit, seed, risk=RiskOptions(rank, descriptors))
         panel, examples = _examples(data, options, reading)
-        blank, later = (
-            RiskModel.blank(panel, examples.horizon, options.risk, with_past=False),
-            examples.later(panel, HELD_OUT),
-        )
+        blank = RiskModel.blank(panel, examples.horizon, options.risk, with_past=False)
+        later = examples.later(panel, HELD_OUT)
         honesty = _tested(blank.taught(panel, examples[~later], Run(seed)), panel, examples[later])
         return Triage(options, blank.taught(panel, examples, Run(seed)), honesty)
 
@@ -79,16 +75,10 @@ class Triage:
         recent = np.minimum(panel.ends, max(200 // len(panel), 1))
         among = Origins.sample(np.arange(len(panel)), panel.ends - recent + 1, recent, 5000)
         risk = as_rank(self.model.score(panel, panel.latest), reference(self.model.score(panel, among)))
-        tell(
-            [
-                f"on the data that it last learnt from, {self.honesty}"
-                + ", so nothing is rejected" * (not self.honesty.useful)
-            ]
-        )
+        useful = self.honesty.useful
+        tell([f"on the data that it last learnt from, {self.honesty}{'' if useful else ', so nothing is rejected'}"])
         cutoff = times(panel, panel.starts + panel.ends - 1)
-        return for_caller(
-            panel.ids.assign(cutoff=cutoff, risk=risk, reject=(risk > 1 - reject) & self.honesty.useful), panel
-        )
+        return for_caller(panel.ids.assign(cutoff=cutoff, risk=risk, reject=(risk > 1 - reject) & useful), panel)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         storage.save(self, path)

@@ -26,18 +26,8 @@ def native(x: np.ndarray, seen: np.ndarray, season: int) -> dict[str, np.ndarray
     """`x` is windows x 36 or more steps, divided by their recent size. Most descriptors read the last third."""
     length = x.shape[1] // 3
     lag, third = season if season < length - 2 else 1, length // 3
-
-    def change(lag: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Over a lag: each relative change, their mean where both ends were observed, and the mean plain change."""
-        plain, pairs = np.abs(x[:, lag:] - x[:, :-lag]), seen[:, lag:] & seen[:, :-lag]
-        relative, number = plain / (np.abs(x[:, lag:]) + np.abs(x[:, :-lag]) + TINY), pairs.sum(axis=1) + 1
-        return (
-            relative[:, lag - length :],
-            (np.sum(relative * pairs, axis=1) + 0.05) / number,
-            np.sum(plain * pairs, axis=1) / number,
-        )
-
-    (relative, long_volatility, long_step), (seasonal_relative, long_seasonal, long_season) = change(1), change(lag)
+    relative, long_volatility, long_step = _changes(x, seen, 1)
+    seasonal_relative, long_seasonal, long_season = _changes(x, seen, lag)
     x, seen = x[:, -length:], seen[:, -length:]
     time = np.linspace(-1, 1, length)
     centred = x - x.mean(axis=1, keepdims=True)
@@ -46,13 +36,13 @@ def native(x: np.ndarray, seen: np.ndarray, season: int) -> dict[str, np.ndarray
     variance, rest_variance = np.mean(centred**2, axis=1), np.mean(rest**2, axis=1)
     steps, seasonal = np.diff(x), x[:, lag:] - x[:, :-lag]
     pairs = seen[:, lag:] & seen[:, :-lag]
+    seasonal_change = np.sum(seasonal_relative * pairs, axis=1) / np.maximum(pairs.sum(axis=1), 1)
     step, recent = np.abs(steps).mean(axis=1), np.abs(x[:, -third:]).mean(axis=1)
     surprise = np.abs(seasonal - seasonal.mean(axis=1, keepdims=True))
     power = np.abs(np.fft.rfft(rest)[:, 1:]) ** 2 + TINY**2
     power /= power.sum(axis=1, keepdims=True)
     standard = rest / np.sqrt(rest_variance + TINY**2)[:, None]
     cubes = standard * standard * standard
-    low = x.min(axis=1)
     return {
         "trend": slope,
         "trend strength": 1 - (rest_variance + TINY**2) / (variance + TINY**2),
@@ -60,11 +50,7 @@ def native(x: np.ndarray, seen: np.ndarray, season: int) -> dict[str, np.ndarray
         "last value": x[:, -1],
         "level shift": np.abs(x[:, -third:].mean(axis=1) - x[:, -2 * third : -third].mean(axis=1)),
         "seasonality": np.mean(standard[:, lag:] * standard[:, :-lag], axis=1),
-        "seasonal change": np.where(
-            pairs.any(axis=1),
-            np.sum(seasonal_relative * pairs, axis=1) / np.maximum(pairs.sum(axis=1), 1),
-            relative.mean(axis=1),
-        ),
+        "seasonal change": np.where(pairs.any(axis=1), seasonal_change, relative.mean(axis=1)),
         "seasonal surprise": surprise.mean(axis=1),
         "recent seasonal change": seasonal_relative[:, -third:].mean(axis=1),
         "variation": np.sqrt(variance),
@@ -85,10 +71,18 @@ def native(x: np.ndarray, seen: np.ndarray, season: int) -> dict[str, np.ndarray
         "spectral entropy": -np.sum(power * np.log(power), axis=1) / np.log(power.shape[1]),
         "spectral peak": power.max(axis=1),
         "spectral centre": power @ np.linspace(0, 1, power.shape[1]),
-        "lowest value": low,
+        "lowest value": x.min(axis=1),
         "zeros": np.mean(x == 0, axis=1),
         "missing": 1 - seen.mean(axis=1),
     }
+
+
+def _changes(x: np.ndarray, seen: np.ndarray, lag: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Over a lag: each relative change in the last third, and the mean relative and plain change between observed values."""
+    plain, pairs = np.abs(x[:, lag:] - x[:, :-lag]), seen[:, lag:] & seen[:, :-lag]
+    relative = plain / (np.abs(x[:, lag:]) + np.abs(x[:, :-lag]) + TINY)
+    latest, number = relative[:, lag - x.shape[1] // 3 :], pairs.sum(axis=1) + 1
+    return latest, (np.sum(relative * pairs, axis=1) + 0.05) / number, np.sum(plain * pairs, axis=1) / number
 
 
 def tsfel(x: np.ndarray) -> dict[str, np.ndarray]:
