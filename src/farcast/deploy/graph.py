@@ -15,9 +15,8 @@ class Graph:
 
     def input(self, name: str, shape: list[int | str], whole: bool = False) -> "Value":
         if name not in [given.name for given in self.proto.input]:
-            self.proto.input.append(
-                helper.make_tensor_value_info(name, onnx.TensorProto.INT64 if whole else onnx.TensorProto.FLOAT, shape)
-            )
+            kind = onnx.TensorProto.INT64 if whole else onnx.TensorProto.FLOAT
+            self.proto.input.append(helper.make_tensor_value_info(name, kind, shape))
         return Value(self, name)
 
     def output(self, name: str, value: "Value", shape: list[int | str]) -> None:
@@ -42,10 +41,9 @@ class Graph:
         """Wire in another model's graph. Gives its outputs."""
         prefix = f"net{len(self.proto.node)}/"
         inner = onnx.compose.add_prefix_graph(model.graph, prefix)
-        self.proto.node.extend(
-            helper.make_node("Identity", [inputs[given.name.removeprefix(prefix)].name], [given.name])
-            for given in inner.input
-        )
+        for given in inner.input:
+            source = inputs[given.name.removeprefix(prefix)]
+            self.proto.node.append(helper.make_node("Identity", [source.name], [given.name]))
         for node in inner.node:
             del node.metadata_props[:]  # the exporter's stack traces, which name the user's folders
         self.proto.node.extend(inner.node)
@@ -57,9 +55,8 @@ class Graph:
         needed = [constant for constant in self.proto.initializer if constant.name in used]
         del self.proto.initializer[:]
         self.proto.initializer.extend(needed)
-        model = helper.make_model(
-            self.proto, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9, producer_name="farcast"
-        )
+        opsets = [helper.make_opsetid("", OPSET)]
+        model = helper.make_model(self.proto, opset_imports=opsets, ir_version=9, producer_name="farcast")
         helper.set_model_props(model, metadata)
         return model
 

@@ -30,22 +30,24 @@ class Rows:
     def _input(self, name: str, *shape: int) -> Value:
         return self.graph.input(name, [*self.batch, *shape]).reshape(-1, *shape)
 
+    def output(self, name: str, value: Value) -> None:
+        channels = [self.channels] if self.channels > 1 else []
+        self.graph.output(name, value.reshape(-1, *channels, self.horizon), [*self.batch, self.horizon])
+
     @property
     def history(self) -> Value:
         return self._input("history", self.lookback)
 
     def covariates(self, role: str, encoder: Encoder) -> Value:
         """Rows x steps x the encoder's columns."""
-        steps, width = (
-            (self.lookback + self.horizon, self.panel.drivers.shape[1])
-            if role == "known"
-            else (self.lookback, self.panel.past.shape[1])
-        )
-        x = self._input(role, steps, width).to("Gather", encoder.source, axis=2)
+        if role == "known":
+            x = self._input(role, self.lookback + self.horizon, self.panel.drivers.shape[1])
+        else:
+            x = self._input(role, self.lookback, self.panel.past.shape[1])
+        x = x.to("Gather", encoder.source, axis=2)
         is_level = x.to("Equal", np.nan_to_num(encoder.level, nan=-2.0)).float()
-        raw = self.graph.op(
-            "Where", np.isnan(encoder.level), x.to("Max", np.nan_to_num(encoder.knot, nan=-3e38)), is_level
-        )
+        above_knot = x.to("Max", np.nan_to_num(encoder.knot, nan=-3e38))
+        raw = self.graph.op("Where", np.isnan(encoder.level), above_knot, is_level)
         return (raw - encoder.mean) / encoder.deviation
 
     def of_series(self, table: np.ndarray) -> Value:
@@ -62,9 +64,8 @@ class Rows:
         tick = (tick + axis.step // 2) // axis.step
         if axis.slots:
             cycle = WEEK // axis.step
-            tick = tick // cycle * len(axis.slots) + (tick % cycle).pick(
-                np.searchsorted(axis.slots, np.arange(cycle), "right") - 1
-            )
+            slot_of = np.searchsorted(axis.slots, np.arange(cycle), "right") - 1
+            tick = tick // cycle * len(axis.slots) + (tick % cycle).pick(slot_of)
         return tick + (steps + 1)
 
     def phase(self, name: str, ticks: Value) -> Value:

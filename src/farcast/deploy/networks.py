@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -14,6 +15,8 @@ from farcast.deploy.graph import OPSET, Value
 from farcast.deploy.inputs import Rows
 from farcast.models.neural.fitted import FittedNetwork
 from farcast.models.neural.windows import Batch
+
+Given = dict[str, tuple[Value, tuple[int, ...]]]  # by name: the rows, and the shape of one
 
 
 class _Core(nn.Module):
@@ -53,47 +56,57 @@ def _quiet() -> Iterator[None]:
 
 
 def network(fitted: FittedNetwork, rows: Rows) -> tuple[Value, Value | None]:
-    inputs, graph, channels = fitted.inputs, rows.graph, fitted.inputs.teams.shape[1]
-    length, total = inputs.lookback, inputs.lookback + fitted.horizon
-    window = rows.history[-length:]
-    each = window[:1] * 0.0  # rows x 1, to give a constant the rows' shape
+    """The forecast, and its spread if the network has one."""
+    inputs, channels = fitted.inputs, fitted.inputs.teams.shape[1]
+    window = rows.history[-inputs.lookback :]
     flat = rows.of_series(inputs.scale[:, None] == 0)
     centre = flat.to("Where", window.reduce("Mean"), rows.of_series(inputs.centre[:, None]))
     scale = flat.to("Where", window.std(), rows.of_series(inputs.scale[:, None]))
-    series = (each + rows.of_series(np.arange(len(inputs.keys), dtype=float)[:, None])).to("Cast", to=7)
-    given: dict[str, tuple[Value, tuple[int, ...]]] = {
-        "x": ((window - centre) / scale.positive_or(1.0), (length,)),
-        "series": (series, ()),
-    }
+    given = _given(fitted, rows, (window - centre) / scale.positive_or(1.0), window[:1] * 0.0)
+    batched = {name: value.reshape(-1, channels, *shape) for name, (value, shape) in given.items()}
+    outputs = rows.graph.include(_traced(fitted, given, channels), batched)
+    mean, *spread = (output.reshape(-1, fitted.horizon) * scale for output in outputs)
+    return mean + centre, spread[0] if spread and fitted.config.uncertainty else None
+
+
+def _given(fitted: FittedNetwork, rows: Rows, x: Value, zeros: Value) -> Given:
+    """The parts of a `Batch` that this network reads. `zeros` is rows x 1, to give a constant the rows' shape."""
+    inputs, length = fitted.inputs, fitted.inputs.lookback
+    total = length + fitted.horizon
+    series = zeros + rows.of_series(np.arange(len(inputs.keys), dtype=float)[:, None])
+    given: Given = {"x": (x, (length,)), "series": (series.to("Cast", to=onnx.TensorProto.INT64), ())}
     ahead = []
     if inputs.cycles:
         ticks = rows.ticks(np.arange(-length, fitted.horizon))
-        angles = graph.op("Concat", *(rows.phase(name, ticks).reshape(0, -1, 1) for name in inputs.cycles), axis=2) * (
-            2 * np.pi
-        )
-        waves = graph.op("Concat", angles.to("Sin"), angles.to("Cos"), axis=2).reshape(0, 1, total, -1)
+        phases = (rows.phase(name, ticks).reshape(0, -1, 1) for name in inputs.cycles)
+        angles = rows.graph.op("Concat", *phases, axis=2) * (2 * np.pi)
+        waves = rows.graph.op("Concat", angles.to("Sin"), angles.to("Cos"), axis=2).reshape(0, 1, total, -1)
         ahead.append(waves.to("Tile", [1, rows.channels, 1, 1]).reshape(-1, total, 2 * len(inputs.cycles)))
-    ahead += [rows.covariates("known", inputs.known)[-total:]] if len(inputs.known) else []
+    if len(inputs.known):
+        ahead.append(rows.covariates("known", inputs.known)[-total:])
     if ahead:
-        given["ahead"] = graph.op("Concat", *ahead, axis=2), (total, inputs.ahead)
+        given["ahead"] = rows.graph.op("Concat", *ahead, axis=2), (total, inputs.ahead)
     if len(inputs.past):
         given["past"] = rows.covariates("past", inputs.past)[-length:], (length, len(inputs.past))
     if len(inputs.static):
-        given["static"] = each + rows.of_series(inputs.static(rows.panel.static)), (len(inputs.static),)
+        given["static"] = zeros + rows.of_series(inputs.static(rows.panel.static)), (len(inputs.static),)
     if getattr(fitted.config, "period", None):
-        given["tick"] = rows.ticks(np.zeros(channels, int)), ()
+        given["tick"] = rows.ticks(np.zeros(inputs.teams.shape[1], int)), ()
+    return given
 
-    examples = tuple(
-        torch.zeros(3, channels, *shape, dtype=torch.float32 if shape else torch.int64) for _, shape in given.values()
-    )
+
+def _traced(fitted: FittedNetwork, given: Given, channels: int) -> onnx.ModelProto:
+    names, shapes = list(given), [shape for _, shape in given.values()]
+    examples = tuple(torch.zeros(3, channels, *shape, dtype=torch.float if shape else torch.long) for shape in shapes)
     with _quiet():
         program = torch.onnx.export(
-            _Core(fitted, list(given)).eval(), examples, input_names=list(given), opset_version=OPSET, dynamo=True, verbose=False,
+            _Core(fitted, names).eval(),
+            examples,
+            input_names=names,
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
             dynamic_shapes=(({0: torch.export.Dim.DYNAMIC},) * len(given),),
-        )  # fmt: skip
+        )
     assert program is not None
-    outputs = graph.include(
-        program.model_proto, {name: value.reshape(-1, channels, *shape) for name, (value, shape) in given.items()}
-    )
-    mean, *spread = (output.reshape(-1, fitted.horizon) * scale for output in outputs)
-    return mean + centre, spread[0] if spread and fitted.config.uncertainty else None
+    return program.model_proto
