@@ -10,7 +10,7 @@ import farcast
 from farcast import KAN, NHITS, TCN, AOSNet, FarcastError, Informer, Ridge
 from farcast.deploy import formulas
 
-TINY = {"width": 16, "lookback": 30, "max_steps": 20}
+TINY = {"width": 16, "lookback": 30, "max_steps": 20, "batch_size": 32}
 
 
 def exported(model, tmp_path):
@@ -21,7 +21,9 @@ def exported(model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "config", [Ridge(), *(kind(**TINY) for kind in (TCN, AOSNet, NHITS, KAN, Informer))], ids=lambda c: c.name
+    "config",
+    [Ridge(), TCN(**TINY, depth=2), *(kind(**TINY) for kind in (AOSNet, NHITS, KAN, Informer))],
+    ids=lambda config: config.name,
 )
 def test_raw_history_in_and_the_users_units_out(config, tmp_path):
     data = long({"a": 100 * wave(800)})
@@ -33,9 +35,8 @@ def test_raw_history_in_and_the_users_units_out(config, tmp_path):
         history = np.array([data.y[end + 1 - inputs["history"][1] : end + 1] for end in ends], np.float32)
         feeds = {"history": history, "time": data.ds[ends].to_numpy("M8[s]").astype(np.int64)}
         expected = model.predict(data, cutoffs=data.ds[ends])
-        for output, values in zip(
-            session.get_outputs(), session.run(None, {name: feeds[name] for name in inputs}), strict=True
-        ):
+        found = session.run(None, {name: feeds[name] for name in inputs})
+        for output, values in zip(session.get_outputs(), found, strict=True):
             np.testing.assert_allclose(values.ravel(), expected[output.name], atol=0.5)
 
 
@@ -43,18 +44,17 @@ def test_raw_history_in_and_the_users_units_out(config, tmp_path):
     ("config", "freq", "names"),
     [
         (Ridge(share_weights=False, log=True, long_season=True), "D", {"history", "series", "time", "known", "past"}),
-        ([Ridge(), Ridge(lookback=40)], "D", {"history", "series", "known", "past"}),
-        (TCN(**TINY), "B", {"history", "series", "time", "known", "past"}),
-        (Informer(**TINY), "MS", {"history", "series", "time", "known", "past"}),
+        ([Ridge(lookback=14), Ridge(lookback=40)], "D", {"history", "series", "known", "past"}),
+        (TCN(**TINY, depth=1), "B", {"history", "series", "time", "known", "past"}),
+        (Informer(**TINY, depth=1), "MS", {"history", "series", "time", "known", "past"}),
     ],
     ids=["ridge", "ensemble", "trading days", "channels"],
 )
 def test_several_series_with_covariates_pass_the_exports_own_check(config, freq, names, tmp_path):
     rng = np.random.default_rng(0)
     data = long({name: wave(900, period=7, level=30) for name in "ab"}, freq, "2000-01-01")
-    data = data.assign(
-        x=rng.random(1800), promo=rng.choice(["tv", "none"], 1800), z=rng.standard_normal(1800), kind=data.unique_id
-    )
+    data = data.assign(x=rng.random(1800), promo=rng.choice(["tv", "none"], 1800))
+    data = data.assign(z=rng.standard_normal(1800), kind=data.unique_id)
     data["y"] += 3 * data.x + 2 * (data.promo == "tv") + 2 * data.z.shift(fill_value=0)
     model = farcast.Forecaster(5, config).fit(data, known=["x", "promo"], past="z", static="kind")
     session, inputs = exported(model, tmp_path)
@@ -63,13 +63,11 @@ def test_several_series_with_covariates_pass_the_exports_own_check(config, freq,
 
 
 def test_a_short_series_in_a_zone_with_a_floor(tmp_path):
-    data = long({"a": np.linspace(60, 1, 60)}).assign(
-        ds=pd.date_range("2024-03-30", periods=60, freq="h", tz="Europe/Berlin")
-    )
+    times = pd.date_range("2024-03-30", periods=60, freq="h", tz="Europe/Berlin")
+    data = long({"a": np.linspace(60, 1, 60)}).assign(ds=times)
     session, inputs = exported(farcast.Forecaster(30, "ridge").fit(data, season=1), tmp_path)
-    outputs = session.run(
-        None, {"history": np.linspace(inputs["history"][1], 1, inputs["history"][1], dtype=np.float32)[None]}
-    )
+    lookback = inputs["history"][1]
+    outputs = session.run(None, {"history": np.linspace(lookback, 1, lookback, dtype=np.float32)[None]})
     assert np.min(outputs) == outputs[0][0, -1] == 0
 
 

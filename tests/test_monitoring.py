@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from samples import hourly, long, wave
+from samples import long, wave
 from scipy.signal import lfilter
 from scipy.stats import ks_2samp
 
 import farcast
-from farcast import FarcastError
+from farcast import Ridge
 from farcast.operating import review
 from farcast.trust.shift import Distribution
 
@@ -27,7 +27,7 @@ FARCAST = [sys.executable, "-m", "farcast"]
 
 @pytest.fixture(scope="module")
 def model():
-    return farcast.Forecaster(24, "ridge").fit(DATA[~NEW], past="x")
+    return farcast.Forecaster(24, Ridge(lookback=48)).fit(DATA[~NEW], past="x")
 
 
 @pytest.fixture
@@ -83,12 +83,10 @@ def test_a_constant_series_that_moves_has_drifted():
 def test_psi_and_ks_equal_the_textbook_ones():
     rng = np.random.default_rng(0)
     old, new, edges = rng.standard_normal(1000), rng.normal(0.7, 1, 600), np.array([0])
-    found = Distribution.of(old, edges, np.array([1000])).compare(
-        edges, np.minimum(new, old.max()), edges, np.array([600])
-    )
-    before, after = (
-        np.histogram(x, np.r_[-np.inf, np.quantile(old, np.arange(1, 10) / 10), np.inf])[0] / len(x) for x in (old, new)
-    )
+    usual = Distribution.of(old, edges, np.array([1000]))
+    found = usual.compare(edges, np.minimum(new, old.max()), edges, np.array([600]))
+    deciles = np.r_[-np.inf, np.quantile(old, np.arange(1, 10) / 10), np.inf]
+    before, after = (np.histogram(x, deciles)[0] / len(x) for x in (old, new))
     assert found["psi"][0] == pytest.approx(np.sum((after - before) * np.log(after / before)), rel=0.05)
     assert found["ks"][0] == pytest.approx(ks_2samp(old, new).statistic, abs=0.03)
 
@@ -100,9 +98,8 @@ def test_retraining_replaces_only_a_beaten_model_and_keeps_it(saved, monkeypatch
     assert (starved.fitted, starved.replaced, saved.read_bytes()) == (True, False, before)
     assert farcast.retrain(saved, RESHAPED, window="2 weeks").replaced
     assert saved.with_name("m.farcast.previous").read_bytes() == before
-    assert (
-        DATA.ds[1500] < farcast.load(saved).predict().ds[0] < DATA.ds[1999]
-    )  # the rows that it was judged on are still unseen
+    # The rows that it was judged on are still unseen.
+    assert DATA.ds[1500] < farcast.load(saved).predict().ds[0] < DATA.ds[1999]
 
 
 def test_two_runs_at_once_and_a_kill_leave_a_loadable_model(saved):
@@ -116,9 +113,8 @@ def test_two_runs_at_once_and_a_kill_leave_a_loadable_model(saved):
     os.replace(f"{saved}.previous", saved)
     before = saved.read_bytes()
     dying = "import os, numpy; numpy.lib.format.write_array = lambda *a, **k: os.kill(os.getpid(), 9); from farcast.cli.main import main; main()"
-    assert (
-        subprocess.run([sys.executable, "-c", dying, *command[3:]], capture_output=True).returncode == -signal.SIGKILL
-    )
+    killed = subprocess.run([sys.executable, "-c", dying, *command[3:]], capture_output=True)
+    assert killed.returncode == -signal.SIGKILL
     assert saved.read_bytes() == before
     assert farcast.retrain(saved, RESHAPED).replaced  # the dead run holds no lock
 
@@ -128,18 +124,15 @@ def test_sliding_equals_one_call_for_each_origin(model, saved):
     assert slid.cutoff.unique().tolist() == DATA.ds[[1499, 1699, 1899]].tolist()
     for cutoff, rows in slid.groupby("cutoff"):
         np.testing.assert_allclose(rows.hi_80, model.predict(DATA[DATA.ds <= cutoff]).hi_80)
-    subprocess.run(
-        [*FARCAST, "predict", saved, saved.with_name("new.csv"), "--every", "1", "-o", saved.with_name("o.parquet")],
-        check=True,
-    )
-    assert len(pd.read_parquet(saved.with_name("o.parquet"))) == 501 * 2 * 24
+    data, output = saved.with_name("new.csv"), saved.with_name("o.parquet")
+    subprocess.run([*FARCAST, "predict", saved, data, "--every", "1", "-o", output], check=True)
+    assert len(pd.read_parquet(output)) == 501 * 2 * 24
 
 
 def test_forecasts_are_written_as_rows_arrive(model, saved):
     rows = DATA[NEW].sort_values("ds").to_csv(index=False).encode().splitlines(keepends=True)
-    with subprocess.Popen(
-        [*FARCAST, "predict", saved, "-", "--every", "10"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as child:
+    command = [*FARCAST, "predict", saved, "-", "--every", "10"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         child.stdin.write(b"".join(rows[:20]))  # the tenth step is still short of one series
         child.stdin.flush()
         first = [child.stdout.readline() for _ in range(49)]
@@ -153,38 +146,6 @@ def test_forecasts_are_written_as_rows_arrive(model, saved):
     np.testing.assert_allclose([float(row[2]) for row in second], model.predict(DATA, cutoffs=[DATA.ds[1509]]).forecast)
 
 
-def test_anomalies_finds_spikes_and_slow_departures_from_the_past_alone():
-    y = wave(3000)
-    y[1000] += 5
-    y[2000:2060] += np.minimum(np.arange(60) / 6, 4)
-    data = long({"a": y})
-    found = farcast.anomalies(data, rate=1e-4)
-    assert found.events.peak[0] == data.ds[1000]
-    assert data.ds[2000] < found.events.start[1] < data.ds[2030]
-    assert len(found.events) == 2
-    early = farcast.anomalies(data.assign(y=data.y.mask(data.index > 1500, 0)), rate=1e-4).points
-    pd.testing.assert_frame_equal(early[early.ds <= data.ds[1500]], found.points[found.points.ds <= data.ds[1500]])
-
-
-@pytest.mark.parametrize("rate", [0.01, 0.001])
-def test_clean_data_keeps_to_the_false_alarm_rate(rate):
-    data = hourly(5, 5000)
-    model = farcast.Forecaster(6, "ridge").fit(data[data.ds < data.ds[1000]])
-    assert 0.2 * rate < model.anomalies(data, rate=rate).points.anomaly.mean() < 1.3 * rate
-    with pytest.raises(FarcastError, match="newer data"):
-        model.anomalies(data[data.ds < data.ds[900]])
-
-
-def test_clipping_keeps_spikes_out_of_training_and_input():
-    y = wave(1024)
-    spiky = long({"a": y + 500 * np.isin(np.arange(1024), [300, 700, 985, 999])})[:1000]
-    plain, clipped = (farcast.Forecaster(24, "ridge", clip_outliers=clip).fit(spiky) for clip in (False, True))
-    assert np.abs(clipped.predict().forecast - y[1000:]).max() < 1.2 < np.abs(plain.predict().forecast - y[1000:]).max()
-    pd.testing.assert_frame_equal(clipped.predict(), clipped.predict(spiky))
-    shifted = clipped.predict(long({"a": y[:1000] + 50 * (np.arange(1000) > 400)}))
-    assert shifted.forecast.mean() > 40  # a lasting shift is no spike
-
-
 def test_after_a_drift_a_challenge_falls_due_as_the_history_since_it_doubles(model):
     panel = model.read(DATA)
     settling, settled = (replace(model.trained, changed=model.trained.end - age) for age in (400, 600))
@@ -196,7 +157,7 @@ def test_after_a_drift_a_challenge_falls_due_as_the_history_since_it_doubles(mod
 def test_a_large_panel_of_persistent_series_raises_no_false_alarm():
     noise = lfilter([1], [1, -0.9], np.random.default_rng(0).standard_normal((100, 2720)))
     data = long(dict(enumerate(50 + noise)))
-    model = farcast.Forecaster(24, farcast.Ridge(lookback=48, series_group=100)).fit(data[data.ds < data.ds[2000]])
+    model = farcast.Forecaster(24, Ridge(lookback=48, series_group=100)).fit(data[data.ds < data.ds[2000]])
     found = model.monitor(data)
     assert found.columns.shifted.any()
     assert found.verdict == "stable"

@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 from samples import long, wave
 
 import farcast
+from farcast import Ridge
 from farcast.cli.main import app
 from farcast.report.plot import plot_forecast
 
@@ -26,18 +27,30 @@ def browser():
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
         pytest.skip("needs Chromium")
     with sync_playwright() as driver:
-        yield driver.chromium.launch(
-            executable_path=path, args=["--disable-background-networking", "--disable-component-update"]
-        )
+        quiet = ["--disable-background-networking", "--disable-component-update"]
+        yield driver.chromium.launch(executable_path=path, args=quiet)
 
 
-def opened(browser, path):
-    page, problems = browser.new_context(offline=True, viewport={"width": 390, "height": 800}).new_page(), []
+@pytest.fixture
+def page(browser):
+    with browser.new_context(offline=True, viewport={"width": 390, "height": 800}) as context:
+        yield context.new_page()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inputs")
+    TRAIN.to_csv(folder / "train.csv", index=False)
+    DATA.to_csv(folder / "all.csv", index=False)
+    farcast.Forecaster(12, [Ridge(lookback=48), "theta"]).fit(TRAIN).save(folder / "m.farcast")
+    return folder
+
+
+def visit(page, path):
+    """Gives a list that collects the page's errors, dialogs and requests to the network."""
+    problems, local = [], ("file:", "data:", "blob:")
     page.on("console", lambda message: problems.append(message.text) if message.type == "error" else None)
-    page.on(
-        "request",
-        lambda request: None if request.url.startswith(("file:", "data:", "blob:")) else problems.append(request.url),
-    )
+    page.on("request", lambda request: None if request.url.startswith(local) else problems.append(request.url))
     for event in ("pageerror", "dialog"):
         page.on(event, problems.append)
     page.goto(path.as_uri())
@@ -45,7 +58,7 @@ def opened(browser, path):
     assert page.locator(".chart").count() == page.locator(".chart.js-plotly-plot").count()
     assert page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    return page, problems
+    return problems
 
 
 @pytest.mark.parametrize(
@@ -61,18 +74,15 @@ def opened(browser, path):
             ["did best", "rejecting"],
         ),
         ("monitor m.farcast all.csv --report", ["Drift:", "PSI"]),
-        ("anomalies all.csv --report", ["Strongest first"]),
+        ("anomalies all.csv -m seasonal-naive --report", ["Strongest first"]),
     ],
     ids=lambda value: value.split()[0] if isinstance(value, str) else "",
 )
-def test_each_report_works_offline_and_keeps_names_as_text(browser, tmp_path, monkeypatch, line, words):
-    monkeypatch.chdir(tmp_path)
-    TRAIN.to_csv("train.csv", index=False)
-    DATA.to_csv("all.csv", index=False)
-    farcast.Forecaster(12, ["ridge", "theta"]).fit(TRAIN).save("m.farcast")
+def test_each_report_works_offline_and_keeps_names_as_text(page, folder, tmp_path, monkeypatch, line, words):
+    monkeypatch.chdir(folder)
     monkeypatch.setattr(sys, "argv", ["farcast"])
-    app([*line.split(), "r.html"], standalone_mode=False)
-    page, problems = opened(browser, tmp_path / "r.html")
+    app([*line.split(), str(tmp_path / "r.html")], standalone_mode=False)
+    problems = visit(page, tmp_path / "r.html")
     text = page.text_content("main")
     assert all(word in text for word in (*words, *NAMES))
     if not line.startswith("monitor"):
@@ -85,9 +95,9 @@ def test_each_report_works_offline_and_keeps_names_as_text(browser, tmp_path, mo
     assert problems == []
 
 
-def test_aosnets_section(browser, tmp_path):
-    farcast.Forecaster(6, farcast.AOSNet(width=16, max_steps=10)).fit(TRAIN).report(tmp_path / "r.html")
-    page, problems = opened(browser, tmp_path / "r.html")
+def test_aosnets_section(page, tmp_path):
+    farcast.Forecaster(6, farcast.AOSNet(width=16, lookback=24, max_steps=2)).fit(TRAIN).report(tmp_path / "r.html")
+    problems = visit(page, tmp_path / "r.html")
     assert "Inside AOSNet" in page.text_content("main")
     assert problems == []
 
@@ -99,9 +109,8 @@ def test_odd_series_still_get_a_report(tmp_path, values):
 
 
 def test_many_series_show_the_largest_and_say_so(tmp_path):
-    farcast.Forecaster(2, "theta").fit(long({f"n{i}": (i + 1) * wave(40, i) for i in range(300)})).report(
-        tmp_path / "r.html"
-    )
+    data = long({f"n{i}": (i + 1) * wave(40, i) for i in range(300)})
+    farcast.Forecaster(2, "theta").fit(data).report(tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
     assert "of 300 series: the largest" in page
     assert ">n299</option>" in page

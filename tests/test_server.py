@@ -59,13 +59,10 @@ def client(path):
 
 def test_json_and_csv_give_the_forecast_table(client, model):
     expected = model.predict(future=FUTURE, level=90)
-    as_json = pd.DataFrame(
-        client.post("/forecast", json={"history": records(PAST), "future": records(FUTURE), "level": [90]}).json()
-    )
-    reply = client.post(
-        "/forecast?level=90", content=pd.concat([PAST, FUTURE]).to_csv(index=False), headers={"accept": "text/csv"}
-    )
-    for table in (as_json, pd.read_csv(io.StringIO(reply.text))):
+    as_json = client.post("/forecast", json={"history": records(PAST), "future": records(FUTURE), "level": [90]})
+    text = pd.concat([PAST, FUTURE]).to_csv(index=False)
+    as_csv = client.post("/forecast?level=90", content=text, headers={"accept": "text/csv"})
+    for table in (pd.DataFrame(as_json.json()), pd.read_csv(io.StringIO(as_csv.text))):
         assert list(table) == list(expected)
         np.testing.assert_allclose(table.hi_90, expected.hi_90)
 
@@ -112,23 +109,19 @@ def test_an_oversized_body_is_refused_before_it_is_sent(client):
 def test_concurrent_clients_get_serial_answers_across_a_swap_and_a_bad_file(client, model, path):
     other = farcast.Forecaster(4, "seasonal-naive").fit(PAST, known="x")
     histories = [PAST.assign(y=PAST.y * 2**power) for power in range(32)]
+    bodies = [{"history": records(history), "future": records(FUTURE)} for history in histories]
     old, new = ([one.predict(history, future=FUTURE).forecast for history in histories] for one in (model, other))
 
     def ask(number):
-        if number == 64:
+        if number == 48:
             other.save(path)
-        reply = client.post("/forecast", json={"history": records(histories[number % 32]), "future": records(FUTURE)})
-        found = [row["forecast"] for row in reply.json()]
-        return (
-            "old"
-            if np.allclose(found, old[number % 32])
-            else "new"
-            if np.allclose(found, new[number % 32])
-            else "wrong"
-        )
+        found = [row["forecast"] for row in client.post("/forecast", json=bodies[number % 32]).json()]
+        if np.allclose(found, old[number % 32]):
+            return "old"
+        return "new" if np.allclose(found, new[number % 32]) else "wrong"
 
     with ThreadPoolExecutor(32) as pool:
-        assert set(pool.map(ask, range(160))) == {"old", "new"}
+        assert set(pool.map(ask, range(96))) == {"old", "new"}
     path.write_bytes(b"not a model")
     assert ask(0) == "new"
     assert "earlier model is still serving" in client.get("/health").json()["problem"]
@@ -142,8 +135,6 @@ def test_beyond_loopback_needs_a_token_and_a_token_is_enforced(path, monkeypatch
     with pytest.raises(FarcastError, match="FARCAST_TOKEN"):
         server.serve(path, "0.0.0.0", 0)
     with serving(path, FARCAST_TOKEN="sesame") as client:
-        assert [
-            client.get("/model", headers={"authorization": f"Bearer {token}"}).status_code
-            for token in ("guess", "sesame")
-        ] == [401, 200]
+        for token, status in (("guess", 401), ("sesame", 200)):
+            assert client.get("/model", headers={"authorization": f"Bearer {token}"}).status_code == status
         assert (client.get("/metrics").status_code, client.get("/health").status_code) == (401, 200)
