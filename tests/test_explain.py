@@ -67,3 +67,12 @@ def test_series_that_behave_alike_are_grouped():
     series = {f"{name}{i}": wave(1500, i, period) for name, period in (("fast", 5), ("slow", 37)) for i in range(2)}
     alike = farcast.Forecaster(6, Ridge(lookback=80, series_group=1)).fit(long(series)).explain().alike
     assert alike.group.tolist() == [1, 1, 2, 2]
+
+
+@pytest.mark.parametrize("options", [{"floor": 31}, {"clip_outliers": True}], ids=["floor", "clipping"])
+def test_holidays_have_no_effect_in_a_week_without_any(options):
+    y = wave(400, period=7, level=30)
+    y[-2] += 500 * ("clip_outliers" in options)
+    data = long({"a": y}, "D", "2023-07-01")  # ends in early August
+    model = farcast.Forecaster(5, [Ridge(lookback=28), "theta"], **options).fit(data, holidays="US")
+    np.testing.assert_allclose(model.explain().effects.holidays, 0, atol=1e-9)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from farcast.data.outliers import without_spikes
 from farcast.data.panel import Origins, Panel
 from farcast.data.tables import forecast_table
 from farcast.errors import some
@@ -27,11 +28,15 @@ def effects(trained: Trained, panel: Panel, origins: Origins, forecast: np.ndarr
         for name in getattr(panel.spec, role):
             found[name] = forecast - point_forecast(trained, _at_usual(panel, role, name, future), origins)
     if panel.spec.holidays:
-        ordinary = replace(panel)
-        vars(ordinary)["drivers"] = np.c_[panel.known, panel.drivers[:, -1] * ~future]
-        floor = np.minimum(forecast.min(), 0)
-        found["holidays"] = forecast - np.maximum(trained.fitted.predict(ordinary, origins).mean, floor)
+        found["holidays"] = forecast - _without_holidays(trained, panel, origins, future)
     return found
+
+
+def _without_holidays(trained: Trained, panel: Panel, origins: Origins, future: np.ndarray) -> np.ndarray:
+    # Holidays exist only in a panel's cached drivers. Clipping makes a new panel, so it must come first.
+    ordinary = replace(without_spikes(panel) if trained.options.clip_outliers else panel)
+    vars(ordinary)["drivers"] = np.c_[panel.known, panel.drivers[:, -1] * ~future]
+    return point_forecast(replace(trained, options=replace(trained.options, clip_outliers=False)), ordinary, origins)
 
 
 def _at_usual(panel: Panel, role: str, name: str, future: np.ndarray) -> Panel:
