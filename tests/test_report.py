@@ -123,3 +123,13 @@ def test_korean_names_have_their_glyphs_in_pictures(tmp_path):
         warnings.filterwarnings("error", "Glyph")
         plot_forecast(panel, farcast.forecast(panel, 3, "theta"), tmp_path / "p.png")
     assert (tmp_path / "p.png").stat().st_size > 10_000
+
+
+def test_new_series_do_not_take_the_place_of_the_worst_forecast(tmp_path):
+    series = {f"n{i}": wave(60, i, period=7, level=100) for i in range(40)}
+    for name, jump in (("bad", 10), ("worst", 20)):
+        series[name] = wave(60, period=7) + jump * (np.arange(60) > 55)
+    model = farcast.Forecaster(2, "theta").fit(long(series, "D"))
+    series |= {f"new{i}": wave(60, i, period=7) for i in range(40)}
+    model.report(tmp_path / "r.html", long(series, "D"))
+    assert ">bad</option>" in (tmp_path / "r.html").read_text("utf-8")

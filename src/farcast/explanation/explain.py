@@ -59,7 +59,8 @@ def explain_with_series(trained: Trained, panel: Panel) -> tuple[Explanation, np
     if selector:
         risk, reject = selector.judge(panel, panel.latest)
         found["rejections"] = probes.rejections(selector, panel, risk, reject)
-    by_series, series = _by_series(trained, panel, risk, reject), _shown(trained, panel, risk)
+    by_series = _by_series(trained, panel, risk, reject)
+    series = _shown(trained, panel, by_series)
     summary = [*_accuracy(trained), _checks(panel, by_series["check"].to_numpy(), reject.any())]
     origins, steps = panel.latest[series], np.arange(1, fitted.horizon + 1)
 
@@ -93,13 +94,12 @@ def _parts(fitted: Fitted) -> list[Fitted]:
     return members + [member.base for member in members if isinstance(member, FittedBoosted)]
 
 
-def _shown(trained: Trained, panel: Panel, risk: np.ndarray | None) -> np.ndarray:
+def _shown(trained: Trained, panel: Panel, by_series: pd.DataFrame) -> np.ndarray:
     """All the series if they are few; otherwise the largest, and the riskiest or the worst forecast."""
     limit = int(np.clip(CELLS // trained.fitted.horizon, 8, 60))
     if len(panel) <= limit:
         return np.arange(len(panel))
-    mase = trained.validation.by_series[0, panel.match(trained.recent.keys)]
-    worry = np.nan_to_num(mase) if risk is None else risk
+    worry = by_series["risk" if trained.selector else "mase"].fillna(0).to_numpy()
     largest, worst = (np.argsort(-key, kind="stable")[: limit // 2] for key in (np.abs(panel.standard[0]), worry))
     return np.union1d(largest, worst)
 
