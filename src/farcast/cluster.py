@@ -1,7 +1,9 @@
 """The one seam to Dask: a dask.distributed cluster as `runtime.Workers`."""
 
+import ctypes
 import os
 import pickle
+import platform
 import time
 import uuid
 import warnings
@@ -131,6 +133,7 @@ def _task(job: bytes, expected: str, idle_slots: bool) -> bytes:
     import cloudpickle
 
     with ExitStack() as stack:
+        stack.enter_context(_heap_kept())
         stack.enter_context(threadpool_limits(1, user_api="blas"))
         stack.callback(runtime.confined.reset, runtime.confined.set(True))
         stack.callback(runtime.workers.reset, runtime.workers.set(_Siblings() if idle_slots else None))
@@ -141,6 +144,22 @@ def _task(job: bytes, expected: str, idle_slots: bool) -> bytes:
             return bytes(cloudpickle.dumps(work(item)))
         except FarcastError as error:  # the user's mistake, which needs no traceback in the worker's log
             return pickle.dumps(error)
+
+
+@contextmanager
+def _heap_kept() -> Iterator[None]:
+    """Dask tells glibc to give memory back at once, so each temporary array costs page faults, and NumPy runs at a
+    third of its speed. Keep the heap while a task runs, and give it back when the task ends."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    for option, size in ((-1, 256 << 20), (-2, 64 << 20), (-3, 32 << 20)):  # trim threshold, top pad, mmap threshold
+        libc.mallopt(option, size)
+    try:
+        yield
+    finally:
+        libc.malloc_trim(0)
 
 
 @contextmanager

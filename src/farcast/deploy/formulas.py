@@ -4,8 +4,9 @@ import numpy as np
 
 from farcast.deploy.graph import Value
 from farcast.deploy.inputs import Rows
+from farcast.models.ridge.cycles import HARMONICS
 from farcast.models.ridge.model import FittedRidge
-from farcast.models.ridge.preparation import HARMONICS, Preparation
+from farcast.models.ridge.preparation import Preparation
 from farcast.models.ridge.weights import LinearMap
 from farcast.trained import Trained
 from farcast.trust.difficulty import history_needed, recent_steps

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
+from farcast.models.ridge import cycles
 from farcast.models.ridge.effects import Effects, Recipe, choose_recipe, fit_effects
 from farcast.models.ridge.lags import fit_lags
 from farcast.models.ridge.plan import Plan
@@ -14,7 +15,6 @@ from farcast.models.ridge.solver import Setting
 from farcast.models.ridge.weights import Choice
 from farcast.runtime import parallel
 
-HARMONICS = 4
 PROBE_VALUES = 400_000
 MARGIN = 0.99  # a step must bring the error under this share of what it was, in both probes
 
@@ -54,10 +54,8 @@ class Preparation:
     def season(self, panel: Panel, series: np.ndarray, ticks: np.ndarray) -> np.ndarray:
         """The long season at some ticks of some series; 0 for a new series."""
         assert self.cycle and self.amplitudes is not None
-        known, total = panel.match(self.keys)[series], np.zeros(ticks.shape)
-        for column, wave in enumerate(_waves(np.arange(ticks.min(), ticks.max() + 1), self.cycle)):
-            total += wave[ticks - ticks.min()] * self.amplitudes[known, column] * (known >= 0)
-        return total
+        known = panel.match(self.keys)
+        return cycles.evaluate(self.amplitudes[known] * (known >= 0)[:, None], self.cycle, series, ticks)
 
     def apply(self, panel: Panel) -> tuple[Panel, np.ndarray | None]:
         """What is left for the lags, and the known covariates' effect on each row."""
@@ -79,10 +77,6 @@ class Preparation:
         return np.exp(np.minimum(forecast, np.log(20 * highest))) - offsets  # an exponential must not run away
 
 
-def _waves(ticks: np.ndarray, cycle: float) -> list[np.ndarray]:
-    return [wave(2 * np.pi * order * ticks / cycle) for order in range(1, HARMONICS + 1) for wave in (np.sin, np.cos)]
-
-
 def prepare(panel: Panel, steps: Steps, sample: Effects | None = None) -> Preparation:
     """With the effects of a `sample`, each series' own are tethered to those, and not to this panel's."""
     offsets = np.maximum(0.02 * panel.standard[0], 1e-300) if steps.log else None
@@ -92,13 +86,8 @@ def prepare(panel: Panel, steps: Steps, sample: Effects | None = None) -> Prepar
         preparation = replace(preparation, effects=fit(preparation.scaled(panel), steps.recipe))
     if not steps.cycle:
         return preparation
-    rest, ticks = preparation.apply(panel)[0], panel.row_ticks
-    age = (ticks - panel.starts[panel.row_series]) / steps.cycle
-    columns = [panel.observed * column for column in (*_waves(ticks, steps.cycle), age, 1.0)]
-    gram = np.array([[panel.total(a * b) for a in columns] for b in columns]).T
-    right = np.array([panel.total(a * (rest.values - rest.standard[0][panel.row_series])) for a in columns]).T
-    fitted = np.linalg.solve(gram + np.eye(len(columns)), right[..., None])[:, :-2, 0]
-    return replace(preparation, cycle=steps.cycle, amplitudes=fitted * (panel.ends >= 1.5 * steps.cycle)[:, None])
+    amplitudes = cycles.fit_amplitudes(preparation.apply(panel)[0], steps.cycle)
+    return replace(preparation, cycle=steps.cycle, amplitudes=amplitudes)
 
 
 def _probe(panel: Panel, horizon: int, reach: int, steps: Steps) -> np.ndarray:
@@ -109,16 +98,14 @@ def _probe(panel: Panel, horizon: int, reach: int, steps: Steps) -> np.ndarray:
         lookback = int(np.clip((np.median(cut) - reach) // 3, 1, min(usual_lookback(panel), 700)))
         choice = Choice((Setting(lookback, 1, 0.05, warmup=lookback),), np.ones((1, 1)))
         preparation = prepare(training, steps)
-        lags = fit_lags(
-            preparation.apply(training)[0], Plan(np.array([0, reach]), choice, (), np.zeros(1), steps.weighting)
-        )
+        plan = Plan(np.array([0, reach]), choice, (), np.zeros(1), steps.weighting)
+        lags = fit_lags(preparation.apply(training)[0], plan)
         origins = Origins.sample(np.arange(len(panel)), cut, held, int(np.clip(200_000 // horizon, 200, 4000)))
         if lags is None or not len(origins):
             return np.full(2, np.inf)
         rest, effect = preparation.apply(panel)
-        missed = panel.actuals(origins, horizon) - preparation.undo(
-            panel, origins, lags(rest, origins, horizon), effect
-        )
+        forecast = preparation.undo(panel, origins, lags(rest, origins, horizon), effect)
+        missed = panel.actuals(origins, horizon) - forecast
         errors.append(np.nansum(np.abs(missed) / panel.standard[1][origins.series, None]))
     return np.array(errors)
 
@@ -128,21 +115,15 @@ def choose_steps(
 ) -> Steps:
     """Try each step that is not pinned, in turn."""
     sample = panel.select(np.arange(0, len(panel), -(-len(panel.values) // PROBE_VALUES)))
-    sparse = panel.sparse  # a logarithm would aim at the median
-    can_log = (
-        panel.values.min() >= 0 and np.median(panel.deviation / (panel.standard[0] + 1e-300)) > 0.02 and not sparse
-    )
+    positive, variation = panel.values.min() >= 0, np.median(panel.deviation / (panel.standard[0] + 1e-300))
+    can_log = positive and variation > 0.02 and not panel.sparse  # of sparse demand it would aim at the median
     year = panel.axis.year or max(panel.seasons, default=1)
     can_cycle = year > 0.7 * 365 and year > usual_lookback(panel) and np.median(panel.ends) >= 2.5 * year
 
     def with_recipe(steps: Steps) -> Steps:
-        return replace(
-            steps, recipe=choose_recipe(prepare(panel, replace(steps, recipe=None, cycle=None)).scaled(panel), horizon)
-        )
+        return replace(steps, recipe=choose_recipe(prepare(panel, Steps(steps.log)).scaled(panel), horizon))
 
-    best = with_recipe(
-        Steps(bool(log) and panel.values.min() >= 0, year if cycle and year > 1 else None, None, weighting or "calm")
-    )
+    best = with_recipe(Steps(bool(log and positive), year if cycle and year > 1 else None, None, weighting or "calm"))
     changes: list[Any] = [{"log": True}] * bool(log is None and can_log)
     changes += [{"cycle": year}] * bool(cycle is None and can_cycle) + [{"weighting": "recent"}] * (weighting is None)
     errors = None

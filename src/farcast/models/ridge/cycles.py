@@ -1,0 +1,37 @@
+"""A season too long for the lookback, as a few harmonics for each series."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from farcast.data.panel import Panel
+
+HARMONICS = 4
+
+
+def waves(ticks: np.ndarray, cycle: float) -> np.ndarray:
+    """Ticks x each harmonic's sine and cosine."""
+    angles = 2 * np.pi * ticks[:, None] / cycle * np.arange(1, HARMONICS + 1)
+    return np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(ticks), -1)
+
+
+def fit_amplitudes(panel: Panel, cycle: float) -> np.ndarray:
+    """Series x waves, by least squares beside a level and a trend. Zero for a series of under one and a half cycles."""
+    first, column = panel.starts.min(), panel.row_ticks - panel.starts.min()
+    ticks = np.arange(column.max() + 1)
+    table = np.c_[waves(first + ticks, cycle), ticks / cycle, np.ones(len(ticks))]
+    centred = (panel.values - panel.standard[0][panel.row_series]) * panel.observed
+    seen, values = (csr_array((data, column, panel.offsets)) for data in (panel.observed.astype(float), centred))
+    gram = np.stack([seen @ (table * one[:, None]) for one in table.T], axis=1)
+    # Each series' trend starts from 0 at its own first row.
+    own = np.tile(np.eye(table.shape[1]), (len(panel), 1, 1))
+    own[:, -2, -1] = (first - panel.starts) / cycle
+    gram, right = own @ gram @ own.transpose(0, 2, 1), own @ (values @ table)[..., None]
+    return np.linalg.solve(gram + np.eye(table.shape[1]), right)[:, :-2, 0] * (panel.ends >= 1.5 * cycle)[:, None]
+
+
+def evaluate(amplitudes: np.ndarray, cycle: float, series: np.ndarray, ticks: np.ndarray) -> np.ndarray:
+    """The season at some ticks of some series."""
+    table, place = waves(np.arange(ticks.min(), ticks.max() + 1), cycle).T, ticks - ticks.min()
+    if len(amplitudes) * table.shape[1] <= 4 * ticks.size:  # the series share most of their ticks
+        return np.asarray((amplitudes @ table).take(series * np.int64(table.shape[1]) + place))
+    return np.asarray(sum(wave[place] * size[series] for wave, size in zip(table, amplitudes.T, strict=True)))
