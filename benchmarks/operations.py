@@ -41,7 +41,7 @@ def replay(folder):
                 model, fits = Trained.of(seen.tail(window or now), first.options), fits + 1
             if policy == "triggered":
                 done, challenger = review(model, seen, window=window)
-                model, fits = challenger or model, fits + done.fitted
+                model, fits = challenger or model, fits + done.fitted + done.replaced  # a winner is fitted twice
             found = monitoring.replay(model, panel, Origins(np.zeros(7, int), now + 24 * np.arange(7)), slice(None), [])
             errors.append(np.nanmean(np.abs(found["actual"] - found["forecast"])))
         print(f"{policy}, window {window}: MAE {np.mean(errors):.0f} MW, {fits} fits", flush=True)

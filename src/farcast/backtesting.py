@@ -83,7 +83,7 @@ def backtest(
         table, found = collect(work, jobs, len(shards.shards), output, shards)
 
     said = [
-        f"{entry.name}: {note}"
+        f"{entry.name}:\n{note}" if "\n" in note else f"{entry.name}: {note}"
         for entry in entries[-len(entrants) :]
         for note in merged(
             [*entry.learned.trained.notes, *(n for one in found for n in one.caveats.get(entry.name, ()))]

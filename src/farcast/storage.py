@@ -19,7 +19,8 @@ import pandas as pd
 from farcast.data.writing import replacing
 from farcast.errors import FarcastError
 
-FORMAT = 2  # format 1 is the same with no "more"
+FORMAT = 2
+ADDED = {2: {"Informer": {"patch": 1}}}  # by format: new fields, with the values that older files imply
 # A class is saved under its name and its fields' names. Moving one only changes this table; renaming one or
 # changing its fields needs a new FORMAT and a migration.
 HOMES = {
@@ -83,9 +84,9 @@ def _encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
+def _decode(value: Any, archive: zipfile.ZipFile, version: int) -> Any:
     if isinstance(value, list):
-        return tuple(_decode(item, archive) for item in value)
+        return tuple(_decode(item, archive, version) for item in value)
     if not isinstance(value, dict):
         return value
     if "array" in value:
@@ -97,9 +98,12 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
         columns = {name: pd.Series(cells).astype(dtype) for name, (dtype, cells) in value["frame"].items()}
         return pd.DataFrame(columns, index=pd.RangeIndex(value["rows"]))
     if "dict" in value:
-        return {key: _decode(item, archive) for key, item in value["dict"].items()}
+        return {key: _decode(item, archive, version) for key, item in value["dict"].items()}
     kind = getattr(importlib.import_module(_HOME_OF[value["class"]]), value["class"])
-    return kind(**{name: _decode(item, archive) for name, item in value["fields"].items()})
+    fields = {name: _decode(item, archive, version) for name, item in value["fields"].items()}
+    for later in range(version + 1, FORMAT + 1):
+        fields |= ADDED[later].get(value["class"], {})
+    return kind(**fields)
 
 
 def _write(parts: Iterable[Any], file: IO[bytes]) -> None:
@@ -158,7 +162,8 @@ class Archive(Sequence[Any]):
                 f"{name} has format {document['format']}, and this farcast reads up to {FORMAT}: "
                 "it was saved by a newer version. Upgrade farcast."
             )
-        self._first, self._members = document["state"], [None, *document.get("more", ())]
+        self._version, self._first = document["format"], document["state"]
+        self._members = [None, *document.get("more", ())]
 
     def __len__(self) -> int:
         return len(self._members)
@@ -166,7 +171,7 @@ class Archive(Sequence[Any]):
     def __getitem__(self, place: Any) -> Any:
         member = self._members[place]
         with _opening(self._name):
-            return _decode(json.loads(self._zip.read(member)) if member else self._first, self._zip)
+            return _decode(json.loads(self._zip.read(member)) if member else self._first, self._zip, self._version)
 
 
 @contextmanager

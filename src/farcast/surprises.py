@@ -25,7 +25,7 @@ RATE = 0.001
 
 @dataclass(frozen=True, eq=False)
 class Anomalies:
-    events: Any  # id, start, end, peak, actual and expected there, score, points
+    events: Any  # id, start, end, peak, actual and expected there, score, points, anomaly ("spike" or "slow")
     points: Any  # id, time, actual, expected, score (1 is the threshold), anomaly
     rate: float
 
@@ -88,15 +88,16 @@ def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: floa
     limit = -ndtri(share / 2) / ndtri(0.9) if span >= 12 else anomalies.thresholds(slow, ticks, share, prior)
     slow = np.nan_to_num(slow / limit)
     score = np.maximum(spike, slow)
-    expected = np.where(slow > np.maximum(spike, 1), scored["slow_expected"], scored["spike_expected"])
-    return scored[["series", "position"]].assign(score=score, expected=expected)
+    is_slow = slow > np.maximum(spike, 1)
+    expected = np.where(is_slow, scored["slow_expected"], scored["spike_expected"])
+    return scored[["series", "position"]].assign(score=score, expected=expected, slow=is_slow)
 
 
 def find_anomalies(panel: Panel, stages: Sequence[Stage], rate: float) -> Anomalies:
     """An anomaly in a model's input spoils its next forecasts, and echoes a season later. So a point is flagged only
     if it is also unexpected when the flagged points before it are taken for gaps."""
     scored = _scores(panel, panel.values, stages, rate)
-    series, position, score, expected = (scored[name].to_numpy() for name in scored)
+    series, position, score, expected, slow = (scored[name].to_numpy() for name in scored)
     first, rows, ticks = stages[0].trained, panel.offsets[series] + position, panel.starts[series] + position
     if (score > 1).any():
         kept = panel.observed.copy()
@@ -107,11 +108,14 @@ def find_anomalies(panel: Panel, stages: Sequence[Stage], rate: float) -> Anomal
     points = panel.ids.iloc[series].reset_index(drop=True).assign(**{panel.style.time_name: times(panel, ticks)})
     points = points.assign(actual=panel.values[rows], expected=expected, score=score, anomaly=flagged)
     event = anomalies.merge(series[flagged], ticks[flagged], max(first.fitted.horizon, 2))
-    return Anomalies(for_caller(_events(panel, points[flagged], event), panel), for_caller(points, panel), rate)
+    events = _events(panel, points[flagged], event, np.where(slow, "slow", "spike"))
+    return Anomalies(for_caller(events, panel), for_caller(points, panel), rate)
 
 
-def _events(panel: Panel, flagged: pd.DataFrame, event: np.ndarray) -> pd.DataFrame:
+def _events(panel: Panel, flagged: pd.DataFrame, event: np.ndarray, kinds: np.ndarray) -> pd.DataFrame:
     time, grouped = panel.style.time_name, flagged.groupby(event)
-    peaks = flagged.loc[grouped["score"].idxmax()].reset_index(drop=True)
+    highest = grouped["score"].idxmax().to_numpy(int)
+    peaks = flagged.loc[highest].reset_index(drop=True)
     events = peaks[list(panel.ids)].assign(start=grouped[time].min(), end=grouped[time].max(), peak=peaks[time])
-    return events.assign(**peaks[["actual", "expected", "score"]], points=grouped.size())
+    events = events.assign(**peaks[["actual", "expected", "score"]], points=grouped.size())
+    return events.assign(anomaly=kinds[highest])

@@ -23,6 +23,7 @@ from farcast.trust.intervals import Intervals, calibrate
 from farcast.trust.rejection import Selector, fit_selector
 from farcast.trust.validation import Validation
 
+BEHIND = 0.1  # the share by which a model must trail seasonal naive to be told of
 OWN_ORIGINS = 3  # at least, for a series outside the sample: the fewest that show what errors are usual
 
 
@@ -56,7 +57,12 @@ class Trained:
             selector, rejected = fit_selector(history, table, *asked, Run(options.seed))
         intervals = calibrate(history, table, rejected)
         notes = (*options.model.unused(panel), *fitted.notes, *intervals.notes, *(selector.notes if selector else ()))
-        trust = intervals, selector, Baseline.of(history, table), Validation.of(history, table)
+        validation = Validation.of(history, table)
+        if validation.skill < -BEHIND:
+            remedy = "a longer time limit or another model" if options.time_limit else "another model"
+            behind = f"{options.model.name}'s errors were {-validation.skill:.0%} larger than seasonal naive's"
+            notes += (f"in validation, {behind}: try {remedy}",)
+        trust = intervals, selector, Baseline.of(history, table), validation
         return Trained(options, fitted, *trust, tuple(summary(panel)), panel, negative, notes)._trimmed()
 
     def adopt(self, panel: Panel) -> "Trained":
@@ -129,6 +135,9 @@ class Trained:
         some = panel.latest if origins is None else origins
         panel = with_future(panel, future, self.fitted.horizon, some)
         columns, caveats = self.columns(panel, some, levels)
+        if "reject" in columns:
+            rejected = np.isin(np.arange(len(panel)), some.series[columns["reject"]])
+            caveats += panel.noted("rejected a forecast of {count} as risky: {names}", rejected)
         return forecast_table(panel, some, columns, cutoff=origins is not None), caveats
 
 

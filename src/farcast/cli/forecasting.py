@@ -196,7 +196,7 @@ def backtest(
     summary = {"policy": result.policy, "notes": result.notes} if json else None
     if (curves := result.risk_coverage) is not None:
         shown = curves[curves["coverage"].isin([1, 0.9, 0.8, 0.7, 0.5])].round(2)
-        terminal.say(f"Mean error of the forecasts kept, by what ranks them:\n{shown.to_string(index=False)}")
+        terminal.say(f"Mean sMAPE of the forecasts kept, by what ranks them:\n{shown.to_string(index=False)}")
         summary = summary and summary | {"risk_coverage": terminal.records(curves)}
     terminal.deliver(result.by_series if by_series else result.scores, output, summary, "scores")
 

@@ -68,6 +68,7 @@ def anomalies(
         str | None, Option("--horizon", "-H", help="How far ahead slow departures are judged. Default: a season.")
     ] = None,
     model: Models = None,
+    using: Annotated[Path | None, Option(help="Score the rows after this saved model's training end.")] = None,
     rate: Annotated[float, Option(help="The share of ordinary points that may be flagged.")] = 0.001,
     output: Output = None,
     points: Annotated[Path | None, Option(help="Also write every point's score.")] = None,
@@ -79,16 +80,23 @@ def anomalies(
     from farcast.cli import terminal
     from farcast.data import writing
 
+    if using and (horizon or model or fitting):
+        raise FarcastError("--using takes the horizon, the model and its options from the file. Leave those out.")
     writing.check_outputs(
-        [data],
+        [data, using],
         (output, writing.FORMATS),
         (points, writing.FORMATS),
         (plot, terminal.PICTURES),
         (report, terminal.PAGES),
     )
     with terminal.narrating():
-        panel = farcast.read(data, **reading)
-        found = farcast.anomalies(panel, horizon, model or "ridge", rate=rate, **fitting)
+        if using:
+            forecaster = farcast.load(using)
+            terminal.describe(panel := forecaster.read(data, **reading))
+            found = forecaster.anomalies(panel, rate=rate)
+        else:
+            panel = farcast.read(data, **reading)
+            found = farcast.anomalies(panel, horizon, model or "ridge", rate=rate, **fitting)
     terminal.say(
         f"Events: {len(found.events):,}, among {len(found.points):,} points, at a false-alarm rate of {rate:g} a point."
     )

@@ -42,7 +42,7 @@ def describe(panel: Panel) -> None:
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        say(message if message[0].isupper() and (message.endswith(".") or "\n" in message) else f"Note: {message}.")
+        say(message if "\n" in message or (message[0].isupper() and message.endswith(".")) else f"Note: {message}.")
 
 
 @contextmanager

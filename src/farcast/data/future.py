@@ -67,7 +67,11 @@ def with_future(panel: Panel, source: Any, horizon: int, origins: Origins, stric
         ]
         raise FarcastError(
             f"Future values of {some(names)} are missing for {some(where, len(lacking), 3)}. "
-            "Give them with --future FILE, or as rows with an empty target at the end of the data."
+            + (
+                "Give them with --future FILE, or as rows with an empty target at the end of the data."
+                if source is None
+                else f"--future needs a row for every step of the horizon, and the steps are {panel.axis}."
+            )
         )
     return replace(panel, known=gaps.carry_forward(known, panel.offsets))
 

@@ -66,6 +66,8 @@ class Timeline:
             if daily and (weekday(stamps.local) < 5).all():
                 notes.append("no weekend falls in the data, so it was taken as daily; for trading days give --freq B")
             axis = replace(axis, unit="year") if years else axis
+        if spec.holidays and not spec.timezone and axis.zone in ("UTC", "+00:00") and axis.duration < DAY:
+            notes.append("the times are in UTC, so holidays run from midnight UTC; for local days give --timezone")
         stamps = conform(stamps, axis, "the new data")[times.valued]
         ticks = axis.period(stamps) if spec.resamples else axis.nearest(stamps)
         partial = _partial_periods(axis.position(stamps), ticks, axis) if spec.resamples else {}

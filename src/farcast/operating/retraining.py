@@ -30,18 +30,21 @@ class Retraining:
 
 
 def challenge(champion: Trained, panel: Panel, window: int | None = None) -> tuple[Trained | None, str]:
-    """Fit on all but the latest rows, and compare on those. Gives the challenger only if it wins."""
-    horizon, last = champion.fitted.horizon, int((panel.starts + panel.ends).max()) - 1
+    """Fit on all but the latest rows, and compare on those. A challenger that wins is fitted again, on them too."""
+    horizon, last = champion.fitted.horizon, panel.last
     held = int(min(max((last - champion.end) // 3, 1), max(2 * horizon, 2 * champion.baseline.block, 8)))
     cut = last - held + 1 - panel.starts
-    training = panel.until(np.minimum(cut, panel.ends))
-    challenger = Trained.of(training.tail(window) if window else training, replace(champion.options, horizon=horizon))
-    challenger = replace(challenger, negative=np.union1d(challenger.negative, champion.negative))
+
+    def fitted(rows: Panel) -> Trained:
+        trained = Trained.of(rows.tail(window) if window else rows, replace(champion.options, horizon=horizon))
+        return replace(trained, negative=np.union1d(trained.negative, champion.negative))
+
+    challenger = fitted(panel.until(np.minimum(cut, panel.ends)))
     unseen = np.maximum(panel.ends - cut, 0) * (cut > 0)
     origins = Origins.sample(np.arange(len(panel)), cut, unseen, max(200_000 // horizon, 100))
     old, new = _mase(champion, panel, origins), _mase(challenger, panel, origins)
     scores = f"MASE is {old:.3f} for the model and {new:.3f} for a challenger"
-    return (challenger if new < old else None), f"on the last {held} steps, which neither trained on, {scores}"
+    return (fitted(panel) if new < old else None), f"on the last {held} steps, which neither trained on, {scores}"
 
 
 def _mase(trained: Trained, panel: Panel, origins: Origins) -> float:
@@ -59,7 +62,7 @@ def review(
     challenge is also due each time that the history since the change has doubled.
     """
     report = monitoring.monitor(champion, panel)
-    passed = int((panel.starts + panel.ends).max()) - 1 - champion.end
+    passed = panel.last - champion.end
     learnt = np.inf if champion.changed is None else champion.end - champion.changed
     sustained = RUN * champion.baseline.block
     due = report.verdict == "drift" or passed >= min(every or np.inf, max(learnt, sustained))

@@ -51,6 +51,7 @@ class Network(Model):
 
     cost = 2
     horizons_back: ClassVar[int] = 3  # the default window, in horizons
+    least_channels: ClassVar[int] = 1  # what a window counts for in `batch_size`, if it has fewer
 
     def __post_init__(self) -> None:
         given, kind = vars(self), type(self).__name__
@@ -127,11 +128,13 @@ class Informer(Network):
     decoder: "one-pass", or "autoregressive".
     multivariate: read the series as the channels of one input.
     highway: add a linear map of each channel's own window to the decoder's output.
+    patch: the steps in one position; by default as many as keep the horizon to 96 positions.
     """
 
     name = "informer"
     uses = ("calendar", "known", "past", "static")
     horizons_back = 2
+    least_channels = 4  # its cost is by the window, whatever the channels
     width: int = 48
     batch_size: int = 128
     heads: int = 4
@@ -140,6 +143,7 @@ class Informer(Network):
     decoder: str = "one-pass"
     multivariate: bool = True
     highway: bool = True
+    patch: int | None = None
 
     @property
     def across_series(self) -> bool:

@@ -14,6 +14,8 @@ from farcast.models.neural.fitted import Inputs
 from farcast.models.neural.shell import Dropout, of_series
 from farcast.models.neural.windows import Batch
 
+POSITIONS = 96  # in the horizon, by default, at most
+
 
 def sparse_size(length: int, factor: float) -> int:
     return min(length, math.ceil(factor * math.log(length + 1)))
@@ -79,71 +81,78 @@ class Distil(nn.Module):
 class Net(nn.Module):
     def __init__(self, config: Informer, inputs: Inputs) -> None:
         super().__init__()
-        width, self.horizon, self.start = (
-            config.width,
-            inputs.horizon,
-            max(1, min(inputs.lookback // 2, inputs.horizon // 2)),
-        )
+        width, self.horizon = config.width, inputs.horizon
+        self.patch = patch = min(config.patch or -(-inputs.horizon // POSITIONS), inputs.lookback)
+        length, self.ahead = -(-inputs.lookback // patch), -(-inputs.horizon // patch)  # in positions
+        self.start = max(1, min(length // 2, self.ahead // 2))
         self.stepwise, self.shared = config.decoder == "autoregressive", not config.multivariate
         # Each series has its own row of input and output weights: over one team, that is a linear layer.
-        rows, self.calendar = 1 if self.shared else len(inputs.keys), 2 * len(inputs.cycles)
-        features = 2 + len(inputs.past) + len(inputs.known) + len(inputs.static)
+        rows, self.calendar = 1 if self.shared else inputs.known_series, 2 * len(inputs.cycles)
+        features = patch * (2 + len(inputs.past) + len(inputs.known) + len(inputs.static))
         self.inward = nn.Parameter(torch.randn(rows, features * width) / math.sqrt(features * inputs.teams.shape[1]))
-        self.outward = nn.Parameter(torch.randn(rows, width) * 0.1 / math.sqrt(width))
-        self.clock = nn.Linear(self.calendar + 1, width)
-        angles = torch.arange(inputs.lookback + inputs.horizon)[:, None] * 1e-4 ** (
-            torch.arange(width) // 2 * 2 / width
-        )
+        self.outward = nn.Parameter(torch.randn(rows, patch * width) * 0.1 / math.sqrt(width))
+        self.clock = nn.Linear(patch * self.calendar + 1, width)
+        angles = torch.arange(length + self.ahead)[:, None] * 1e-4 ** (torch.arange(width) // 2 * 2 / width)
         self.position: Tensor
         self.register_buffer("position", torch.sin(angles + torch.arange(width) % 2 * math.pi / 2), persistent=False)
-        self.attend, self.feed, self.distil, length = nn.ModuleList(), nn.ModuleList(), nn.ModuleList(), inputs.lookback
+        self.attend, self.feed, self.distil = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
         for layer in range(config.depth or 2):
             halves = config.distil and layer > 0
             length = (length + 1) // 2 if halves else length
             self.distil.append(Distil(width) if halves else nn.Identity())
             self.attend.append(Attention(config, length))
             self.feed.append(FeedForward(config))
-        self.own = Attention(config, None if self.stepwise else self.start + inputs.horizon)
+        self.own = Attention(config, None if self.stepwise else self.start + self.ahead)
         self.cross, self.last = Attention(config), FeedForward(config)
         self.highway = nn.Linear(inputs.lookback, inputs.horizon) if config.highway else None
 
-    def _embed(self, batch: Batch, observed: Tensor, steps: slice) -> Tensor:
-        """`observed` holds the values, their mask and the past covariates at these steps of window and horizon."""
-        ahead = batch.ahead[:, :, steps]
-        static = batch.static[:, :, None].expand(-1, -1, ahead.shape[2], -1)
-        features = torch.cat([observed, ahead[..., self.calendar :], static], -1) * batch.present[..., None, None]
+    def _embed(self, batch: Batch, observed: Tensor, first: int) -> Tensor:
+        """`observed` holds the values, their mask and the past covariates from this step of window and horizon."""
+        steps, before = observed.shape[2], -batch.x.shape[-1] % self.patch  # a patch ends at the origin
+        padding = (0, 0, before, 0) if first == 0 else (0, 0, 0, -steps % self.patch)
+
+        def patches(values: Tensor) -> Tensor:
+            padded = F.pad(values, padding)
+            return padded.reshape(*padded.shape[:-2], padded.shape[-2] // self.patch, self.patch * padded.shape[-1])
+
+        ahead = batch.ahead[:, :, first : first + steps]
+        static = batch.static[:, :, None].expand(-1, -1, steps, -1)
+        features = patches(
+            torch.cat([observed, ahead[..., self.calendar :], static], -1) * batch.present[..., None, None]
+        )
         inward = of_series(self.inward, batch.series * (not self.shared)).unflatten(-1, (features.shape[-1], -1))
         tokens = features.transpose(1, 2).flatten(2) @ inward.flatten(1, 2)
-        return tokens + self.clock(F.pad(ahead[:, 0, :, : self.calendar], (0, 1))) + self.position[steps]
+        clock = self.clock(F.pad(patches(ahead[:, 0, :, : self.calendar]), (0, 1)))
+        return tokens + clock + self.position[(first + before) // self.patch :][: tokens.shape[1]]
 
     def forward(self, batch: Batch) -> Tensor:
-        length = batch.x.shape[-1]
+        length, patch = batch.x.shape[-1], self.patch
         observed = torch.cat([batch.x[..., None], batch.seen[..., None] - 1, batch.past], -1)
-        memory = self._embed(batch, observed, slice(0, length))
+        memory = self._embed(batch, observed, 0)
         tokens = memory[:, -self.start :]
         for distil, attend, feed in zip(self.distil, self.attend, self.feed, strict=True):
             memory = distil(memory)
             memory = feed(attend(memory, memory))
-        outward = of_series(self.outward, batch.series * (not self.shared))
+        outward = of_series(self.outward, batch.series * (not self.shared)).unflatten(-1, (patch, -1))
         base = self.highway(batch.x) if self.highway else torch.zeros_like(batch.ahead[:, :, length:].sum(-1))
 
         def decode(queries: Tensor, source: Tensor, keep: int, causal: bool = False) -> Tensor:
-            return outward @ self.last(self.cross(self.own(queries, source, causal)[:, -keep:], memory)).transpose(1, 2)
+            hidden = self.last(self.cross(self.own(queries, source, causal)[:, -keep:], memory))
+            return (hidden[:, None] @ outward.transpose(2, 3)).flatten(2)
 
-        def future(values: Tensor, steps: slice) -> Tensor:  # past covariates stay empty: they are not known here
-            return self._embed(batch, F.pad(values[..., None], (0, observed.shape[-1] - 1)), steps)
+        def future(values: Tensor, step: int) -> Tensor:  # past covariates stay empty: they are not known here
+            return self._embed(batch, F.pad(values[..., None], (0, observed.shape[-1] - 1)), length + step)
 
         if not self.stepwise or batch.target is not None:
-            # Placeholders, or in stepwise training the true value of the step before.
-            fed = torch.zeros_like(base)
+            fed = torch.zeros_like(base)  # placeholders, or in stepwise training the true values of the patch before
             if self.stepwise and batch.target is not None and batch.scored is not None:
-                fed = torch.cat(
-                    [batch.x[..., -1:], torch.where(batch.scored > 0, batch.target, base.detach())[..., :-1]], -1
-                )
-            tokens = torch.cat([tokens, future(fed, slice(length, None))], 1)
-            return base + decode(tokens, tokens, self.horizon, self.stepwise)
-        values = [batch.x[..., -1:]]
-        for step in range(self.horizon):
-            tokens = torch.cat([tokens, future(values[-1], slice(length + step, length + step + 1))], 1)
-            values.append(base[..., step : step + 1] + decode(tokens[:, -1:], tokens, 1))
+                true = torch.where(batch.scored > 0, batch.target, base.detach())
+                fed = torch.cat([batch.x[..., -patch:], true], -1)[..., : self.horizon]
+            tokens = torch.cat([tokens, future(fed, 0)], 1)
+            return base + decode(tokens, tokens, self.ahead, self.stepwise)[..., : self.horizon]
+        values = [batch.x[..., -patch:]]
+        for step in range(0, self.horizon, patch):
+            size = min(patch, self.horizon - step)
+            tokens = torch.cat([tokens, future(values[-1][..., :size], step)], 1)
+            values.append(base[..., step : step + size] + decode(tokens[:, -1:], tokens, 1)[..., :size])
         return torch.cat(values[1:], -1)

@@ -55,9 +55,8 @@ class Net(nn.Module):
     def encode(self, batch: Batch) -> Tensor:
         """Windows x positions x width. A position depends on its own steps and earlier ones only."""
         length = batch.x.shape[-1]
-        steps = torch.cat([batch.x[..., None], 1 - batch.seen[..., None], batch.ahead[:, :, :length], batch.past], -1)[
-            :, 0
-        ]
+        columns = [batch.x[..., None], 1 - batch.seen[..., None], batch.ahead[:, :, :length], batch.past]
+        steps = torch.cat(columns, -1)[:, 0]
         patches = F.pad(steps, (0, 0, -length % self.patch, 0)).unflatten(1, (-1, self.patch)).flatten(2)
         return self.blocks(self.embed(patches) + self.static(F.pad(batch.static, (0, 1))))
 

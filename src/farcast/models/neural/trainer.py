@@ -103,7 +103,7 @@ def _descend(
     config, where = module.config, windows.device
     share = CONTINUED if continued else 1.0
     steps = math.ceil(config.max_steps * share)
-    size = max(config.batch_size // windows.teams.shape[1], min(8, config.batch_size))
+    size = max(config.batch_size // max(windows.teams.shape[1], config.least_channels), min(8, config.batch_size))
     optimiser = torch.optim.AdamW(module.parameters(), weight_decay=0.01, fused=where.type != "mps")
     rng = np.random.default_rng([run.seed, continued])
     module.draw_from(torch.Generator(where).manual_seed(run.seed))
