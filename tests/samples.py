@@ -28,3 +28,10 @@ def hourly(series=3, length=400, **options):
 
 def single(times, values=None):
     return pd.DataFrame({"date": times, "value": wave(len(times), period=7) if values is None else values})
+
+
+SHOP = {"target": "sold", "known": "promo", "static": "aisle"}  # the roles in the `shop` fixture
+
+
+def assert_same(one, other, tolerance=1e-5):
+    pd.testing.assert_frame_equal(one, other, check_dtype=False, rtol=tolerance, atol=tolerance)

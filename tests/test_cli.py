@@ -109,3 +109,24 @@ def test_reject_and_triage(run, tmp_path):
     assert run("triage data.csv -H 2 -m theta --save risk.farcast")[0] == 0
     assert len(json.loads(run("triage data.csv --using risk.farcast --adapt 0.3 --json")[1])["risk"]) == 6
     assert run("triage data.csv")[0] == 2
+
+
+def test_anomalies_by_a_saved_model_name_their_kind(run):
+    data = hourly(1, 900)
+    data.loc[850, "y"] += 9
+    data.to_csv("all.csv", index=False)
+    data[:800].to_csv("early.csv", index=False)
+    assert run("fit early.csv -H 24 -m ridge:lookback=48 -o m.farcast")[0] == 0
+    events = pd.read_csv(io.StringIO(run("anomalies all.csv --using m.farcast")[1]))
+    assert events[["peak", "anomaly"]].values.tolist() == [[data.ds[850].isoformat(), "spike"]]
+    assert run("anomalies all.csv --using m.farcast -m tcn")[0] == 2
+
+
+def test_holidays_on_utc_times_and_a_coarse_future_are_pointed_out(run):
+    DATA.assign(ds=DATA.ds.dt.tz_localize("UTC"), x=np.arange(400) % 5).to_csv("utc.csv", index=False)
+    assert "give --timezone" in run("inspect utc.csv --holidays KR --target y")[1]
+    assert "give --timezone" not in run("inspect utc.csv --holidays KR --target y --timezone Asia/Seoul")[1]
+    pd.DataFrame({"ds": pd.date_range("2024-01-09", periods=9, freq="3h", tz="UTC"), "x": 1}).to_csv(
+        "f.csv", index=False
+    )
+    assert "a row for every step" in run("forecast utc.csv -H 6 --known x --future f.csv")[2]

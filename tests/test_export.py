@@ -46,7 +46,7 @@ def test_raw_history_in_and_the_users_units_out(config, tmp_path):
         (Ridge(share_weights=False, log=True, long_season=True), "D", {"history", "series", "time", "known", "past"}),
         ([Ridge(lookback=14), Ridge(lookback=40)], "D", {"history", "series", "known", "past"}),
         (TCN(**TINY, depth=1), "B", {"history", "series", "time", "known", "past"}),
-        (Informer(**TINY, depth=1), "MS", {"history", "series", "time", "known", "past"}),
+        (Informer(**TINY, depth=1, patch=2), "MS", {"history", "series", "time", "known", "past"}),
     ],
     ids=["ridge", "ensemble", "trading days", "channels"],
 )

@@ -83,7 +83,7 @@ def test_a_constant_series_that_moves_has_drifted():
 def test_psi_and_ks_equal_the_textbook_ones():
     rng = np.random.default_rng(0)
     old, new, edges = rng.standard_normal(1000), rng.normal(0.7, 1, 600), np.array([0])
-    usual = Distribution.of(old, edges, np.array([1000]))
+    usual = Distribution.of(old, edges, np.array([1000]), 1)
     found = usual.compare(edges, np.minimum(new, old.max()), edges, np.array([600]))
     deciles = np.r_[-np.inf, np.quantile(old, np.arange(1, 10) / 10), np.inf]
     before, after = (np.histogram(x, deciles)[0] / len(x) for x in (old, new))
@@ -98,8 +98,9 @@ def test_retraining_replaces_only_a_beaten_model_and_keeps_it(saved, monkeypatch
     assert (starved.fitted, starved.replaced, saved.read_bytes()) == (True, False, before)
     assert farcast.retrain(saved, RESHAPED, window="2 weeks").replaced
     assert saved.with_name("m.farcast.previous").read_bytes() == before
-    # The rows that it was judged on are still unseen.
-    assert DATA.ds[1500] < farcast.load(saved).predict().ds[0] < DATA.ds[1999]
+    assert farcast.load(saved).predict().ds[0] > DATA.ds[1999]  # the winner has learnt the rows it was judged on too
+    assert not farcast.retrain(saved, RESHAPED).fitted
+    assert saved.with_name("m.farcast.previous").read_bytes() == before
 
 
 def test_two_runs_at_once_and_a_kill_leave_a_loadable_model(saved):
@@ -107,7 +108,7 @@ def test_two_runs_at_once_and_a_kill_leave_a_loadable_model(saved):
     runs = [subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) for _ in range(2)]
     reports = [json.loads(run.communicate()[0]) for run in runs]
     assert 3 in [run.returncode for run in runs]
-    assert any(report["replaced"] for report in reports)
+    assert sorted(report["replaced"] for report in reports) == [False, True]
     assert farcast.load(saved).trained.end > farcast.load(f"{saved}.previous").trained.end
 
     os.replace(f"{saved}.previous", saved)

@@ -13,6 +13,7 @@ import farcast
 from farcast import NHITS, TCN, Chronos2, FarcastError
 from farcast.models.base import Fitted, Model, Prediction
 from farcast.selection.auto import Auto, Best
+from farcast.selection.registry import resolve
 from farcast.selection.weights import learn
 
 
@@ -112,3 +113,23 @@ def test_best_weighs_auto_the_networks_and_chronos_together(chronos, tmp_path):
     )
     model.save(tmp_path / "m")
     assert farcast.load(tmp_path / "m").predict().equals(model.predict())
+
+
+def test_settings_follow_a_models_name():
+    assert resolve("ridge: lookback=48, log=false, alpha=0.5") == farcast.Ridge(lookback=48, log=False, alpha=0.5)
+    assert resolve("tcn:uncertainty=none,loss=mae,max-steps=5") == farcast.TCN(
+        uncertainty=None, loss="mae", max_steps=5
+    )
+    for text, problem in (
+        ("ridge:depth=2", "no setting 'depth'"),
+        ("kan:width=wide", "type int"),
+        ("auto:x=1", "none"),
+    ):
+        with pytest.raises(farcast.FarcastError, match=problem):
+            resolve(text)
+
+
+def test_a_model_that_trails_seasonal_naive_says_so():
+    data = hourly(2, 600)
+    assert "larger than seasonal naive's" in farcast.Forecaster(12, farcast.Ridge(lookback=1)).fit(data).notes[-1]
+    assert not farcast.Forecaster(12, "ridge").fit(data).notes

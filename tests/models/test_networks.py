@@ -28,7 +28,7 @@ QUICK = TINY | {"max_steps": 30}
 
 def untrained(config, data, horizon=8):
     panel = farcast.read(data)
-    inputs = describe(config, panel, panel, horizon, config.lookback)
+    inputs = describe(config, panel, panel, horizon, config.lookback, False)
     batch = Windows(panel, inputs, torch.device("cpu")).gather(Origins(np.array([0]), np.array([200])), panel.ends)[0]
     return Shell.seeded(config, inputs, 0).eval(), batch
 
@@ -36,7 +36,10 @@ def untrained(config, data, horizon=8):
 @pytest.mark.parametrize(
     "config",
     [kind(**TINY) for kind in (TCN, Informer, AOSNet, NHITS, KAN)]
-    + [Informer(**TINY, decoder="autoregressive", highway=False), Informer(**TINY, multivariate=False, highway=False)],
+    + [
+        Informer(**TINY, decoder="autoregressive", highway=False),
+        Informer(**TINY, multivariate=False, highway=False, patch=3),
+    ],
     ids=repr,
 )
 def test_a_network_learns_a_cycle_that_seasonal_naive_cannot(config):
@@ -72,8 +75,9 @@ def test_prob_sparse_attention():
     torch.testing.assert_close(sparse[order[10:]], v[1, 2].mean(0).expand(40, -1))
 
 
-def test_stepwise_decoding_equals_teacher_forcing_on_its_own_output():
-    module, batch = untrained(Informer(lookback=32, decoder="autoregressive"), hourly(2))
+@pytest.mark.parametrize("patch", [1, 3])
+def test_stepwise_decoding_equals_teacher_forcing_on_its_own_output(patch):
+    module, batch = untrained(Informer(lookback=32, decoder="autoregressive", patch=patch), hourly(2))
     stepwise = module.net(replace(batch, target=None))
     torch.testing.assert_close(module.net(replace(batch, target=stepwise)), stepwise, atol=1e-5, rtol=0)
 
