@@ -1,8 +1,9 @@
 """Twelve public tasks, beside seasonal naive and Chronos-2. Each model is fitted once, at a task's first cutoff.
 
-python benchmarks/tasks.py DATA_FOLDER [--model NAME] [--peer] [--only TASK ...]
+python benchmarks/tasks.py DATA_FOLDER [--model NAME] [--peer] [--sample SHARE] [--only TASK ...]
 
 --peer runs Chronos-2 through its own pipeline, with its default context, in place of farcast.
+--sample treats each task as large data: the fit sees this share of its series, and the rest adopt it.
 """
 
 import argparse
@@ -15,6 +16,8 @@ from scipy.special import ndtri
 
 import farcast
 from farcast.data.tables import as_frame
+from farcast.models import base
+from farcast.scale import learning
 
 ENDS = {"lo_95": 0.025, "lo_80": 0.1, "hi_80": 0.9, "hi_95": 0.975}
 BIKES = ["Temperature(°C)", "Rainfall(mm)", "Holiday", "Functioning Day"]
@@ -121,14 +124,17 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", default="auto")
     parser.add_argument("--peer", action="store_true")
+    parser.add_argument("--sample", type=float)
     parser.add_argument("--only", nargs="*", default=list(TASKS))
     given, results = parser.parse_args(), []
     line = "| {} | {:.3f} | {:.3f} | {:.3f} | {:.0%} | {:.0%} | {:.1f} |"
     print("| Task | Error | Error ÷ naive | Interval loss ÷ naive | 80% | 95% | Seconds |\n" + "|---" * 7 + "|")
     for task in given.only:
         data = table_of(given.folder, task)
-        base, found = (score(method, given.model, task, *data) for method in (naive, chronos if given.peer else ours))
-        results.append((found[0], found[0] / base[0], found[1] / base[1], *found[2:]))
+        if given.sample:
+            base.SAMPLE_VALUES, learning.MOST_SERIES, learning.USUAL_SERIES = given.sample * len(data[0]), 1, 0
+        plain, found = (score(method, given.model, task, *data) for method in (naive, chronos if given.peer else ours))
+        results.append((found[0], found[0] / plain[0], found[1] / plain[1], *found[2:]))
         print(line.format(task, *results[-1]), flush=True)
     results = np.array(results)
     print(

@@ -1,33 +1,40 @@
-"""The commands and code in the README and the docs run as written."""
+"""The commands and code in the README and the docs run as written, and the reference is whole."""
 
+import inspect
 import re
-import shlex
-import shutil
-from pathlib import Path
 
 import pytest
+import typer
+from manual import ROOT, run_blocks
 
+import farcast
 from farcast.cli.main import app
 
-ROOT = Path(__file__).parent.parent
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
-    if "examples/" in page.read_text("utf-8")
-]
+PAGES = {page.name: page.read_text("utf-8") for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch, capfd):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    (tmp_path / "docs").mkdir()
+@pytest.mark.parametrize("name", ["README.md", "usage.md", "trust.md", "production.md", "reports.md"])
+def test_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", page.read_text("utf-8"), re.S)
-    commands = [
-        line for kind, code in blocks if kind == "sh" for line in code.splitlines() if line.startswith("farcast ")
-    ]
-    for command in commands:
-        assert app(shlex.split(command, comments=True)[1:], standalone_mode=False) is None
-    for code in (code for kind, code in blocks if kind == "python"):
-        exec(code, {})
-    assert any(capfd.readouterr())
+    run_blocks(PAGES[name], tmp_path)
+
+
+def test_the_reference_has_every_command_flag_and_public_name():
+    commands = typer.main.get_command(app).commands
+    flags = {option.opts[0] for command in commands.values() for option in command.params if option.opts[0][0] == "-"}
+    names = {*farcast.__all__, *inspect.signature(farcast.Forecaster).parameters}
+    text = PAGES["usage.md"] + PAGES["models.md"]
+    assert not [word for word in (*commands, *flags, *names) if not re.search(rf"(?<![\w-]){word}(?![\w-])", text)]
+
+
+def test_links_lead_somewhere():
+    for name, text in PAGES.items():
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+            path = (ROOT if name == "README.md" else ROOT / "docs") / (target or name)
+            assert path.exists(), (name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings], (
+                    name,
+                    anchor,
+                )

@@ -28,7 +28,7 @@ QUICK = TINY | {"max_steps": 30}
 
 def untrained(config, data, horizon=8):
     panel = farcast.read(data)
-    inputs = describe(config, panel, panel, horizon, config.lookback, False)
+    inputs = describe(config, panel, panel, horizon, config.lookback)
     batch = Windows(panel, inputs, torch.device("cpu")).gather(Origins(np.array([0]), np.array([200])), panel.ends)[0]
     return Shell.seeded(config, inputs, 0).eval(), batch
 

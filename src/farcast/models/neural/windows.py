@@ -32,7 +32,9 @@ class Batch:
     scored: Tensor | None = None  # x horizon: 1 where the target counts
 
 
-def describe(config: Network, panel: Panel, training: Panel, horizon: int, lookback: int, sampled: bool) -> Inputs:
+def describe(
+    config: Network, panel: Panel, training: Panel, horizon: int, lookback: int, sampled: bool = False
+) -> Inputs:
     """Scales and encodings come from the `training` rows alone."""
     teams = np.arange(0 if sampled else len(panel))[:, None]
     if config.across_series and not sampled:

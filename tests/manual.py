@@ -1,0 +1,28 @@
+"""Run the code blocks of the README and the docs, as written."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+from farcast.cli.main import app
+
+ROOT = Path(__file__).parent.parent
+
+
+def run_blocks(text, folder):
+    """In order, in `folder`, which must be the working one. Gives the names that the Python blocks defined."""
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    names, ran = {}, 0
+    for kind, code in re.findall(r"```(sh|python)\n(.*?)```", text, re.S):
+        commands = [line for line in code.splitlines() if line.startswith("farcast ")] if kind == "sh" else []
+        for line in commands:
+            status = re.search(r"# exit status (\d)", line)
+            assert (app(shlex.split(line, comments=True)[1:], standalone_mode=False) or 0) == int(
+                status[1] if status else 0
+            )
+        if kind == "python":
+            exec(code, names)
+        ran += len(commands) + (kind == "python")
+    assert ran
+    return names
