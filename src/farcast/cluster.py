@@ -1,5 +1,6 @@
 """The one seam to Dask: a dask.distributed cluster as `runtime.Workers`."""
 
+import asyncio
 import ctypes
 import os
 import pickle
@@ -9,7 +10,7 @@ import uuid
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -38,6 +39,8 @@ def connected(scheduler: Any) -> Iterator[None]:
         client = scheduler
         if isinstance(scheduler, str):
             try:
+                with ThreadPoolExecutor(1) as thread:  # this one may have an event loop already, as in a notebook
+                    thread.submit(asyncio.run, _greet(scheduler)).result()
                 client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
             except (OSError, ValueError) as error:
                 raise ClusterError(
@@ -49,6 +52,15 @@ def connected(scheduler: Any) -> Iterator[None]:
             raise FarcastError(f"The scheduler is an address or a Dask Client, not a {type(scheduler).__name__}.")
         stack.callback(runtime.workers.reset, runtime.workers.set(Cluster(client)))
         yield
+
+
+async def _greet(address: str) -> None:
+    """A `Client` would wait for ever on a port that accepts and never answers, such as the dashboard's."""
+    from distributed import Security, rpc
+
+    async with rpc(address, connection_args=Security().get_connection_args("client")) as remote:
+        if (await asyncio.wait_for(remote.identity(), CONNECT_SECONDS))["type"] != "Scheduler":
+            raise ValueError("not a scheduler")
 
 
 def check_shared(path: str | os.PathLike[str], remedy: str) -> None:
@@ -120,8 +132,11 @@ class _Siblings:
         return Cluster(get_client()).slots()
 
     def map(self, work: Callable[[T], R], items: Iterable[T], total: int) -> Iterator[R]:
-        from distributed import worker_client
+        from distributed import get_worker, worker_client
 
+        worker = get_worker()
+        if worker.state.tasks[worker.get_current_task()].state == "cancelled":
+            raise ClusterError("The run was interrupted.")
         if total < 2:
             return map(work, items)
         with worker_client() as client:

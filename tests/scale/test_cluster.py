@@ -163,9 +163,11 @@ def test_workers_that_cannot_see_a_folder_are_found_out_first(client, shop, fold
 
 def test_an_unreachable_scheduler_is_one_clear_error(monkeypatch):
     monkeypatch.setattr("farcast.cluster.CONNECT_SECONDS", 0.5)
-    for address in (free_address(), "tcp://127.0.0.1:port"):
-        with pytest.raises(FarcastError, match="Cannot reach a Dask scheduler"):
-            farcast.forecast(hourly(), 3, scheduler=address)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        listening = f"127.0.0.1:{silent.getsockname()[1]}"
+        for address in (free_address(), listening, f"http://{listening}", "tcp://127.0.0.1:port"):
+            with pytest.raises(FarcastError, match="Cannot reach a Dask scheduler"):
+                farcast.forecast(hourly(), 3, scheduler=address)
 
 
 def test_a_scheduler_with_no_workers_or_that_dies_is_an_error(start, monkeypatch):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -58,7 +59,7 @@ CASES = {
 def test_what_only_the_whole_table_shows(case, shrink, folder, monkeypatch):
     shrink(600)
     monkeypatch.setattr("farcast.data.shuffle.VALUES", 200)  # so that ranges are split again
-    monkeypatch.setattr("farcast.data.shuffle.PROBE_ROWS", 1000)
+    monkeypatch.setattr("farcast.data.probe.ROWS", 1000)
     table, reading = CASES[case]
     found, expected = assert_reads_alike(folder(table), table, **reading)
     assert sorted(found) == sorted(expected)
@@ -104,3 +105,37 @@ def test_bad_folders_are_explained_and_leave_no_scratch(shrink, folder, tmp_path
 def test_tallies_add_up():
     one, other = Tally("{count} odd: {names}", 4, names="abcd"), Tally("{count} odd: {names}", 3, names="efg")
     assert merged([one, "plain", other, "plain"]) == ["7 series odd: a, b, c, d, e and 2 more", "plain"]
+
+
+def test_an_id_column_that_the_heads_of_files_hide_is_found(shrink, tmp_path, monkeypatch):
+    shrink(1000)
+    monkeypatch.setattr("farcast.data.probe.ROWS", 700)
+    index = pd.MultiIndex.from_product([pd.date_range("2024-01-01", periods=35), ["north", "south"], range(50)])
+    table = pd.DataFrame({"sales": wave(3500)}, index).rename_axis(["date", "store", "item"]).reset_index()
+    for day, rows in table.groupby("date"):
+        rows.to_parquet(tmp_path / f"{day.date()}.parquet")
+    assert_reads_alike(tmp_path, table, freq="W", aggregate="sum")
+
+
+def test_faults_are_weighed_against_the_whole_table_and_not_a_shard(shrink, folder):
+    shrink(200)
+    table = long({i: wave(200, i).round() for i in range(10)}, "D")
+    few = pd.concat([table, table[:30].assign(y=1.0)]).drop(range(201, 330, 2))  # repeats in one, gaps in the next
+    assert_reads_alike(folder(few), few)
+    many = pd.concat([table, table[::30].assign(y=1.0)])
+    with pytest.raises(FarcastError, match="67 times appear more than once"), read_shards(folder(many, name="many")):
+        pass
+
+
+def test_folders_as_other_tools_write_them(shrink, tmp_path):
+    shrink(300)
+    table = long({name: wave(400, int(name)).round() for name in ("007", "7", "12")}, "D")
+    polars.from_pandas(table).cast({"ds": polars.Date}).write_parquet(tmp_path / "polars", partition_by="unique_id")
+    table.set_index("ds").to_parquet(tmp_path / "pandas", partition_cols="unique_id")
+    (tmp_path / "mixed").mkdir()
+    (tmp_path / "mixed/_SUCCESS").touch()
+    table[:400].astype({"y": "Int64", "unique_id": "category"}).to_parquet(tmp_path / "mixed/a.parquet")
+    table[400:][::-1].to_parquet(tmp_path / "mixed/b.parquet", index=True)
+    for name in ("polars", "pandas", "mixed"):
+        assert_reads_alike(tmp_path / name, table)
+        pd.testing.assert_frame_equal(*(farcast.forecast(one, 2, "theta") for one in (tmp_path / name, table)))

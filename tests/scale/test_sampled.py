@@ -1,5 +1,6 @@
 """Large data: a fit on a sample, carried to every shard."""
 
+import copy
 import zipfile
 from dataclasses import replace
 
@@ -98,6 +99,7 @@ def test_a_model_in_parts_does_all_that_a_small_one_does(shop, shrink, folder, t
     out = model.predict(changed, cutoffs=["2024-05-06", "2024-05-19"])
     assert len(out) == 3 * (47 + 48) and "1 series new to the model: i05" in model.notes
     assert model.export(tmp_path / "m.onnx")["series"]
+    assert_same(copy.deepcopy(model).predict(), model.predict())
     model.save(tmp_path / "m.farcast")
     with zipfile.ZipFile(tmp_path / "m.farcast") as archive:  # the weights are stored once, not in every part
         arrays = [archive.read(name) for name in archive.namelist() if name.endswith(".npy")]

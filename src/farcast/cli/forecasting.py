@@ -22,12 +22,13 @@ def _reading(
     data: Any, reading: Flags, cluster: Flags, earlier: "farcast.Forecaster | None" = None
 ) -> "Iterator[Shards]":
     """The data as shards, with the cluster connected and the library's notes shown."""
-    from farcast.cli.terminal import narrating
+    from farcast.cli.terminal import narrating, tidy_exit
     from farcast.cluster import connected
     from farcast.data.reading import read_shards
 
     with (
         narrating(),
+        tidy_exit(),
         connected(cluster.get("scheduler")),
         read_shards(data, earlier.parts.recent if earlier else None, cluster.get("scratch"), **reading) as shards,
     ):

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -72,6 +73,21 @@ def narrating() -> Iterator[None]:
         listener.reset(token)
         log.removeHandler(handler)
         log.setLevel(level)
+
+
+@contextmanager
+def tidy_exit() -> Iterator[None]:
+    """Being told to stop still removes the scratch files. A lost cluster gets one message, without Dask's own log."""
+
+    def stop(number: int, frame: object) -> None:
+        sys.exit(128 + number)
+
+    logging.getLogger("distributed.client").disabled = True
+    earlier = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def stream(parts: Iterable[pd.DataFrame], output: Path | None) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from farcast.data import cells, gaps, grid
+from farcast.data.audit import Audit
 from farcast.data.cells import Numbers
 from farcast.data.covariates import encode, find_levels
 from farcast.data.layout import Records, arrange
@@ -54,12 +55,18 @@ class Parsed:
     def times(self) -> Times:
         return Times.of(self.rows.stamps, self.rows.valued)
 
-    def panel(self, timeline: Timeline, notes: list[str]) -> Panel:
-        spec, axis, ids = self.spec, timeline.axis, self.ids
-        rows, ticks = timeline.ticks(self.rows, notes)
-        placed = grid.place(
-            rows, ticks, axis, timeline.last, spec, lambda g: "/".join(map(str, self.ids.iloc[g])), notes
-        )
+    def _name(self, group: int) -> str:
+        return "/".join(map(str, self.ids.iloc[group]))
+
+    def panel(self, timeline: Timeline, notes: list[str], audits: list[Audit] | None = None) -> Panel:
+        """A shard adds its audit to `audits`, to be checked with the others'."""
+        spec, axis, ids, audit = self.spec, timeline.axis, self.ids, Audit(len(self.rows.group))
+        rows, ticks = timeline.ticks(self.rows, audit, notes)
+        placed = grid.place(rows, ticks, axis, timeline.last, spec, self._name, audit, notes)
+        if audits is None:
+            audit.check(spec, axis)
+        else:
+            audits.append(audit)
         if spec.stacked:
             ids = _with_column_names(ids, self.records.columns, self.earlier)
         panel = _panel(placed, ids, axis, spec, self.style, notes)

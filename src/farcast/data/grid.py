@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from farcast.data.audit import RESAMPLE, Audit, off_grid
 from farcast.data.limits import MAX_GRID, MAX_SPARSITY, SMALL_GRID
 from farcast.data.spec import Spec
 from farcast.data.time.axis import DAY, Stamps, TimeAxis, datetimes
-from farcast.errors import FarcastError, count
+from farcast.errors import FarcastError
 from farcast.notes import Tally
-
-RESAMPLE = "To resample, give --freq with --aggregate sum, mean or last."
 
 
 @dataclass
@@ -48,7 +47,7 @@ class Grid:
     present: np.ndarray  # whether the source had a row for the cell
 
 
-def snap(rows: Rows, axis: TimeAxis, notes: list[str]) -> np.ndarray:
+def snap(rows: Rows, axis: TimeAxis, audit: Audit, notes: list[str]) -> np.ndarray:
     """Each row's tick. A time may be a little off the grid, but the grid must be the data's own."""
     ticks = axis.nearest(rows.stamps)
     distance = np.abs(axis.positions(ticks) - axis.position(rows.stamps))
@@ -57,9 +56,9 @@ def snap(rows: Rows, axis: TimeAxis, notes: list[str]) -> np.ndarray:
     far = distance > (axis.duration if axis.unit == "month" else 0.3 * axis.step if axis.step > DAY else axis.step / 4)
     moved_series = np.bincount(rows.group, off) == np.bincount(rows.group)
     shifted = (moved_series[rows.group] & (distance >= DAY if axis.dated else off)).any() and axis.unit != "month"
-    if shifted or far.mean() > 0.02 or (axis.slots and (distance >= axis.step).any()):
-        worst = int(distance.argmax())
-        raise FarcastError(f"The times are not on one regular grid: {rows.describe(worst)} is off '{axis}'. {RESAMPLE}")
+    audit.far, audit.off_grid = int(far.sum()), rows.describe(int(distance.argmax()))
+    if shifted or (axis.slots and (distance >= axis.step).any()):
+        raise off_grid(audit.off_grid, axis)
     first = rows.describe(int(off.argmax()))
     notes.append(Tally("moved {count} to the nearest step, first {first}", off.sum(), "time", [first]))
     return ticks
@@ -83,14 +82,21 @@ def _check_size(rows: Rows, ticks: np.ndarray, cells: float, axis: TimeAxis) -> 
 
 
 def place(
-    rows: Rows, ticks: np.ndarray, axis: TimeAxis, last: int, spec: Spec, name: Callable[[int], str], notes: list[str]
+    rows: Rows,
+    ticks: np.ndarray,
+    axis: TimeAxis,
+    last: int,
+    spec: Spec,
+    name: Callable[[int], str],
+    audit: Audit,
+    notes: list[str],
 ) -> Grid:
     """`last` is the whole table's last tick with a value; `name` gives an id's name for messages."""
     groups = int(rows.group.max()) + 1
     starts, stops = np.full(groups, ticks.max()), np.full(groups, ticks.min())
     np.minimum.at(starts, rows.group, ticks)
     np.maximum.at(stops, rows.group, ticks)
-    if _zero_gaps(spec):  # an item that sold nothing lately has not stopped
+    if spec.zero_gaps:  # an item that sold nothing lately has not stopped
         stops = np.maximum(stops, last)
     lengths = np.maximum(stops - starts + 1, 1)
     _check_size(rows, ticks, float(lengths.sum(dtype=float)) * rows.values.shape[1], axis)
@@ -107,7 +113,7 @@ def place(
         again, cell = again[order], cell[order]
         table = pd.DataFrame(np.c_[again.values, again.covariates], index=cell)
         if not spec.aggregate:
-            table = _without_repeats(table, again, int((number > 0).sum()), name, notes)
+            table = _without_repeats(table, again, name, audit, notes)
         targets, others = table.iloc[:, : values.shape[1]], table.iloc[:, values.shape[1] :].groupby(level=0)
         merged = targets.groupby(level=0).agg(spec.aggregate or "mean")
         if spec.aggregate == "sum":  # a sum with a missing term is not the period's total
@@ -116,12 +122,16 @@ def place(
         text = np.array([covariate in spec.levels for covariate in spec.covariates], bool)
         covariates[merged.index] = np.where(text, others.max(), others.mean())
     grid = Grid(starts, offsets, values, covariates, number > 0)
-    _settle_absent(grid, spec, axis, last, notes)
+    audit.count_cells(grid.present, values)
+    if spec.zero_gaps and not grid.present.all():
+        zeros = ~grid.present & (np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths) <= last)
+        values[zeros] = 0
+        notes.append(Tally("took {count} with no row as 0", zeros.sum(), "period"))
     return grid
 
 
 def _without_repeats(
-    table: pd.DataFrame, rows: Rows, cells: int, name: Callable[[int], str], notes: list[str]
+    table: pd.DataFrame, rows: Rows, name: Callable[[int], str], audit: Audit, notes: list[str]
 ) -> pd.DataFrame:
     identical = table.reset_index().duplicated().to_numpy()
     if identical.any():
@@ -130,45 +140,11 @@ def _without_repeats(
     conflicts = table.index.duplicated(keep=False)
     if number := table.index[conflicts].nunique():
         first, second = np.flatnonzero(table.index == table.index[conflicts][0])[:2]
-        if number > max(0.02 * cells, min(2, 0.1 * cells)):
-            series = f" of {name(rows.group[first])}" if name(rows.group[first]) else ""
-            raise FarcastError(
-                f"{count(number, 'time')} appear more than once: {rows.describe(first)}{series} has "
-                f"{rows.values[first, 0]:g} and row {rows.lines[second]} has {rows.values[second, 0]:g}. If the rows "
-                "are several series, name the column with --id. If they are transactions, give --aggregate sum|mean|last."
-            )
+        series = f" of {name(rows.group[first])}" if name(rows.group[first]) else ""
+        other = f"row {rows.lines[second]} has {rows.values[second, 0]:g}"
+        audit.conflicts, audit.repeated = (
+            number,
+            f"{rows.describe(first)}{series} has {rows.values[first, 0]:g} and {other}",
+        )
         notes.append(Tally("averaged {count}, first {first}", number, "repeated time", [rows.describe(first)]))
     return table
-
-
-def _zero_gaps(spec: Spec) -> bool:
-    return spec.gaps == "zero" or (spec.gaps is None and spec.aggregate == "sum")
-
-
-def _settle_absent(grid: Grid, spec: Spec, axis: TimeAxis, last: int, notes: list[str]) -> None:
-    """Decide whether a period with no row is a zero or a missing value."""
-    absent = ~grid.present
-    if not absent.any():
-        return
-    if _zero_gaps(spec):
-        zeros = absent & (_cell_ticks(grid) <= last)
-        grid.values[zeros] = 0
-        notes.append(Tally("took {count} with no row as 0", zeros.sum(), "period"))
-        return
-    seen = grid.values[~np.isnan(grid.values)]
-    holes = int(np.sum(absent[1:] & ~absent[:-1]))
-    counts = len(seen) > 0 and seen.min() > 0 and (seen % 1 == 0).all()
-    many = holes >= 3 and min(absent.mean(), 3 * holes / len(absent)) >= (0.05 if counts and seen.min() <= 2 else 0.2)
-    if spec.gaps is None and spec.aggregate is None and counts and many:
-        raise FarcastError(
-            f"The values are counts with no zero, and {absent.mean():.0%} of the periods have no row. "
-            "Give --gaps zero if nothing happened then, or --gaps missing if it was not recorded."
-        )
-    if (len(seen) > 50 and np.mean(grid.present[1:] & grid.present[:-1]) < 0.2 * np.mean(grid.present) ** 2) or (
-        grid.present.mean() < 0.02 and holes > 10
-    ):
-        raise FarcastError(f"The rows fill only {grid.present.mean():.1%} of one shared grid, '{axis}'. {RESAMPLE}")
-
-
-def _cell_ticks(grid: Grid) -> np.ndarray:
-    return np.arange(grid.offsets[-1]) + np.repeat(grid.starts - grid.offsets[:-1], np.diff(grid.offsets))

@@ -1,5 +1,6 @@
 """A folder of Parquet files as pieces that can be read one at a time, anywhere."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import pyarrow as pa
 from farcast.errors import FarcastError
 
 SUFFIXES = (".parquet", ".pq")
+INDEX = "__index_level_0__"  # where pandas keeps an index that has no name
 
 
 @contextmanager
@@ -42,13 +44,14 @@ class Piece:
 
         path = path.resolve()
         with _reading(path):
-            dataset = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive" if path.is_dir() else None)
-            files = list(dataset.get_fragments())
+            files = list(pyarrow.dataset.dataset(path, format="parquet").get_fragments())
             if not files:
                 raise FarcastError(f"The folder {path} holds no Parquet file.")
             # One file may have whole numbers where the next has fractions, or a column that the first lacks.
-            schemas = [_plain(schema) for schema in (dataset.schema, *(file.physical_schema for file in files))]
-            schema = pa.unify_schemas(schemas, promote_options="permissive")
+            schema = pa.unify_schemas([_plain(file.physical_schema) for file in files], promote_options="permissive")
+            if keys := _partition_keys([Path(file.path).relative_to(path) for file in files], schema.names):
+                hive, schema = pyarrow.dataset.partitioning(keys, flavor="hive"), pa.unify_schemas([schema, keys])
+                files = list(pyarrow.dataset.dataset(path, schema, "parquet", partitioning=hive).get_fragments())
             groups = tuple(group for file in files for group in file.split_by_row_group())
             return Piece(path, schema, groups, np.array([group.row_groups[0].num_rows for group in groups], np.int64))
 
@@ -61,21 +64,40 @@ class Piece:
         before = np.cumsum(self.sizes) - self.sizes
         begins = np.unique(before // rows, return_index=True)[1]
         pieces = (
-            Piece(self.path, self.schema, self.groups[begin:stop], self.sizes[begin:stop], self.first + before[begin])
+            Piece(
+                self.path, self.schema, self.groups[begin:stop], self.sizes[begin:stop], self.first + int(before[begin])
+            )
             for begin, stop in zip(begins, [*begins[1:], len(before)], strict=True)
         )
         return [piece for piece in pieces if piece.rows]
 
     def frame(self, head: int | None = None) -> pd.DataFrame:
+        """Indexed by the rows' numbers in the folder."""
         import pyarrow.dataset
 
         dataset = pyarrow.dataset.FileSystemDataset(self.groups, self.schema, pyarrow.dataset.ParquetFileFormat())
         with _reading(self.path):
             table = dataset.to_table(use_threads=False) if head is None else dataset.head(head, use_threads=False)
-            return table.to_pandas(date_as_object=False, use_threads=False)
+            frame = table.to_pandas(use_threads=False).set_axis(pd.RangeIndex(self.first, self.first + len(table)))
+        if INDEX in frame and frame[INDEX].dtype.kind != "M":
+            return frame.drop(columns=INDEX)
+        return frame.rename(columns={INDEX: "index" if "time" in frame else "time"})
 
 
 def _plain(schema: pa.Schema) -> pa.Schema:
-    """Without dictionaries, whose codes differ from file to file."""
-    columns = [item.with_type(item.type.value_type) if pa.types.is_dictionary(item.type) else item for item in schema]
-    return pa.schema(columns, schema.metadata)
+    """Without what differs from file to file: dictionaries' codes, and pandas' notes on its own types."""
+
+    def plain(kind: pa.DataType) -> pa.DataType:
+        return (
+            kind.value_type if pa.types.is_dictionary(kind) else pa.timestamp("us") if pa.types.is_date(kind) else kind
+        )
+
+    return pa.schema([(item.name, plain(item.type)) for item in schema])
+
+
+def _partition_keys(paths: list[Path], columns: list[str]) -> pa.Schema:
+    """The columns that only folder names hold. They are numbers only if that loses nothing: 007 stays text."""
+    whole: dict[str, bool] = {}
+    for name, _, value in (part.partition("=") for path in paths for part in path.parts[:-1] if "=" in part):
+        whole[name] = whole.get(name, True) and bool(re.fullmatch(r"0|-?[1-9]\d{0,17}", value))
+    return pa.schema([(name, pa.int64() if whole[name] else pa.string()) for name in whole if name not in columns])

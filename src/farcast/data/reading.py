@@ -16,7 +16,7 @@ from farcast.data import parquet
 from farcast.data.assembly import Parsed, lookalikes
 from farcast.data.panel import Panel
 from farcast.data.roster import Roster
-from farcast.data.shards import Shards, shard_size
+from farcast.data.shards import Shards, is_large
 from farcast.data.shuffle import shuffled
 from farcast.data.sources import load
 from farcast.data.spec import Spec
@@ -104,7 +104,7 @@ def read_shards(
     remote = workers.get() is not None
     if path and (path.is_dir() or (remote and path.suffix.lower() in parquet.SUFFIXES)):
         folder, spec = parquet.Piece.of(path), (earlier.spec if earlier else Spec()).updated(**options)
-        if folder.rows and (remote or shard_size(folder.rows) < folder.rows):
+        if folder.rows and ((remote and path.is_dir()) or is_large(folder.rows)):
             check_shared(folder.path, "Put the data on storage that every machine mounts at the same path.")
             with scratch_folder(scratch) as room:
                 # Tasks need only how the earlier data was read: no values, and few of its ids.

@@ -19,11 +19,15 @@ VALUES = 2_000_000  # in a shard
 ARRAYS = ("starts", "lengths", "ends", "counts", "first_negative")
 
 
+def is_large(values: int) -> bool:
+    return values > 2 * VALUES
+
+
 def shard_size(values: int) -> int:
     """Small data stays whole, unless that would leave workers idle."""
     if (cluster := workers.get()) is not None:
         return max(min(VALUES, -(-values // cluster.slots())), 1)
-    return VALUES if values > 2 * VALUES else max(values, 1)
+    return VALUES if is_large(values) else max(values, 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ time: survey the times and ids, deal the rows out by range of id, and assemble e
 
 import pickle
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,49 +15,24 @@ import pandas as pd
 import pyarrow as pa
 
 from farcast.data import cells
-from farcast.data.assembly import Parsed, id_order, left_out, lookalikes
+from farcast.data.assembly import id_order, left_out, lookalikes
+from farcast.data.audit import Audit
 from farcast.data.parquet import Piece
+from farcast.data.probe import Roles, find_roles
 from farcast.data.roster import Roster
 from farcast.data.shards import VALUES, Shards, shard_size
-from farcast.data.sources import Raw, flat
 from farcast.data.spec import Spec
 from farcast.data.timeline import Timeline, Times
 from farcast.data.writing import replacing
 from farcast.notes import merged
 from farcast.runtime import spread
 
-PROBE_ROWS = 1_000_000
-PROBED_PIECES = 64
 MARKERS = 200  # ids drawn for each shard, to place the boundaries
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What the probe settled."""
-
-    spec: Spec
-    earlier: Roster | None
-    found: Spec  # under this folder's own column names
-    values: list[str]
-    years: bool
-    notes: list[str]
-
-    @property
-    def ids(self) -> list[str]:
-        return list(self.found.id or ())
-
-    def table(self, piece: Piece) -> pd.DataFrame:
-        """The columns that have a role, indexed by their rows' numbers in the folder."""
-        table, used = flat(piece.frame()), {*self.ids, *(self.found.time or ()), *self.values, *self.found.covariates}
-        return table[[name for name in table if name in used]].set_axis(piece.first + np.arange(len(table)))
-
-    def parse(self, table: pd.DataFrame) -> Parsed:
-        return Parsed.of(Raw(table), self.spec, self.earlier, settled=True)
 
 
 def shuffled(folder: Piece, spec: Spec, earlier: Roster | None, scratch: Path) -> Shards | None:
     """None if no column tells series apart, which leaves nothing to shard by."""
-    roles = next(spread(partial(_probe, spec, earlier), [folder], 1))
+    roles = find_roles(folder, spec, earlier)
     if not roles.ids:
         return None
     rows = max(shard_size(folder.rows * len(roles.values)) // len(roles.values), 1)
@@ -79,19 +54,12 @@ def shuffled(folder: Piece, spec: Spec, earlier: Roster | None, scratch: Path) -
         for batch, shard in enumerate(shards):
             hands[shard].append((path, batch))
     built = list(spread(partial(_assemble, roles, timeline, scratch), sorted(hands.items()), len(hands), "reading"))
-    whole = Shards.join(part for parts, _ in built for part in parts)
-    notes = [*roles.notes, *lookalikes(whole.ids), *timeline.notes, *(note for _, own in built for note in own)]
+    for path in scratch.glob("rows-*"):
+        path.unlink()
+    sum((audit for _, _, audit in built), Audit()).check(roles.spec, timeline.axis)
+    whole = Shards.join(part for parts, _, _ in built for part in parts)
+    notes = [*roles.notes, *lookalikes(whole.ids), *timeline.notes, *(note for _, own, _ in built for note in own)]
     return replace(whole, notes=tuple(merged(notes))).with_seasons(earlier.seasons if earlier else None)
-
-
-def _probe(spec: Spec, earlier: Roster | None, folder: Piece) -> Roles:
-    pieces = folder.split(-(-folder.rows // PROBED_PIECES))
-    head = None if folder.rows <= PROBE_ROWS else PROBE_ROWS // len(pieces)
-    tables = [flat(piece.frame(head)) for piece in pieces]
-    tables = [table.set_axis(piece.first + np.arange(len(table))) for piece, table in zip(pieces, tables, strict=True)]
-    parsed = Parsed.of(Raw(pd.concat(tables)), spec, earlier, settled=earlier is not None)
-    records = parsed.records
-    return Roles(parsed.spec, earlier, records.spec, records.columns, records.years, parsed.notes)
 
 
 def _survey(roles: Roles, share: float, piece: Piece) -> tuple[Times, pd.DataFrame, dict[str, set[str]]]:
@@ -138,7 +106,7 @@ def _deal(roles: Roles, bounds: pd.DataFrame, scratch: Path, piece: Piece) -> tu
 
 def _assemble(
     roles: Roles, timeline: Timeline, scratch: Path, hand: tuple[int, list[tuple[Path, int]]]
-) -> tuple[list[Shards], list[str]]:
+) -> tuple[list[Shards], list[str], Audit]:
     """One range of ids as a shard, or as several if absent rows may make its grid much larger than its rows."""
     number, batches = hand
     tables = []
@@ -148,18 +116,18 @@ def _assemble(
             tables.append(pa.Table.from_batches([reader.get_batch(batch)]))
     table = pa.concat_tables(tables, promote_options="permissive").to_pandas(use_threads=False)
     del tables
-    parsed, shards, notes = roles.parse(table), [], list[str]()
+    parsed, shards, notes, audits = roles.parse(table), [], list[str](), list[Audit]()
     most = len(parsed.ids) * len(roles.values) * (timeline.last - timeline.first + 1)
     if (ranges := min(most, 20 * parsed.rows.values.size) // (2 * VALUES) + 1) > 1:
         label = _range_of(table[roles.ids], _bounds(parsed.ids, ranges))
         parts = (roles.parse(part) for _, part in table.groupby(label))
     for place, part in enumerate(parts if ranges > 1 else [parsed]):
-        kept = timeline.ticks(part.rows, [])[0] if timeline.resampled else part.rows
+        kept = timeline.ticks(part.rows, Audit(), [])[0] if timeline.resampled else part.rows
         if not kept.valued.any():
             notes.append(left_out(part.ids))
             continue
-        panel = replace(part.panel(timeline, notes), notes=())
+        panel = replace(part.panel(timeline, notes, audits), notes=())
         with replacing(path := scratch / f"shard-{number}-{place}.pickle", durable=False) as file:
             pickle.dump(panel, file, pickle.HIGHEST_PROTOCOL)
         shards.append(Shards.of(panel, path))
-    return shards, notes
+    return shards, notes, sum(audits, Audit())

@@ -44,11 +44,11 @@ def load(source: Any, spec: Spec) -> Raw:
     elif isinstance(source, io.BytesIO):
         raw = _text(source.getvalue(), spec)
     elif isinstance(source, pd.DataFrame | pd.Series):
-        raw = Raw(flat(source.to_frame(source.name or "value") if isinstance(source, pd.Series) else source))
+        raw = Raw(_flat(source.to_frame(source.name or "value") if isinstance(source, pd.Series) else source))
     elif type(source).__module__.startswith("polars") and hasattr(source, "lazy"):
         frame = source.lazy().collect()
         dates = tuple(name for name, kind in frame.schema.items() if str(kind) == "Date")
-        raw = Raw(flat(frame.to_pandas()), "polars", dates=dates)
+        raw = Raw(_flat(frame.to_pandas()), "polars", dates=dates)
     else:
         raise FarcastError(f"Cannot read a {type(source).__name__}. Give a path, or a pandas or polars frame.")
     if raw.table.empty:
@@ -58,7 +58,7 @@ def load(source: Any, spec: Spec) -> Raw:
     return raw
 
 
-def flat(frame: pd.DataFrame) -> pd.DataFrame:
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
     """A meaningful index becomes columns."""
     index = frame.index
     if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and index.name is None:
@@ -86,13 +86,13 @@ def _file(name: str, spec: Spec) -> Raw:
         if name == "-":
             return _text(sys.stdin.buffer.read(), spec)
         if path.is_dir():
-            return Raw(flat(parquet.Piece.of(path).frame()))
+            return Raw(parquet.Piece.of(path).frame())
         if suffix in parquet.SUFFIXES:
-            return Raw(flat(pd.read_parquet(path)))
+            return Raw(_flat(pd.read_parquet(path)))
         if suffix in WORKBOOKS:
             return _workbook(path, spec)
         if suffix == ".json":
-            return Raw(flat(pd.DataFrame(json.loads(path.read_bytes()))))
+            return Raw(_flat(pd.DataFrame(json.loads(path.read_bytes()))))
         return _text(gzip.decompress(path.read_bytes()) if suffix == ".gz" else path.read_bytes(), spec)
     except FarcastError:
         raise

@@ -48,6 +48,10 @@ class Spec:
         return bool(self.aggregate and self.freq)
 
     @property
+    def zero_gaps(self) -> bool:
+        return self.gaps == "zero" or (self.gaps is None and self.aggregate == "sum")
+
+    @property
     def covariates(self) -> tuple[str, ...]:
         return self.known + self.past + self.static
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from farcast.data.audit import Audit
 from farcast.data.grid import Rows, snap
 from farcast.data.spec import Spec
 from farcast.data.time.axis import DAY, Stamps, TimeAxis, weekday
@@ -75,11 +76,11 @@ class Timeline:
         whole = ticks[~np.isin(ticks, list(partial.values()))]
         return Timeline(axis, spec.resamples, int(whole.min()), int(whole.max()), partial, tuple(notes))
 
-    def ticks(self, rows: Rows, notes: list[str]) -> tuple[Rows, np.ndarray]:
+    def ticks(self, rows: Rows, audit: Audit, notes: list[str]) -> tuple[Rows, np.ndarray]:
         """The rows to keep, and the tick of each."""
         rows = replace(rows, stamps=conform(rows.stamps, self.axis, "the new data"))
         if not self.resampled:
-            return rows, snap(rows, self.axis, notes)
+            return rows, snap(rows, self.axis, audit, notes)
         ticks = self.axis.period(rows.stamps)
         if "last" in self.partial:  # its covariates are now the future's
             rows.values = np.where((ticks == self.partial["last"])[:, None], np.nan, rows.values)

@@ -36,6 +36,9 @@ class Parts(Sequence[Trained]):
         parts = spread(partial(_adopted, learned), shards.shards, len(shards.shards), "adapting to each series")
         return Parts(list(parts) if shards.in_memory else storage.stash(parts, scratch))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parts, (list(self._parts),)  # an open file cannot be copied
+
     def __len__(self) -> int:
         return len(self._parts)
 
