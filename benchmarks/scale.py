@@ -11,7 +11,6 @@ import contextlib
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -119,7 +118,19 @@ def main():
             seconds, megabytes = forecast(folder, f"workers-{workers}", "--scheduler", address)
             cells = f"{series / seconds:.0f} | {megabytes:.0f} | {peak():.0f} | {difference(folder, f'workers-{workers}'):.0e}"
             print(f"| {workers} workers | {seconds:.0f} | {cells} |", flush=True)
-        time.sleep(1)
+            if workers > 1:
+                model, on = folder / "model.farcast", ("--scheduler", address)
+                runs = {
+                    "fit": ("fit", folder / "data", "-H", HORIZON, "-o", model),
+                    "predict": ("predict", model, folder / "data", "-o", folder / "later"),
+                }
+                for name, command in runs.items():
+                    seconds, megabytes, _ = process("-m", "farcast", *command, *on)
+                    apart = f"{difference(folder, 'later'):.0e}" if name == "predict" else ""
+                    print(
+                        f"| `{name}` there | {seconds:.0f} | {series / seconds:.0f} | {megabytes:.0f} | {peak():.0f} | {apart} |",
+                        flush=True,
+                    )
     ours = pd.read_parquet(folder / "local")
     if asked.peer:
         ids = ours["unique_id"].unique()[:PEER_SERIES].tolist()

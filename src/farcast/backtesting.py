@@ -1,6 +1,5 @@
 """Rolling-origin backtests, through the same code as live forecasts."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,23 +9,23 @@ import numpy as np
 import pandas as pd
 
 from farcast.cluster import connected
-from farcast.data.panel import Origins, Panel
+from farcast.data.destinations import TABLES, check_outputs
 from farcast.data.reading import read_shards
-from farcast.data.shards import Shard, Shards
+from farcast.data.shards import Shards
 from farcast.data.summary import summary
-from farcast.data.tables import for_caller, forecast_table
+from farcast.data.tables import for_caller
 from farcast.data.time.frequency import steps_in
-from farcast.data.writing import TABLES, check_outputs
 from farcast.errors import FarcastError, count
 from farcast.evaluation.origins import backtest_folds
-from farcast.evaluation.scores import score_sums, scores
+from farcast.evaluation.scores import scores
 from farcast.forecaster import Forecaster, split_options
 from farcast.models.base import Fold
 from farcast.notes import merged
 from farcast.options import Levels, Options, check_levels
 from farcast.runtime import tell
-from farcast.scale.learning import Learned, learn
+from farcast.scale.learning import learn
 from farcast.scale.output import Output, check_reachable, collect
+from farcast.scale.scoring import Entry, Scored, score_shard, within
 from farcast.selection.registry import ModelChoice
 from farcast.trust import rivals
 
@@ -78,17 +77,11 @@ def backtest(
 
         entries = _fitted(shards, folds, {name: replace(one, horizon=steps) for name, one in entrants.items()})
         shards = shards.undivided() if any(entry.learned.trained.fitted.together for entry in entries) else shards
-        jobs = ((shard, run.start, [_within(fold, run) for fold in folds]) for run, shard in shards.runs())
-        work = partial(_score_shard, entries, levels, bool(forecasts))
+        jobs = ((shard, run.start, [within(fold, run) for fold in folds]) for run, shard in shards.runs())
+        work = partial(score_shard, entries, levels, bool(forecasts))
         table, found = collect(work, jobs, len(shards.shards), output, shards)
 
-    said = [
-        f"{entry.name}:\n{note}" if "\n" in note else f"{entry.name}: {note}"
-        for entry in entries[-len(entrants) :]
-        for note in merged(
-            [*entry.learned.trained.notes, *(n for one in found for n in one.caveats.get(entry.name, ()))]
-        )
-    ]
+    said = [note for entry in entries[-len(entrants) :] for note in _notes(entry, found)]
     tell(said)
     overall, by_series, curves = _totals(shards, entries, found)
     tables = overall, by_series, _by_model(table, list(entrants)) if table is not None and forecasts else None, curves
@@ -125,73 +118,21 @@ def _windows(
     return list(backtest_folds(shards, steps, windows, gap, refit)), policy
 
 
-@dataclass(frozen=True)
-class _Entry:
-    """One model, as fitted for one fold."""
-
-    name: str
-    fold: int
-    learned: Learned
-
-
-def _fitted(shards: Shards, folds: list[Fold], entrants: dict[str, Options]) -> list[_Entry]:
+def _fitted(shards: Shards, folds: list[Fold], entrants: dict[str, Options]) -> list[Entry]:
     # Seasons found in the values must not have been found in the windows, so each fold finds its own.
     trainings = [shards.until(fold.ends).with_seasons() for fold in folds]
     pairs = [(name, fold) for fold in range(len(folds)) for name in entrants]
     fits = learn([(trainings[fold], entrants[name]) for name, fold in pairs], "backtest")
     return [
-        _Entry(name, fold, replace(learned, trained=learned.trained.without_history()))
+        Entry(name, fold, replace(learned, trained=learned.trained.without_history()))
         for (name, fold), learned in zip(pairs, fits, strict=True)
     ]
 
 
-def _within(fold: Fold, run: slice) -> Fold:
-    origins = fold.origins[(fold.origins.series >= run.start) & (fold.origins.series < run.stop)]
-    return Fold(fold.ends[run], Origins(origins.series - run.start, origins.position))
-
-
-@dataclass(frozen=True)
-class _Scored:
-    """What one shard adds to the result."""
-
-    sums: list[pd.DataFrame]  # by model and series
-    judged: list[pd.DataFrame]
-    caveats: dict[str, list[str]]  # of the last fold, by model
-
-
-def _score_shard(
-    entries: list[_Entry], levels: list[float], keep: bool, job: tuple[Shard, int, list[Fold]]
-) -> tuple[pd.DataFrame, _Scored]:
-    (shard, first, folds), rows, found = job, [], _Scored([], [], {})
-    panel = shard.open()
-    for entry in (entry for entry in entries if len(folds[entry.fold].origins)):
-        started, fold, trained = time.perf_counter(), folds[entry.fold], entry.learned.trained
-        origins, seasons = fold.origins, trained.recent.seasons
-        whole = panel if panel.seasons == seasons else panel.with_seasons(seasons)
-        if entry.learned.sampled and (fold.ends > 0).any():
-            trained = trained.adopt(whole.until(fold.ends))
-        columns, caveats = trained.columns(whole, origins, levels)
-        labels = {"model": entry.name, "series": first + origins.series}
-        seconds = (time.perf_counter() - started) / len(origins)
-        found.sums.append(score_sums(whole, origins, columns, levels).assign(seconds=seconds, **labels))
-        found.caveats[entry.name] = caveats * (entry.fold == len(folds) - 1)
-        rows += [_rows(whole, origins, entry.name, columns)] if keep else []
-        if trained.selector:
-            columns = columns if 80 in levels else trained.columns(whole, origins, [80])[0]
-            found.judged.append(
-                rivals.judged(whole, origins, trained.selector, columns).assign(fold=entry.fold, **labels)
-            )
-    sums = [pd.concat(found.sums).groupby(["model", "series"]).sum().reset_index()] if found.sums else []
-    return pd.concat(rows).sort_index(kind="stable") if rows else pd.DataFrame(), replace(found, sums=sums)
-
-
-def _rows(panel: Panel, origins: Origins, name: str, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    """A fold's forecasts beside what happened, indexed by series."""
-    horizon = columns["forecast"].shape[1]
-    extra = {"model": np.full(len(origins), name), "actual": panel.actuals(origins, horizon)}
-    table = forecast_table(panel, origins, columns | extra, cutoff=True)
-    table["actual"] = table.pop("actual")
-    return table.set_axis(np.repeat(origins.series, horizon))
+def _notes(entry: Entry, found: list[Scored]) -> list[str]:
+    caveats = (note for one in found for note in one.caveats.get(entry.name, ()))
+    notes = merged([*entry.learned.trained.notes, *caveats])
+    return [f"{entry.name}:\n{note}" if "\n" in note else f"{entry.name}: {note}" for note in notes]
 
 
 def _by_model(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
@@ -199,7 +140,7 @@ def _by_model(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 
 
 def _totals(
-    shards: Shards, entries: list[_Entry], found: list[_Scored]
+    shards: Shards, entries: list[Entry], found: list[Scored]
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
     """The scores of each model and of each series, and the risk-coverage curves if there is a risk."""
     names = list(dict.fromkeys(entry.name for entry in entries))

@@ -76,14 +76,14 @@ class Cluster:
     client: Any
 
     def slots(self) -> int:
-        """The workers' threads. Waits a while if there are none, as after a restart."""
+        """The threads of the workers that can work. Waits a while if there are none, as after a restart."""
         waited = time.monotonic()
         with _explained():
-            while not (threads := sum(self.client.nthreads().values())):
+            while not (threads := sum(map(_threads, self.client.scheduler_info(n_workers=-1)["workers"].values()))):
                 if time.monotonic() > waited + PATIENCE_SECONDS:
                     raise ClusterError(
-                        f"The scheduler has had no worker for {PATIENCE_SECONDS} s. Start some with "
-                        f"`dask worker {self.client.scheduler.address}`."
+                        f"The scheduler has had no worker for {PATIENCE_SECONDS} s, or only ones paused for lack of "
+                        f"memory. Start some with `dask worker {self.client.scheduler.address} --memory-limit 2GB`."
                     )
                 time.sleep(0.2)
         return int(threads)
@@ -123,6 +123,13 @@ class Cluster:
         return outcome
 
 
+def _threads(worker: dict[str, Any]) -> int:
+    """A worker that is paused with nothing left to finish will not free its memory."""
+    return (
+        worker["nthreads"] if worker["status"] == "running" or worker["metrics"]["task_counts"].get("executing") else 0
+    )
+
+
 class _Siblings:
     """From inside a task: the same cluster. The task gives up its own slot while it waits."""
 
@@ -146,8 +153,10 @@ class _Siblings:
 def _task(job: bytes, expected: str, idle_slots: bool) -> bytes:
     """Runs on a worker, on one thread. If slots would otherwise stay idle, it may spread tasks of its own."""
     import cloudpickle
+    import pyarrow
 
     with ExitStack() as stack:
+        stack.callback(pyarrow.default_memory_pool().release_unused)
         stack.enter_context(_heap_kept())
         stack.enter_context(threadpool_limits(1, user_api="blas"))
         stack.callback(runtime.confined.reset, runtime.confined.set(True))
@@ -185,7 +194,7 @@ def _explained() -> Iterator[None]:
         yield
     except KilledWorker as error:
         raise ClusterError(
-            "One task lost its worker several times, most likely for lack of memory. Give each thread 1 GB or more."
+            "One task lost its worker several times, most likely for lack of memory. Give each thread 2 GB or more."
         ) from error
     except (CancelledError, OSError) as error:
         raise ClusterError(f"The Dask cluster failed or was lost during the run: {error}") from error

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from farcast import monitoring, storage, surprises
 from farcast.cluster import connected
 from farcast.data.cutoffs import cutoff_ticks, origins_at
+from farcast.data.destinations import TABLES, check_outputs
 from farcast.data.future import Future, with_future
 from farcast.data.panel import Panel
 from farcast.data.reading import continued, read, read_like, read_shards
@@ -18,7 +18,6 @@ from farcast.data.shards import Shards
 from farcast.data.summary import summary
 from farcast.data.tables import for_caller
 from farcast.data.time.frequency import steps_in
-from farcast.data.writing import TABLES, check_outputs
 from farcast.errors import FarcastError
 from farcast.options import Levels, Options, check_levels, check_rate, check_rows
 from farcast.runtime import batches, tell
@@ -148,10 +147,6 @@ class Forecaster:
         self.notes = [*parts.first.notes, *notes, *caveats]
         tell(notes + caveats)
         return None if table is None else for_caller(table, shards)
-
-    def forecast_table(self, panel: Panel, future: Any, level: Levels) -> tuple[pd.DataFrame, list[str]]:
-        """`predict` for a Panel that this model read, with its notes. It changes nothing, so threads may share it."""
-        return self.trained.table(panel, future, check_levels(level))
 
     def forecast_once(self, shards: Shards, future: Any, level: Levels, output: Output) -> Any:
         """`farcast.forecast` for data that has been read. No part of the model is kept, so none is gathered."""

@@ -61,7 +61,7 @@ def monitor(trained: Trained, panel: Panel) -> Monitoring:
     baseline, known = trained.baseline, panel.match(trained.baseline.keys)
     errors, hits = _block_errors(trained, panel, known)
     ticks = trained.end + baseline.block * np.arange(1, errors.shape[1] + 1)  # where each block ends
-    ticks = np.minimum(ticks, (panel.starts + panel.ends).max() - 1)
+    ticks = np.minimum(ticks, panel.last)
     shifts = _shifts(trained, panel, known)
     target = shifts[0].reindex(panel.ids.index)
     whole = np.sum(~np.isnan(errors), axis=2, keepdims=True) > baseline.block / 2

@@ -16,7 +16,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from farcast.data.writing import replacing
+from farcast.data.destinations import replacing
 from farcast.errors import FarcastError
 
 FORMAT = 2

@@ -177,6 +177,14 @@ def test_a_scheduler_with_no_workers_or_that_dies_is_an_error(start, monkeypatch
     Client(address, timeout=60, set_as_default=False).close()
     with pytest.raises(FarcastError, match="no worker"):
         farcast.forecast(hourly(), 3, scheduler=address)
+    starved = start("worker", address, "--nthreads", "1", "--no-nanny", "--memory-limit", "10MB")
+    with Client(address, set_as_default=False) as client:
+        while [worker["status"] for worker in client.scheduler_info()["workers"].values()] != ["paused"]:
+            assert starved.poll() is None
+            time.sleep(0.1)
+    with pytest.raises(FarcastError, match="paused for lack of memory"):
+        farcast.forecast(hourly(), 3, scheduler=address)
+    starved.kill()
     monkeypatch.setattr("farcast.cluster.PATIENCE_SECONDS", 60)
     monkeypatch.setattr("farcast.cluster.CONNECT_SECONDS", 1)
     start("worker", address, "--nthreads", "1", "--no-nanny")

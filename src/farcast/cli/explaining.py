@@ -17,9 +17,9 @@ def explain(
 ) -> None:
     """Show what the model learned about the data."""
     from farcast.cli import terminal
-    from farcast.data import writing
+    from farcast.data import destinations
 
-    writing.check_outputs([model, future], (output, terminal.PAGES))
+    destinations.check_outputs([model, future], (output, terminal.PAGES))
     forecaster = farcast.load(model)
     if output:
         forecaster.report(output, future=future)

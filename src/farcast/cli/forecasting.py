@@ -72,11 +72,13 @@ def forecast(
 ) -> None:
     """Fit and forecast in one go."""
     from farcast.cli import terminal
-    from farcast.data import writing
+    from farcast.data import destinations
     from farcast.data.future import with_future
     from farcast.options import check_levels
 
-    writing.check_outputs([data, future], (output, writing.TABLES), (plot, terminal.PICTURES), (report, terminal.PAGES))
+    destinations.check_outputs(
+        [data, future], (output, destinations.TABLES), (plot, terminal.PICTURES), (report, terminal.PAGES)
+    )
     forecaster, levels = farcast.Forecaster(horizon, model or "auto", **fitting), check_levels(level or LEVELS)
     with _reading(data, reading, cluster) as shards:
         if not (plot or report):
@@ -104,9 +106,9 @@ def fit(
 ) -> None:
     """Train once, and save the model."""
     from farcast.cli import terminal
-    from farcast.data import writing
+    from farcast.data import destinations
 
-    writing.check_outputs([data], (output, ()))
+    destinations.check_outputs([data], (output, ()))
     forecaster = farcast.Forecaster(horizon, model or "auto", **fitting)
     with _reading(data, reading, cluster) as shards:
         forecaster.fit(shards, scratch=cluster.get("scratch")).save(output)
@@ -135,9 +137,9 @@ def predict(
 ) -> None:
     """Forecast with a saved model, without refitting."""
     from farcast.cli import following, terminal
-    from farcast.data import writing
+    from farcast.data import destinations
 
-    writing.check_outputs([model, data, future], (output, writing.TABLES), (plot, terminal.PICTURES))
+    destinations.check_outputs([model, data, future], (output, destinations.TABLES), (plot, terminal.PICTURES))
     if plot and cutoff:
         raise FarcastError("--plot draws one forecast from the end of the data, so it cannot go with --cutoff.")
     forecaster, levels = farcast.load(model), level or LEVELS
@@ -174,12 +176,12 @@ def backtest(
 ) -> None:
     """Compare models on rolling origins."""
     from farcast.cli import terminal
-    from farcast.data import writing
+    from farcast.data import destinations
 
-    tables = (output, writing.TABLES), (forecasts, writing.TABLES)
-    writing.check_outputs([data], *tables, (plot, terminal.PICTURES), (report, terminal.PAGES))
+    tables = (output, destinations.TABLES), (forecasts, destinations.TABLES)
+    destinations.check_outputs([data], *tables, (plot, terminal.PICTURES), (report, terminal.PAGES))
     with _reading(data, reading, cluster) as shards:
-        gathered = bool(report or (forecasts and not writing.is_folder(forecasts)))
+        gathered = bool(report or (forecasts and not destinations.is_folder(forecasts)))
         result = farcast.backtest(
             shards, horizon, model or ["auto", "seasonal-naive"], windows=windows, stride=stride, refit=refit,
             level=level or LEVELS, forecasts=gathered or forecasts or False, **fitting,

@@ -27,11 +27,11 @@ def monitor(
 ) -> None:
     """Check the rows after the model's training end for drift. Exit status 3 means drift."""
     from farcast.cli import terminal
-    from farcast.data import writing
+    from farcast.data import destinations
 
     if (every or window) and not retrain:
         raise FarcastError("--every and --window go with --retrain.")
-    writing.check_outputs([model, data], (output, writing.FORMATS), (report, terminal.PAGES))
+    destinations.check_outputs([model, data], (output, destinations.FORMATS), (report, terminal.PAGES))
     with terminal.narrating():
         forecaster = farcast.load(model)
         panel = forecaster.read(data, **reading)
@@ -78,14 +78,14 @@ def anomalies(
 ) -> None:
     """Find the points that the forecast did not expect, merged into events. The default model is ridge."""
     from farcast.cli import terminal
-    from farcast.data import writing
+    from farcast.data import destinations
 
     if using and (horizon or model or fitting):
         raise FarcastError("--using takes the horizon, the model and its options from the file. Leave those out.")
-    writing.check_outputs(
+    destinations.check_outputs(
         [data, using],
-        (output, writing.FORMATS),
-        (points, writing.FORMATS),
+        (output, destinations.FORMATS),
+        (points, destinations.FORMATS),
         (plot, terminal.PICTURES),
         (report, terminal.PAGES),
     )
@@ -121,9 +121,9 @@ def export(
 ) -> None:
     """Write one ONNX file that needs onnxruntime alone, after checking it against predict."""
     from farcast.cli import terminal
-    from farcast.data import writing
+    from farcast.data import destinations
 
-    writing.check_outputs([model], (output, (".onnx",)))
+    destinations.check_outputs([model], (output, (".onnx",)))
     inputs = farcast.load(model).export(output, level=level or [80, 95])
     terminal.say(
         f"Wrote {output}, with inputs "

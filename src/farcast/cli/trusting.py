@@ -28,7 +28,7 @@ def triage(
 ) -> None:
     """Score each series' history for risk, before any forecast is made."""
     from farcast.cli import terminal
-    from farcast.data import writing
+    from farcast.data import destinations
     from farcast.options import check_share
 
     if (horizon is None) == (using is None) or (adapt is not None and using is None):
@@ -36,7 +36,7 @@ def triage(
             "Give either --horizon N to learn a risk model, or --using FILE (and perhaps --adapt) to apply one."
         )
     check_share(reject, "The share to reject")
-    writing.check_outputs([data, using], (output, writing.FORMATS), (save, ()))
+    destinations.check_outputs([data, using], (output, destinations.FORMATS), (save, ()))
     with terminal.narrating():
         panel = farcast.read(data, **reading)
         if using is None:

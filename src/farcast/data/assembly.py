@@ -1,6 +1,5 @@
 """A raw table becomes a Panel in two steps: its cells are parsed, and then its rows are put on a timeline."""
 
-import re
 import unicodedata
 from dataclasses import dataclass, replace
 
@@ -87,13 +86,12 @@ def _series_ids(records: Records, typed: bool) -> tuple[np.ndarray, pd.DataFrame
         labels = pd.Series([unicodedata.normalize("NFC", text) for text in texts])
         if typed:
             labels = pd.Series(pd.factorize(table[name])[1])
-        elif all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in texts):
+        elif cells.all_whole(texts):
             labels = labels.astype("int64")
         merged, distinct = pd.factorize(labels)
         parts[name] = (merged[codes], pd.Series(distinct))
         group = parts[name][0] if len(parts) == 1 else pd.factorize(group * len(distinct) + parts[name][0])[0]
-    example = np.zeros(group.max() + 1, np.int64)
-    example[group] = np.arange(len(group))
+    example = cells.examples(group)
     columns = {name: labels.iloc[codes[example]].reset_index(drop=True) for name, (codes, labels) in parts.items()}
     return group, pd.DataFrame(columns, index=pd.RangeIndex(len(example)))
 
@@ -106,14 +104,10 @@ def lookalikes(ids: pd.DataFrame) -> list[str]:
 
 def id_order(ids: pd.DataFrame) -> np.ndarray:
     """The order of series: by each id column in turn, numbers by size and the rest as text."""
-    sortable = pd.DataFrame(
-        {name: ids[name] if ids[name].dtype.kind in "iufM" else ids[name].astype(str) for name in ids}
-    )
-    return (
-        np.asarray(sortable.reset_index(drop=True).sort_values(list(ids), kind="stable").index)
-        if ids.shape[1]
-        else np.arange(len(ids))
-    )
+    keys = {name: ids[name] if ids[name].dtype.kind in "iufM" else ids[name].astype(str) for name in ids}
+    if not keys:
+        return np.arange(len(ids))
+    return np.asarray(pd.DataFrame(keys).reset_index(drop=True).sort_values(list(ids), kind="stable").index)
 
 
 def left_out(ids: pd.DataFrame) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -50,6 +51,18 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Each row's code, and each code's text. Work on a column is done once for each distinct cell."""
     codes, values = pd.factorize(column, use_na_sentinel=False)
     return codes, [spelled(value) for value in values.tolist()]
+
+
+def examples(codes: np.ndarray) -> np.ndarray:
+    """A row for each code."""
+    rows = np.zeros(codes.max(initial=-1) + 1, np.int64)
+    rows[codes] = np.arange(len(codes))
+    return rows
+
+
+def all_whole(texts: Iterable[str]) -> bool:
+    """Whether labels can be numbers and lose nothing. 007 cannot."""
+    return all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in texts)
 
 
 def sample(column: pd.Series, size: int = 200) -> pd.Series:

@@ -16,6 +16,11 @@ from farcast.data.time import calendar
 from farcast.data.time.axis import TimeAxis
 
 
+def scattered(place: np.ndarray) -> np.ndarray:
+    """Shares from 0 to 1 that spread evenly and keep step with no season: multiples of the golden ratio."""
+    return np.asarray(place * 0.6180339887 % 1)
+
+
 @dataclass(frozen=True)
 class Origins:
     """Where forecasts start: for each, a series and the number of its rows that the forecast may see."""
@@ -36,7 +41,7 @@ class Origins:
         total = int(stops[-1]) if len(stops) else 0
         place = np.arange(min(size, total))
         if total > size:
-            place = np.unique(((place + place * 0.6180339887 % 1) * total / size).astype(np.int64))
+            place = np.unique(((place + scattered(place)) * total / size).astype(np.int64))
         run = np.searchsorted(stops, place, "right")
         return Origins(series[run], first[run] + place - (stops - count)[run])
 

@@ -1,30 +1,41 @@
 """A folder of Parquet files as pieces that can be read one at a time, anywhere."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet
 
+from farcast.data.cells import all_whole
 from farcast.errors import FarcastError
 
 SUFFIXES = (".parquet", ".pq")
 INDEX = "__index_level_0__"  # where pandas keeps an index that has no name
+NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _opened(path: Path) -> Iterator[pyarrow.parquet.ParquetFile]:
     try:
-        yield
+        with pyarrow.parquet.ParquetFile(path, pre_buffer=False) as file:
+            yield file
     except FileNotFoundError as error:
         raise FarcastError(f"There is no file {path}.") from error
     except (OSError, pa.ArrowException) as error:
         raise FarcastError(f"Cannot read {path}: {error}") from error
+
+
+class Group(NamedTuple):
+    file: Path
+    number: int
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -33,71 +44,79 @@ class Piece:
 
     path: Path
     schema: pa.Schema
-    groups: tuple[Any, ...]
-    sizes: np.ndarray  # each group's rows
+    groups: tuple[Group, ...]
     first: int = 0  # the rows of the folder that come before
 
     @staticmethod
     def of(path: Path) -> "Piece":
         """All of a folder, or of one file. Only the files' footers are read."""
-        import pyarrow.dataset
+        from pyarrow.dataset import dataset
 
-        path = path.resolve()
-        with _reading(path):
-            files = list(pyarrow.dataset.dataset(path, format="parquet").get_fragments())
-            if not files:
-                raise FarcastError(f"The folder {path} holds no Parquet file.")
-            # One file may have whole numbers where the next has fractions, or a column that the first lacks.
-            schema = pa.unify_schemas([_plain(file.physical_schema) for file in files], promote_options="permissive")
-            if keys := _partition_keys([Path(file.path).relative_to(path) for file in files], schema.names):
-                hive, schema = pyarrow.dataset.partitioning(keys, flavor="hive"), pa.unify_schemas([schema, keys])
-                files = list(pyarrow.dataset.dataset(path, schema, "parquet", partitioning=hive).get_fragments())
-            groups = tuple(group for file in files for group in file.split_by_row_group())
-            return Piece(path, schema, groups, np.array([group.row_groups[0].num_rows for group in groups], np.int64))
+        path, schemas, groups = path.resolve(), [], []
+        files = dataset(path, pa.schema([]), "parquet").files if path.is_dir() else [path]
+        if not files:
+            raise FarcastError(f"The folder {path} holds no Parquet file.")
+        for name in map(Path, files):
+            with _opened(name) as file:
+                schemas.append(_plain(file.schema_arrow))
+                groups += [Group(name, n, file.metadata.row_group(n).num_rows) for n in range(file.num_row_groups)]
+        try:  # one file may have whole numbers where the next has fractions, or a column that the first lacks
+            schema = pa.unify_schemas(schemas, promote_options="permissive")
+        except pa.ArrowException as error:
+            raise FarcastError(f"The files in {path} are not one table: {error}") from error
+        for key, values in pd.DataFrame([_keys(Path(name), path) for name in files]).items():
+            if key not in schema.names:
+                schema = schema.append(pa.field(key, pa.int64() if all_whole(values.dropna()) else pa.string()))
+        return Piece(path, schema, tuple(group for group in groups if group.rows))
 
     @property
     def rows(self) -> int:
-        return int(self.sizes.sum())
+        return sum(group.rows for group in self.groups)
 
     def split(self, rows: int) -> "list[Piece]":
         """Into pieces of about this many rows, or of one group if that is larger."""
-        before = np.cumsum(self.sizes) - self.sizes
+        before = np.cumsum([0, *(group.rows for group in self.groups[:-1])])
         begins = np.unique(before // rows, return_index=True)[1]
-        pieces = (
-            Piece(
-                self.path, self.schema, self.groups[begin:stop], self.sizes[begin:stop], self.first + int(before[begin])
-            )
+        return [
+            replace(self, groups=self.groups[begin:stop], first=self.first + int(before[begin]))
             for begin, stop in zip(begins, [*begins[1:], len(before)], strict=True)
-        )
-        return [piece for piece in pieces if piece.rows]
+        ]
 
     def frame(self, head: int | None = None) -> pd.DataFrame:
-        """Indexed by the rows' numbers in the folder."""
-        import pyarrow.dataset
-
-        dataset = pyarrow.dataset.FileSystemDataset(self.groups, self.schema, pyarrow.dataset.ParquetFileFormat())
-        with _reading(self.path):
-            table = dataset.to_table(use_threads=False) if head is None else dataset.head(head, use_threads=False)
-            frame = table.to_pandas(use_threads=False).set_axis(pd.RangeIndex(self.first, self.first + len(table)))
+        """All its rows or about the first few, indexed by their numbers in the folder."""
+        tables, wanted = [self.schema.empty_table()], head or self.rows
+        for table in self._tables(min(wanted, 1 << 20)):
+            tables.append(table)
+            if (wanted := wanted - len(table)) <= 0:
+                break
+        frame = pa.concat_tables(tables).to_pandas(use_threads=False)
+        frame.index += self.first
         if INDEX in frame and frame[INDEX].dtype.kind != "M":
             return frame.drop(columns=INDEX)
         return frame.rename(columns={INDEX: "index" if "time" in frame else "time"})
+
+    def _tables(self, size: int) -> Iterator[pa.Table]:
+        """On this thread alone: a dataset scanner reads far ahead, and its threads keep the memory that they free."""
+        for name, groups in groupby(self.groups, lambda group: group.file):
+            keys = _keys(name, self.path)
+            with _opened(name) as file:
+                for batch in file.iter_batches(size, [group.number for group in groups], use_threads=False):
+                    own = batch.schema.names
+                    columns = [batch[n] if n in own else pa.repeat(keys.get(n), len(batch)) for n in self.schema.names]
+                    yield pa.table(columns, self.schema.names).cast(self.schema)
+
+
+def _keys(file: Path, folder: Path) -> dict[str, str | None]:
+    pairs = (part.split("=", 1) for part in file.relative_to(folder).parts[:-1] if "=" in part)
+    return {unquote(key): None if value == NULL else unquote(value) for key, value in pairs}
 
 
 def _plain(schema: pa.Schema) -> pa.Schema:
     """Without what differs from file to file: dictionaries' codes, and pandas' notes on its own types."""
 
     def plain(kind: pa.DataType) -> pa.DataType:
-        return (
-            kind.value_type if pa.types.is_dictionary(kind) else pa.timestamp("us") if pa.types.is_date(kind) else kind
-        )
+        if pa.types.is_dictionary(kind):
+            return kind.value_type
+        return pa.timestamp("us") if pa.types.is_date(kind) else kind
 
     return pa.schema([(item.name, plain(item.type)) for item in schema])
-
-
-def _partition_keys(paths: list[Path], columns: list[str]) -> pa.Schema:
-    """The columns that only folder names hold. They are numbers only if that loses nothing: 007 stays text."""
-    whole: dict[str, bool] = {}
-    for name, _, value in (part.partition("=") for path in paths for part in path.parts[:-1] if "=" in part):
-        whole[name] = whole.get(name, True) and bool(re.fullmatch(r"0|-?[1-9]\d{0,17}", value))
-    return pa.schema([(name, pa.int64() if whole[name] else pa.string()) for name in whole if name not in columns])

@@ -6,6 +6,7 @@ time: survey the times and ids, deal the rows out by range of id, and assemble e
 
 import pickle
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,15 +16,15 @@ import pandas as pd
 import pyarrow as pa
 
 from farcast.data import cells
-from farcast.data.assembly import id_order, left_out, lookalikes
+from farcast.data.assembly import Parsed, id_order, left_out, lookalikes
 from farcast.data.audit import Audit
+from farcast.data.destinations import replacing
 from farcast.data.parquet import Piece
 from farcast.data.probe import Roles, find_roles
 from farcast.data.roster import Roster
 from farcast.data.shards import VALUES, Shards, shard_size
 from farcast.data.spec import Spec
 from farcast.data.timeline import Timeline, Times
-from farcast.data.writing import replacing
 from farcast.notes import merged
 from farcast.runtime import spread
 
@@ -82,9 +83,7 @@ def _bounds(ids: pd.DataFrame, ranges: int) -> pd.DataFrame:
 def _range_of(ids: pd.DataFrame, bounds: pd.DataFrame) -> np.ndarray:
     """For each row, how many bounds come at or before its id."""
     codes = ids.groupby(list(ids), sort=False).ngroup().to_numpy()
-    example = np.zeros(codes.max() + 1, np.int64)
-    example[codes] = np.arange(len(codes))
-    order = id_order(pd.concat([bounds, ids.iloc[example]]))
+    order = id_order(pd.concat([bounds, ids.iloc[cells.examples(codes)]]))
     passed = np.empty(len(order), np.int32)
     passed[order] = np.cumsum(order < len(bounds))
     return np.asarray(passed[len(bounds) :][codes])
@@ -104,10 +103,20 @@ def _deal(roles: Roles, bounds: pd.DataFrame, scratch: Path, piece: Piece) -> tu
     return path, np.flatnonzero(sizes).tolist()
 
 
+def _fitting(roles: Roles, timeline: Timeline, table: pd.DataFrame) -> Iterable[Parsed]:
+    """The rows parsed: at once, or in ranges of ids if absent rows may make their grid much larger than a shard."""
+    parsed = roles.parse(table)
+    most = len(parsed.ids) * len(roles.values) * (timeline.last - timeline.first + 1)
+    if (ranges := min(most, 20 * parsed.rows.values.size) // (2 * VALUES) + 1) == 1:
+        return [parsed]
+    label = _range_of(table[roles.ids], _bounds(parsed.ids, ranges))
+    return (roles.parse(part) for _, part in table.groupby(label))
+
+
 def _assemble(
     roles: Roles, timeline: Timeline, scratch: Path, hand: tuple[int, list[tuple[Path, int]]]
 ) -> tuple[list[Shards], list[str], Audit]:
-    """One range of ids as a shard, or as several if absent rows may make its grid much larger than its rows."""
+    """One range of ids as shards in the scratch folder, with their notes and their audit."""
     number, batches = hand
     tables = []
     for path, batch in batches:
@@ -116,12 +125,8 @@ def _assemble(
             tables.append(pa.Table.from_batches([reader.get_batch(batch)]))
     table = pa.concat_tables(tables, promote_options="permissive").to_pandas(use_threads=False)
     del tables
-    parsed, shards, notes, audits = roles.parse(table), [], list[str](), list[Audit]()
-    most = len(parsed.ids) * len(roles.values) * (timeline.last - timeline.first + 1)
-    if (ranges := min(most, 20 * parsed.rows.values.size) // (2 * VALUES) + 1) > 1:
-        label = _range_of(table[roles.ids], _bounds(parsed.ids, ranges))
-        parts = (roles.parse(part) for _, part in table.groupby(label))
-    for place, part in enumerate(parts if ranges > 1 else [parsed]):
+    shards, notes, audits = list[Shards](), list[str](), list[Audit]()
+    for place, part in enumerate(_fitting(roles, timeline, table)):
         kept = timeline.ticks(part.rows, Audit(), [])[0] if timeline.resampled else part.rows
         if not kept.valued.any():
             notes.append(left_out(part.ids))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from farcast.data.audit import Audit
+from farcast.data.cells import examples
 from farcast.data.grid import Rows, snap
 from farcast.data.spec import Spec
 from farcast.data.time.axis import DAY, Stamps, TimeAxis, weekday
@@ -28,9 +29,7 @@ class Times:
     @staticmethod
     def of(stamps: Stamps, valued: np.ndarray) -> "Times":
         codes, distinct = pd.factorize(stamps.instants)
-        example, any_value = np.zeros(len(distinct), np.int64), np.zeros(len(distinct), bool)
-        example[codes], any_value[codes[valued]] = np.arange(len(codes)), True
-        return Times(stamps[example], any_value)
+        return Times(stamps[examples(codes)], np.bincount(codes[valued], minlength=len(distinct)) > 0)
 
     @staticmethod
     def join(parts: "Sequence[Times]") -> "Times":

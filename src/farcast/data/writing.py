@@ -1,129 +1,19 @@
-"""Tables to files. A file or folder appears whole or not at all."""
+"""Tables in each file format."""
 
 import os
-import re
-import secrets
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet
 
+from farcast.data.destinations import FORMATS, STREAMED, check_destination, is_folder, replacing, replacing_folder
 from farcast.errors import FarcastError
 
-FORMATS = (".csv", ".tsv", ".parquet", ".json", ".xlsx")
-TABLES = (*FORMATS, "")  # or a folder of Parquet parts
-STREAMED = (".csv", ".tsv", ".parquet")
 EXCEL_ROWS = 1_048_575
-PART = re.compile(r"part-\d{6}\.parquet")
-MARKER = "_farcast"  # in a complete output folder; Parquet readers skip it
-
-
-def check_destination(path: str | os.PathLike[str], suffixes: tuple[str, ...] = ()) -> Path:
-    """Refuse a path that cannot be written, before any long work."""
-    path = Path(path).expanduser()
-    if path.is_dir():
-        raise FarcastError(f"{path} is a folder. Give a file name.")
-    _check_parent(path)
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise FarcastError(f"Cannot tell the format of {path}. End its name with one of {', '.join(suffixes)}.")
-    return path
-
-
-def _check_parent(path: Path) -> None:
-    if not path.parent.is_dir():
-        raise FarcastError(f"The folder {path.parent} does not exist. Create it, or write elsewhere.")
-    if not os.access(path.parent, os.W_OK):
-        raise FarcastError(f"The folder {path.parent} cannot be written to. Write elsewhere.")
-
-
-def is_folder(path: str | os.PathLike[str]) -> bool:
-    """Whether an output's name asks for a folder of Parquet parts."""
-    return not Path(path).suffix or Path(path).expanduser().is_dir()
-
-
-def check_output(path: str | os.PathLike[str]) -> Path:
-    """As `check_destination`, for a table's file or folder. A folder may replace only an earlier output."""
-    if not is_folder(path):
-        return check_destination(path, FORMATS)
-    path = Path(path).expanduser().resolve()
-    _check_parent(path)
-    names = set(os.listdir(path)) if path.is_dir() else set()
-    ours = MARKER in names and all(PART.fullmatch(name) for name in names - {MARKER})
-    if (path.exists() and not path.is_dir()) or (names and not ours):
-        raise FarcastError(f"{path} exists, and is not a folder that farcast wrote. Give a new name for the output.")
-    return path
-
-
-def check_outputs(inputs: list[Any], *outputs: tuple[Any, tuple[str, ...]]) -> None:
-    """Refuse, before any work, an output that cannot be written or would touch an input or another output.
-
-    Each comes with the suffixes that it may have.
-    """
-    taken = [Path(path).expanduser().resolve() for path in inputs if isinstance(path, str | os.PathLike)]
-    for path, suffixes in outputs:
-        if path is not None:
-            real = (check_output(path) if suffixes == TABLES else check_destination(path, suffixes)).resolve()
-            if any(real == other or real in other.parents for other in taken):
-                raise FarcastError(f"{path} is also an input or another output of this command. Write elsewhere.")
-            if inside := [other for other in taken if other in real.parents]:
-                raise FarcastError(f"{path} is inside {inside[0]}, and would be taken for part of it. Write elsewhere.")
-            taken.append(real)
-
-
-def _draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.part")
-
-
-@contextmanager
-def replacing_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A hidden folder for `write_part`, which takes the place of `path` only once it is complete."""
-    path = check_output(path)
-    draft, old = _draft_of(path), _draft_of(path)
-    try:
-        draft.mkdir()
-        if path.exists():
-            shutil.copymode(path, draft)
-        yield draft
-        for unfinished in draft.glob(".*.part"):  # of a worker that died
-            unfinished.unlink(missing_ok=True)
-        (draft / MARKER).touch()
-        if check_output(path).exists():
-            path.rename(old)
-        draft.rename(path)
-        shutil.rmtree(old, ignore_errors=True)
-    except OSError as error:
-        raise FarcastError(f"Cannot write {path}: {error.strerror or error}") from error
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-
-
-def write_part(table: pd.DataFrame, folder: Path, number: int) -> None:
-    write_table(table, folder / f"part-{number:06}.parquet")
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str], durable: bool = True) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is complete, and if `durable`, on the disk."""
-    path = check_destination(path).resolve()
-    draft = _draft_of(path)
-    try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            yield file
-            file.flush()
-            if durable:
-                os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise FarcastError(f"Cannot write {path}: {error.strerror or error}") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def iso_times(table: pd.DataFrame, zoned_only: bool = False, dates: bool = True) -> pd.DataFrame:
@@ -162,6 +52,10 @@ def write_csv(
     }
     text = iso_times(table.assign(**labels), dates=dates).rename(columns=_inert)
     text.to_csv(file, sep=separator, index=False, header=header, encoding="utf-8", lineterminator="\n")
+
+
+def write_part(table: pd.DataFrame, folder: Path, number: int) -> None:
+    write_table(table, folder / f"part-{number:06}.parquet")
 
 
 def write_parts(parts: Iterable[pd.DataFrame], path: str | os.PathLike[str], dates: bool = False) -> int:

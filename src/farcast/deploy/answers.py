@@ -10,6 +10,7 @@ from fastapi import Response
 from farcast.data.writing import iso_times, write_csv
 from farcast.errors import FarcastError
 from farcast.forecaster import Forecaster
+from farcast.options import check_levels
 
 MAX_ROWS = 1_000_000  # in a response
 _TABLE = {"oneOf": [{"type": "array", "items": {"type": "object"}}, {"type": "string", "description": "CSV text"}]}
@@ -47,7 +48,7 @@ def answer(model: Forecaster, body: bytes, is_json: bool, level: list[str], as_c
     if len(panel) * model.trained.fitted.horizon > MAX_ROWS:
         raise FarcastError(f"The answer would pass {MAX_ROWS:,} rows. Send fewer series at a time.")
     future = None if request.get("future") is None else _table(request["future"], "future")
-    table = model.forecast_table(panel, future, levels)[0]
+    table = model.trained.table(panel, future, check_levels(levels))[0]
     if as_csv:
         write_csv(table, text := io.BytesIO())
         return Response(text.getvalue(), media_type="text/csv")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from farcast.data.destinations import check_destination, replacing
 from farcast.data.panel import Panel
-from farcast.data.writing import check_destination, replacing
 from farcast.errors import FarcastError, require, some
 from farcast.models.base import Fitted
 from farcast.models.neural.fitted import FittedNetwork

@@ -88,5 +88,5 @@ def local_axis(panel: Panel) -> TimeAxis:
     axis = panel.axis
     if axis.unit != "elapsed":
         return axis
-    last = np.array([(panel.starts + panel.ends).max() - 1])
+    last = np.array([panel.last])
     return TimeAxis("clock", axis.step, axis.phase + int(axis.local(last)[0] - axis.positions(last)[0]))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from farcast.data.panel import Origins, Panel, ragged
+from farcast.data.panel import Origins, Panel, ragged, scattered
 from farcast.data.roster import Roster
 from farcast.models.base import Fold
 
@@ -42,7 +42,7 @@ def own_fold(panel: Panel, horizon: int, each: int) -> Fold:
     first = _held_from(panel, horizon)
     room = np.maximum(panel.ends - first - horizon + 1, np.minimum(each, panel.ends - first))
     series, place = ragged(np.minimum(room, each))
-    share = (place + (place + 1) * 0.6180339887 % 1 * (room > 2 * each)[series]) / np.minimum(room, each)[series]
+    share = (place + scattered(place + 1) * (room > 2 * each)[series]) / np.minimum(room, each)[series]
     return Fold(first, Origins(series, first[series] + (share * room[series] + 1e-9).astype(np.int64)))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from farcast.data.panel import Origins, Panel
+from farcast.data.panel import Origins, Panel, scattered
 from farcast.errors import FarcastError, require
 from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run
 from farcast.runtime import batches, track
@@ -48,7 +48,7 @@ class Chronos2(Model):
         mean, spread = np.full((2, len(origins), horizon), np.nan)
         channels = 1 + panel.drivers.shape[1] + panel.past.shape[1]
         patches = channels * (min(self.context, panel.ends.mean()) + horizon + 2 * PATCH) / PATCH
-        order = np.argsort(np.arange(len(origins)) * 0.6180339887 % 1)[: max(int(REHEARSAL_PATCHES / patches), 24)]
+        order = np.argsort(scattered(np.arange(len(origins))))[: max(int(REHEARSAL_PATCHES / patches), 24)]
         parts = batches(len(order), int(1500 / patches))
         for part in track(parts, "chronos-2: calibrating", len(parts)):
             found = fitted.predict(panel, origins[order[part]])

@@ -10,9 +10,9 @@ import numpy as np
 from filelock import FileLock
 
 from farcast import monitoring, storage
+from farcast.data.destinations import check_destination, replacing
 from farcast.data.panel import Origins, Panel
 from farcast.data.time.frequency import steps_in
-from farcast.data.writing import check_destination, replacing
 from farcast.errors import FarcastError
 from farcast.evaluation import metrics
 from farcast.forecaster import load

@@ -34,7 +34,7 @@ def anomalies(
     own, reading = split_options(options)
     panel = read(data, **reading)
     tell(summary(panel))
-    first, span = int(panel.starts.min()), int((panel.starts + panel.ends).max() - panel.starts.min())
+    first, span = int(panel.starts.min()), panel.last + 1 - int(panel.starts.min())
     if horizon is None:
         horizon = int(np.clip(panel.season, 1, max(span // 20, 1)))
     settings = Forecaster(horizon, model, **own).options

@@ -9,7 +9,8 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from farcast.data.writing import iso_times, replacing
+from farcast.data.destinations import replacing
+from farcast.data.writing import iso_times
 from farcast.report import fonts
 from farcast.report.charts import Figure
 

@@ -72,7 +72,7 @@ def forecast_report(model: Forecaster, panel: Panel, path: Path, levels: list[fl
 
 
 def _forecast_answer(panel: Panel, forecast: pd.Series) -> str:
-    first = (panel.starts + panel.ends).max()
+    first = panel.last + 1
     covers = f"The forecast covers {in_units(len(forecast), panel)} from {_plain_time(panel, first)}"
     if len(panel) > 1:
         return f"{covers}."

@@ -8,7 +8,7 @@ from typing import TypeVar
 import pandas as pd
 
 from farcast.cluster import check_shared
-from farcast.data import writing
+from farcast.data import destinations, writing
 from farcast.data.roster import Roster
 from farcast.runtime import spread, tell
 
@@ -18,8 +18,8 @@ Output = str | os.PathLike[str] | None
 
 
 def check_reachable(output: Output) -> None:
-    if output is not None and writing.is_folder(output):
-        parent = writing.check_output(output).parent
+    if output is not None and destinations.is_folder(output):
+        parent = destinations.check_output(output).parent
         check_shared(parent, "Write to storage that every machine mounts, or to one .parquet or .csv file.")
 
 
@@ -39,11 +39,11 @@ def collect(
 
     if output is None:
         return pd.concat(tables(), ignore_index=True), rest
-    if writing.is_folder(output):
-        with writing.replacing_folder(output) as folder:
+    if destinations.is_folder(output):
+        with destinations.replacing_folder(output) as folder:
             done = list(spread(_writer(work, folder), enumerate(jobs), total, "forecasting"))
         rows, rest = sum(size for size, _ in done), [other for _, other in done]
-    elif Path(output).suffix.lower() in writing.STREAMED:
+    elif Path(output).suffix.lower() in destinations.STREAMED:
         rows = writing.write_parts(tables(), output, roster.axis.at_midnight)
     else:
         writing.write_table(table := pd.concat(tables(), ignore_index=True), output)

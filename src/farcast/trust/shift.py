@@ -9,6 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from farcast.data.panel import scattered
 from farcast.evaluation.metrics import ratio
 
 BINS = 10
@@ -19,7 +20,7 @@ LEAST = 8  # values
 def _resampled(values: np.ndarray, begin: np.ndarray, stop: np.ndarray, size: int) -> np.ndarray:
     """Up to `size` values of each stretch, spread in step with no season, and padded with NaN."""
     length, place = (stop - begin)[:, None], np.arange(size)
-    rows = np.where(length > size, ((place + place * 0.6180339887 % 1) * length / size).astype(np.int64), place)
+    rows = np.where(length > size, ((place + scattered(place)) * length / size).astype(np.int64), place)
     return np.where(rows < length, values[np.minimum(begin[:, None] + rows, len(values) - 1)], np.nan)
 
 

@@ -72,9 +72,8 @@ def _one_column(column: pd.Series, spec: Spec) -> tuple[Stamps, str | None]:
             numbers = pa.array(column).cast(pa.int64()).fill_null(BAD).to_numpy()
     if numbers is None and is_serial(column):
         days = pd.to_numeric(pd.Series(column.tolist()), errors="coerce")
-        return Stamps.of(
-            pd.DatetimeIndex(pd.to_datetime(days, unit="D", origin="1899-12-30")).round("s")
-        ), spec.date_order
+        instants = pd.DatetimeIndex(pd.to_datetime(days, unit="D", origin="1899-12-30")).round("s")
+        return Stamps.of(instants), spec.date_order
     if numbers is None and np.mean(_whole(cells.sample(column)) != BAD) > 0.5:
         numbers = _whole(column)
     if numbers is None:

@@ -108,6 +108,8 @@ class FittedNetwork(Fitted):
         from farcast.models.neural.inference import per_origin
 
         module, width = self.modules[0], self.prior.shape[1]
-        return per_origin(
-            self, panel, origins, lambda batch: [module.net.align(module.normalised(batch)[0])[1]], width
-        )[0][0]
+
+        def read(batch: Any) -> list[Any]:
+            return [module.net.align(module.normalised(batch)[0])[1]]
+
+        return per_origin(self, panel, origins, read, width)[0][0]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from farcast.data import gaps
-from farcast.data.panel import Origins, Panel, ragged
+from farcast.data.panel import Origins, Panel, ragged, scattered
 from farcast.models.ridge.moments import Moments, Runs, Scaled, extras, window_moments
 from farcast.models.ridge.solver import Setting, Solver
 from farcast.runtime import parallel
@@ -59,7 +59,7 @@ class Training:
         panel = self.data.panel
         lag = panel.season * max(1, self.reach // 2 // panel.season)
         begin, stop = np.maximum(runs.first - self.reach, 0), runs.first + runs.count + self.reach - 1
-        place = begin[:, None] + ((stop - begin)[:, None] * (np.arange(512) * 0.6180339887 % 1)).astype(np.int64)
+        place = begin[:, None] + ((stop - begin)[:, None] * scattered(np.arange(512))).astype(np.int64)
         start = panel.offsets[runs.series, None]
         change = panel.values[start + place] - panel.values[start + np.maximum(place - lag, 0)]
         variance = np.mean((change / self.data.scale[runs.series, None]) ** 2, axis=1)
