@@ -1,20 +1,25 @@
 """Wall time and peak memory of a fresh process."""
 
-import os
 import subprocess
 import sys
 import time
 
+# A child inherits its parent's peak memory, so a small process in between starts it and measures it.
+LAUNCHER = """
+import os, subprocess, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)
+print(f"\\n{time.perf_counter() - started} {usage.ru_maxrss}", end="")
+sys.exit(bool(status))
+"""
+
 
 def process(*arguments, python=sys.executable):
     """Run Python with these arguments. Gives seconds, peak megabytes and standard output."""
-    started = time.perf_counter()
-    child = subprocess.Popen([python, *map(str, arguments)], stdout=subprocess.PIPE, text=True)
-    output = child.stdout.read()
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), output
+    command = [sys.executable, "-c", LAUNCHER, python, *map(str, arguments)]
+    output, _, usage = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.rpartition("\n")
+    seconds, peak = map(float, usage.split())
+    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3), output
 
 
 def timed(work, repeats=1):

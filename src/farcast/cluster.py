@@ -50,7 +50,12 @@ def connected(scheduler: Any) -> Iterator[None]:
             stack.callback(client.close)
         elif not isinstance(scheduler, distributed.Client):
             raise FarcastError(f"The scheduler is an address or a Dask Client, not a {type(scheduler).__name__}.")
-        stack.callback(runtime.workers.reset, runtime.workers.set(Cluster(client)))
+        cluster, own = Cluster(client), version("farcast")
+        for found in cluster.everywhere(version, "farcast"):
+            if found != own and isinstance(found, str | ImportError):
+                has = f"farcast {found}" if isinstance(found, str) else "no farcast"
+                raise ClusterError(f"A worker has {has}. Install farcast {own} on the workers and the scheduler.")
+        stack.callback(runtime.workers.reset, runtime.workers.set(cluster))
         yield
 
 
@@ -65,10 +70,9 @@ async def _greet(address: str) -> None:
 
 def check_shared(path: str | os.PathLike[str], remedy: str) -> None:
     """Refuse a folder that the workers cannot see, before any long work."""
-    if (cluster := runtime.workers.get()) is not None:
-        slots = cluster.slots()
-        if not all(cluster.map(lambda _: os.access(path, os.R_OK), range(slots), slots)):
-            raise ClusterError(f"A worker cannot see {path}. {remedy}")
+    cluster = runtime.workers.get()
+    if isinstance(cluster, Cluster) and False in cluster.everywhere(os.access, path, os.R_OK):
+        raise ClusterError(f"A worker cannot see {path}. {remedy}")
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,12 @@ class Cluster:
                 time.sleep(0.2)
         return int(threads)
 
+    def everywhere(self, check: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """What a quick call gives, or raises, on each worker."""
+        self.slots()
+        with _explained():
+            return list(self.client.run(check, *arguments, on_error="return").values())
+
     def map(self, work: Callable[[T], R], items: Iterable[T], total: int) -> Iterator[R]:
         import cloudpickle
 
@@ -100,7 +110,7 @@ class Cluster:
                 with _explained(), warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Sending large graph")
                     key = f"farcast-{uuid.uuid4().hex}"
-                    pending.append(self.client.submit(_task, job, version("farcast"), total < slots, key=key))
+                    pending.append(self.client.submit(_task, job, total < slots, key=key))
                 if len(pending) > 2 * slots:
                     yield self._result(pending.popleft())
                     slots = self.slots()
@@ -125,9 +135,8 @@ class Cluster:
 
 def _threads(worker: dict[str, Any]) -> int:
     """A worker that is paused with nothing left to finish will not free its memory."""
-    return (
-        worker["nthreads"] if worker["status"] == "running" or worker["metrics"]["task_counts"].get("executing") else 0
-    )
+    busy = worker["metrics"].get("task_counts", {}).get("executing")
+    return int(worker["nthreads"]) if worker["status"] == "running" or busy else 0
 
 
 class _Siblings:
@@ -150,7 +159,7 @@ class _Siblings:
             return iter(list(Cluster(client).map(work, items, total)))
 
 
-def _task(job: bytes, expected: str, idle_slots: bool) -> bytes:
+def _task(job: bytes, idle_slots: bool) -> bytes:
     """Runs on a worker, on one thread. If slots would otherwise stay idle, it may spread tasks of its own."""
     import cloudpickle
     import pyarrow
@@ -162,8 +171,6 @@ def _task(job: bytes, expected: str, idle_slots: bool) -> bytes:
         stack.callback(runtime.confined.reset, runtime.confined.set(True))
         stack.callback(runtime.workers.reset, runtime.workers.set(_Siblings() if idle_slots else None))
         try:
-            if version("farcast") != expected:
-                raise ClusterError(f"A worker has farcast {version('farcast')}, not {expected}. Install the same.")
             work, item = pickle.loads(job)
             return bytes(cloudpickle.dumps(work(item)))
         except FarcastError as error:  # the user's mistake, which needs no traceback in the worker's log

@@ -161,6 +161,13 @@ def test_workers_that_cannot_see_a_folder_are_found_out_first(client, shop, fold
         farcast.forecast(folder(shop), 7, scheduler=client, **SHOP)
 
 
+def test_workers_with_another_version_are_refused(client, monkeypatch):
+    here = os.getpid()
+    monkeypatch.setattr("farcast.cluster.version", lambda name: "0.2" if os.getpid() == here else "0.1")
+    with pytest.raises(FarcastError, match=r"A worker has farcast 0\.1"):
+        farcast.forecast(hourly(), 3, scheduler=client)
+
+
 def test_an_unreachable_scheduler_is_one_clear_error(monkeypatch):
     monkeypatch.setattr("farcast.cluster.CONNECT_SECONDS", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as silent:

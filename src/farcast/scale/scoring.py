@@ -57,9 +57,8 @@ def score_shard(
         rows += [_rows(whole, origins, entry.name, columns)] if keep else []
         if trained.selector:
             columns = columns if 80 in levels else trained.columns(whole, origins, [80])[0]
-            found.judged.append(
-                rivals.judged(whole, origins, trained.selector, columns).assign(fold=entry.fold, **labels)
-            )
+            windows = rivals.judged(whole, origins, trained.selector, columns)
+            found.judged.append(windows.assign(fold=entry.fold, **labels))
     sums = [pd.concat(found.sums).groupby(["model", "series"]).sum().reset_index()] if found.sums else []
     return pd.concat(rows).sort_index(kind="stable") if rows else pd.DataFrame(), replace(found, sums=sums)
 
