@@ -29,12 +29,10 @@ def test_the_reference_has_every_command_flag_and_public_name():
 
 def test_links_lead_somewhere():
     for name, text in PAGES.items():
-        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+        for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
             path = (ROOT if name == "README.md" else ROOT / "docs") / (target or name)
             assert path.exists(), (name, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
-                assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings], (
-                    name,
-                    anchor,
-                )
+                anchors = [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
+                assert anchor in anchors, (name, anchor)
