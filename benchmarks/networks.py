@@ -17,7 +17,7 @@ from farcast.selection.registry import resolve
 NETWORKS = ("tcn", "informer", "aosnet", "nhits", "kan")
 
 
-def trained(splits, horizon, name, seconds=300, seed=0, **changes):
+def trained(splits, horizon, name, seconds=None, seed=0, **changes):
     """Default sizes. The network learns from the training rows, and stops by the validation rows."""
     if name == "ridge":
         return ridge(splits, horizon)
@@ -33,7 +33,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("tasks", nargs="*", default=["ETTh1:96", "ETTh1:720", "ETTh2:96", "ETTh2:720"])
     parser.add_argument("--only", nargs="*", default=[*NETWORKS, "ridge", "seasonal-naive"])
-    parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--seconds", type=float)
     given = parser.parse_args()
     print("| Data | Horizon | Model | Test MSE | Seconds to fit |\n|---|---|---|---|---|")
     for data, horizon in (task.split(":") for task in given.tasks):

@@ -213,6 +213,19 @@ def test_seeds_differ_and_leave_torchs_generator_alone():
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.parametrize("kind", [TCN, Informer, AOSNet, NHITS, KAN])
+def test_weights_do_not_depend_on_torchs_threads_which_are_left_alone(kind):
+    panel, before, found = farcast.read(hourly(2, 600)), torch.get_num_threads(), []
+    try:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            found.append(kind(max_steps=4).fit(panel, 24).weights[0])
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(before)
+    np.testing.assert_equal(*found)
+
+
 def test_calibration_trains_one_network_and_continues_it(monkeypatch):
     calls, descend = [], trainer._descend
     monkeypatch.setattr(trainer, "_descend", lambda *given: calls.append(given[-1]) or descend(*given))

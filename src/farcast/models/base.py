@@ -39,6 +39,10 @@ class Run:
         return self.deadline - time.time()
 
     @property
+    def limited(self) -> bool:
+        return self.deadline < np.inf
+
+    @property
     def expired(self) -> bool:
         return self.seconds_left <= 0
 

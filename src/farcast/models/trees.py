@@ -69,7 +69,7 @@ def grow(
         )
     quiet = {"allow_writing_files": False, "logging_level": "Silent", "thread_count": cores(), "random_seed": run.seed}
     model = CatBoost({"depth": depth, "boosting_type": "Plain"} | quiet | settings)
-    model.fit(Pool(x, y, weight=weight), callbacks=[_Deadline(run)] if np.isfinite(run.deadline) else None)
+    model.fit(Pool(x, y, weight=weight), callbacks=[_Deadline(run)] if run.limited else None)
     with tempfile.TemporaryDirectory() as folder:  # its only way to give out the trees
         model.save_model(str(path := Path(folder, "trees.json")), "json")
         found = json.loads(path.read_bytes())

@@ -50,6 +50,6 @@ class Best(Auto):
         )
 
     def rehearse(self, panel: Panel, horizon: int, folds: Sequence[Fold], run: Run) -> tuple[Fitted, Prediction]:
-        if not np.isfinite(run.deadline):
+        if not run.limited:
             run = replace(run, deadline=Run.within(BEST_SECONDS, run.seed).deadline)
         return super().rehearse(panel, horizon, folds, run)

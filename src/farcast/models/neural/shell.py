@@ -30,6 +30,16 @@ def exact() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def threads_at_most(number: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(before, number))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 class Dropout(nn.Module):
     """Draws from its own generator. With `shared`, every window gets one mask, so the batch cannot matter."""
 

@@ -15,9 +15,9 @@ from farcast.models.naive import FittedNaive
 from farcast.models.neural.configs import Network
 from farcast.models.neural.fitted import FittedNetwork, Inputs, training_ends
 from farcast.models.neural.losses import band_loss, point_loss
-from farcast.models.neural.shell import Shell, device, exact
+from farcast.models.neural.shell import Shell, device, exact, threads_at_most
 from farcast.models.neural.windows import Windows, describe
-from farcast.runtime import batches, track
+from farcast.runtime import batches, cores, track
 
 CHECKS = 20
 VALIDATION_WINDOWS = 3000
@@ -65,7 +65,9 @@ def train(
         if earlier:
             module.load_state_dict({name: torch.tensor(array) for name, array in earlier.weights[member].items()})
         own = replace(run.share(1 / (members - member)), seed=seed)
-        with exact():
+        # Sums round by how threads share them, and descent magnifies that to a visible change in the forecast.
+        # A run against the clock cannot be repeated anyway, so it takes the cores.
+        with exact(), threads_at_most(cores() if run.limited else 1):
             losses.append(_descend(module.to(where), windows, runs, cut, held, own, bool(earlier)))
         weights.append({name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()})
     return FittedNetwork(

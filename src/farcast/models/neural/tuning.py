@@ -9,9 +9,10 @@ from farcast.errors import FarcastError
 from farcast.models.base import Run
 from farcast.models.neural.configs import Network
 from farcast.models.neural.fitted import FittedNetwork
+from farcast.models.neural.shell import device, exact, threads_at_most
 from farcast.models.neural.trainer import train
 from farcast.models.study import minimise
-from farcast.runtime import spread
+from farcast.runtime import cores, spread
 
 WAVE = 4  # trials that may run at once
 
@@ -48,7 +49,9 @@ def tuned(config: Network, panel: Panel, horizon: int, run: Run) -> Network:
 
     def losses(trials: list[Any]) -> list[float]:
         jobs = [(trial.number, candidate(trial)) for trial in trials]
-        found = list(spread(loss, jobs, len(jobs), in_turn=True))
+        in_turn = run.limited or device().type != "cpu"
+        with exact(), threads_at_most(cores()):  # trials side by side would put back each other's settings
+            found = list(spread(loss, jobs, len(jobs), f"{config.name}: tuning", in_turn))
         tried.extend(zip(found, (network for _, network in jobs), strict=True))
         return found
 
