@@ -1,8 +1,9 @@
 """`auto` on 100,000 generated series of 1,000 steps: on this machine, on one Dask worker and on two.
 
-    python benchmarks/scale.py FOLDER [--series N] [--peer PYTHON]
+    python benchmarks/scale.py FOLDER [--series N] [--workers N ...] [--split] [--peer PYTHON]
 
 FOLDER gets the generated Parquet files (one for each 20 days, so every series lies in all 50) and the forecasts.
+--workers lists the runs, with 0 for this machine alone. --split also times `fit` and `predict` on the largest cluster.
 PYTHON is an interpreter with statsforecast, which is timed on a sample of the same series.
 """
 
@@ -79,19 +80,12 @@ def cluster(workers):
             one.kill()
 
 
-def forecast(folder, name, *flags):
-    seconds, megabytes, _ = process(
-        "-m", "farcast", "forecast", folder / "data", "-H", HORIZON, "-o", folder / name, *flags
-    )
-    return seconds, megabytes
-
-
-def difference(folder, name):
-    """The largest difference from this machine's forecasts and bounds, as a share of the series' mean forecast."""
-    local, other = (pd.read_parquet(folder / one) for one in ("local", name))
-    assert local[["unique_id", "ds"]].equals(other[["unique_id", "ds"]])
-    size = local.groupby("unique_id")["forecast"].transform("mean")
-    return (local[COLUMNS] - other[COLUMNS]).abs().max(axis=1).div(size).max()
+def difference(first, other):
+    """The largest, over forecasts and bounds, as a share of the series' mean forecast."""
+    first, other = pd.read_parquet(first), pd.read_parquet(other)
+    assert first[["unique_id", "ds"]].equals(other[["unique_id", "ds"]])
+    size = first.groupby("unique_id")["forecast"].transform("mean")
+    return (first[COLUMNS] - other[COLUMNS]).abs().max(axis=1).div(size).max()
 
 
 def smape(folder, table):
@@ -104,34 +98,28 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--series", type=int, default=100_000)
     parser.add_argument("--peer")
-    parser.add_argument("--workers", type=int, nargs="*", default=[2, 1])
+    parser.add_argument("--workers", type=int, nargs="+", default=[0, 2, 1])
+    parser.add_argument("--split", action="store_true")
     asked = parser.parse_args()
     folder, series = asked.folder / str(asked.series), asked.series
     if not folder.exists():
         generate(folder, series)
 
     print("| Run | Seconds | Series a second | Client MB | Worker MB | Difference |\n|---|---|---|---|---|---|")
-    seconds, megabytes = forecast(folder, "local")
-    print(f"| This machine | {seconds:.0f} | {series / seconds:.0f} | {megabytes:.0f} | | |", flush=True)
+    data, model, first = folder / "data", folder / "model.farcast", folder / f"forecast-{asked.workers[0]}"
     for workers in asked.workers:
-        with cluster(workers) as (address, peak):
-            seconds, megabytes = forecast(folder, f"workers-{workers}", "--scheduler", address)
-            cells = f"{series / seconds:.0f} | {megabytes:.0f} | {peak():.0f} | {difference(folder, f'workers-{workers}'):.0e}"
-            print(f"| {workers} workers | {seconds:.0f} | {cells} |", flush=True)
-            if workers > 1:
-                model, on = folder / "model.farcast", ("--scheduler", address)
-                runs = {
-                    "fit": ("fit", folder / "data", "-H", HORIZON, "-o", model),
-                    "predict": ("predict", model, folder / "data", "-o", folder / "later"),
-                }
-                for name, command in runs.items():
-                    seconds, megabytes, _ = process("-m", "farcast", *command, *on)
-                    apart = f"{difference(folder, 'later'):.0e}" if name == "predict" else ""
-                    print(
-                        f"| `{name}` there | {seconds:.0f} | {series / seconds:.0f} | {megabytes:.0f} | {peak():.0f} | {apart} |",
-                        flush=True,
-                    )
-    ours = pd.read_parquet(folder / "local")
+        runs = [("forecast", [data, "-H", HORIZON], folder / f"forecast-{workers}")]
+        if asked.split and workers == max(asked.workers):
+            runs += [("fit", [data, "-H", HORIZON], model), ("predict", [model, data], folder / "later")]
+        with cluster(workers) if workers else contextlib.nullcontext((None, None)) as (address, peak):
+            for command, arguments, output in runs:
+                flags = ["-o", output, *(["--scheduler", address] if workers else [])]
+                seconds, megabytes, _ = process("-m", "farcast", command, *arguments, *flags)
+                name, held = (f"{workers} workers", f"{peak():.0f}") if workers else ("this machine", "")
+                apart = "" if output in (first, model) else f"{difference(first, output):.0e}"
+                cells = f"{seconds:.0f} | {series / seconds:.0f} | {megabytes:.0f} | {held} | {apart}"
+                print(f"| `{command}`, {name} | {cells} |", flush=True)
+    ours = pd.read_parquet(first)
     if asked.peer:
         ids = ours["unique_id"].unique()[:PEER_SERIES].tolist()
         pd.read_parquet(folder / "data", filters=[("unique_id", "in", ids)]).to_parquet(folder / "sample.parquet")
