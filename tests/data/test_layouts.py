@@ -36,6 +36,22 @@ def test_several_id_columns_are_found_and_several_targets_are_asked_about():
     assert (len(out), out.groupby("series").forecast.mean().to_dict()) == (8, {"price": 2, "sold": 29})
 
 
+@pytest.mark.parametrize(
+    ("ids", "message"),
+    [
+        (["a", None], "Row 30 has no value"),
+        (["a", " "], "Row 30 has no value"),
+        (pd.array([1, None], "Int64"), "Row 30 has no value"),
+        (pd.Categorical(["a", None]), "Row 30 has no value"),
+        ([b"a", b"\xff"], "is binary"),
+    ],
+)
+def test_an_unusable_id_is_named(ids, message):
+    table = pd.DataFrame({"unique_id": pd.Series(ids).repeat(30), "ds": [*range(30)] * 2, "y": np.arange(60.0)})
+    with pytest.raises(FarcastError, match=message):
+        farcast.read(table.reset_index(drop=True))
+
+
 def test_wide():
     out = naive(pd.DataFrame({"when": DAYS, "b": 2.0, "a": 1.0, "comment": "fine"}))
     assert out[["series", "forecast"]].to_numpy().tolist() == [["a", 1], ["b", 2]]

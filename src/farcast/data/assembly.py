@@ -79,21 +79,26 @@ def _series_ids(records: Records, typed: bool) -> tuple[np.ndarray, pd.DataFrame
     table = records.table
     group, parts = np.zeros(len(table), np.int64), {}
     for name in records.spec.id or ():
-        codes, texts = cells.distinct(table[name])
-        if "" in texts:
-            row = table.index[np.argmax(codes == texts.index(""))]
+        codes, labels = pd.factorize(table[name], use_na_sentinel=False) if typed else _text_ids(table[name])
+        try:
+            blank = labels.isna() | (labels.astype(str).str.strip() == "")
+        except UnicodeDecodeError as error:
+            raise FarcastError(f"The id column {name!r} is binary. Turn it into text, such as hex digits.") from error
+        if blank.any():
+            row = table.index[np.argmax(blank[codes])]
             raise FarcastError(f"Row {row} has no value in the id column {name!r}. Fill it in, or choose another --id.")
-        labels = pd.Series([unicodedata.normalize("NFC", text) for text in texts])
-        if typed:
-            labels = pd.Series(pd.factorize(table[name])[1])
-        elif cells.all_whole(texts):
-            labels = labels.astype("int64")
-        merged, distinct = pd.factorize(labels)
-        parts[name] = (merged[codes], pd.Series(distinct))
-        group = parts[name][0] if len(parts) == 1 else pd.factorize(group * len(distinct) + parts[name][0])[0]
+        parts[name] = (codes, pd.Series(labels))
+        group = codes if len(parts) == 1 else pd.factorize(group * len(labels) + codes)[0]
     example = cells.examples(group)
     columns = {name: labels.iloc[codes[example]].reset_index(drop=True) for name, (codes, labels) in parts.items()}
     return group, pd.DataFrame(columns, index=pd.RangeIndex(len(example)))
+
+
+def _text_ids(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    codes, texts = cells.distinct(column)
+    labels = pd.Series([unicodedata.normalize("NFC", text) for text in texts])
+    merged, distinct = pd.factorize(labels.astype("int64") if cells.all_whole(texts) else labels)
+    return merged[codes], distinct
 
 
 def lookalikes(ids: pd.DataFrame) -> list[str]:
