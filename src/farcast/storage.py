@@ -18,9 +18,8 @@ import pandas as pd
 
 from farcast.data.destinations import replacing
 from farcast.errors import FarcastError
+from farcast.migrations import FORMAT, upgraded
 
-FORMAT = 2
-ADDED = {2: {"Informer": {"patch": 1}}}  # by format: new fields, with the values that older files imply
 # A class is saved under its name and its fields' names. Moving one only changes this table; renaming one or
 # changing its fields needs a new FORMAT and a migration.
 HOMES = {
@@ -101,9 +100,7 @@ def _decode(value: Any, archive: zipfile.ZipFile, version: int) -> Any:
         return {key: _decode(item, archive, version) for key, item in value["dict"].items()}
     kind = getattr(importlib.import_module(_HOME_OF[value["class"]]), value["class"])
     fields = {name: _decode(item, archive, version) for name, item in value["fields"].items()}
-    for later in range(version + 1, FORMAT + 1):
-        fields |= ADDED[later].get(value["class"], {})
-    return kind(**fields)
+    return kind(**upgraded(value["class"], fields, version))
 
 
 def _write(parts: Iterable[Any], file: IO[bytes]) -> None:

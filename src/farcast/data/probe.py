@@ -5,8 +5,8 @@ from functools import partial
 
 import pandas as pd
 
-from farcast.data.assembly import Parsed
 from farcast.data.parquet import Piece
+from farcast.data.parsing import Parsed
 from farcast.data.roster import Roster
 from farcast.data.shards import VALUES
 from farcast.data.sources import Raw

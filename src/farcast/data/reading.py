@@ -13,8 +13,9 @@ import pandas as pd
 
 from farcast.cluster import check_shared
 from farcast.data import parquet
-from farcast.data.assembly import Parsed, lookalikes
+from farcast.data.assembly import assemble
 from farcast.data.panel import Panel
+from farcast.data.parsing import Parsed, lookalikes
 from farcast.data.roster import Roster
 from farcast.data.shards import Shards, is_large
 from farcast.data.shuffle import shuffled
@@ -149,4 +150,4 @@ def _rebuilt(table: pd.DataFrame, source: Panel, earlier: Roster) -> Panel:
 def _build(source: Any, spec: Spec, earlier: Roster | None) -> Panel:
     parsed = Parsed.of(load(source, spec), spec, earlier, settled=earlier is not None)
     timeline = Timeline.of(parsed.times, parsed.spec, parsed.records.years, earlier.axis if earlier else None)
-    return parsed.panel(timeline, [*parsed.notes, *lookalikes(parsed.ids), *timeline.notes])
+    return assemble(parsed, timeline, [*parsed.notes, *lookalikes(parsed.ids), *timeline.notes])

@@ -16,10 +16,11 @@ import pandas as pd
 import pyarrow as pa
 
 from farcast.data import cells
-from farcast.data.assembly import Parsed, id_order, left_out, lookalikes
+from farcast.data.assembly import assemble, id_order, left_out
 from farcast.data.audit import Audit
 from farcast.data.destinations import replacing
 from farcast.data.parquet import Piece
+from farcast.data.parsing import Parsed, lookalikes
 from farcast.data.probe import Roles, find_roles
 from farcast.data.roster import Roster
 from farcast.data.shards import VALUES, Shards, shard_size
@@ -131,7 +132,7 @@ def _assemble(
         if not kept.valued.any():
             notes.append(left_out(part.ids))
             continue
-        panel = replace(part.panel(timeline, notes, audits), notes=())
+        panel = replace(assemble(part, timeline, notes, audits), notes=())
         with replacing(path := scratch / f"shard-{number}-{place}.pickle", durable=False) as file:
             pickle.dump(panel, file, pickle.HIGHEST_PROTOCOL)
         shards.append(Shards.of(panel, path))
