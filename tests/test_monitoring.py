@@ -103,6 +103,29 @@ def test_retraining_replaces_only_a_beaten_model_and_keeps_it(saved, monkeypatch
     assert saved.with_name("m.farcast.previous").read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    ("data", "lacking"), [(RESHAPED[NEW], "2 series (a, b)"), (RESHAPED[RESHAPED.unique_id == "a"], "1 series (b)")]
+)
+def test_retraining_never_shortens_a_history_or_drops_a_series_unasked(saved, data, lacking):
+    before = saved.read_bytes()
+    done = farcast.retrain(saved, data)
+    assert (done.monitoring.verdict, done.replaced, saved.read_bytes()) == ("drift", False, before)
+    assert f"less history than the model learned from for {lacking}" in done.outcome
+    assert farcast.retrain(saved, data, window=200).replaced
+    assert set(farcast.load(saved).predict().unique_id) == {"a", "b"}
+
+
+def test_a_rolling_export_of_the_same_length_may_retrain(saved):
+    assert farcast.retrain(saved, RESHAPED[RESHAPED.ds >= DATA.ds[500]]).fitted
+
+
+def test_a_challenger_is_judged_over_the_whole_horizon(tmp_path):
+    farcast.Forecaster(300, "seasonal-naive").fit(DATA[~NEW]).save(path := tmp_path / "m")
+    early = farcast.retrain(path, RESHAPED[RESHAPED.ds < DATA.ds[1700]])
+    assert (early.fitted, "needs over 300 new steps, not 200" in early.outcome) == (False, True)
+    assert "on the last 300 steps" in farcast.retrain(path, RESHAPED).outcome
+
+
 def test_two_runs_at_once_and_a_kill_leave_a_loadable_model(saved):
     command = [*FARCAST, "monitor", saved, saved.with_name("new.csv"), "--retrain", "--json"]
     runs = [subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) for _ in range(2)]

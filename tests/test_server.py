@@ -1,5 +1,6 @@
 """The server as a real process, over a loopback socket."""
 
+import asyncio
 import io
 import os
 import re
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import hourly
+from starlette.testclient import TestClient
 
 import farcast
 from farcast import FarcastError
@@ -65,6 +67,63 @@ def test_json_and_csv_give_the_forecast_table(client, model):
     for table in (pd.DataFrame(as_json.json()), pd.read_csv(io.StringIO(as_csv.text))):
         assert list(table) == list(expected)
         np.testing.assert_allclose(table.hi_90, expected.hi_90)
+
+
+def test_the_newest_rows_are_enough_unless_they_leave_a_long_hole(client, model):
+    new, future = DATA[300:302], DATA[302:].drop(columns="y")
+    reply = client.post("/forecast", json={"history": records(new), "future": records(future), "horizon": 2})
+    np.testing.assert_allclose(
+        pd.DataFrame(reply.json()).forecast, model.predict(DATA[:302], future=future, horizon=2).forecast
+    )
+    late = DATA[300:].assign(ds=DATA.ds + pd.Timedelta(days=3))
+    reply = client.post("/forecast", json={"history": records(late)})
+    assert (reply.status_code, "long hole" in reply.json()["detail"]) == (422, True)
+
+
+def test_what_was_assumed_is_in_a_header(client):
+    reply = client.post("/forecast", content=pd.concat([PAST, FUTURE]).to_csv(index=False))
+    assert "last 4 blank steps as future rows" in reply.headers["farcast-notes"]
+
+
+def test_a_request_is_decoded_by_its_own_charset(file, tmp_path):
+    text = hourly(1, 60).assign(unique_id="Größe").to_csv(index=False)
+    farcast.Forecaster(1, "seasonal-naive").fit(file(text.encode("cp1252")), encoding="cp1252").save(tmp_path / "m")
+    client = TestClient(server.create_app(tmp_path / "m"), "http://localhost")
+    replies = [client.post("/forecast", json={"history": text}), client.post("/forecast", content=text.encode())]
+    for charset in ("utf-8", "cp850", "utf-16"):
+        headers = {"content-type": f"text/csv; charset={charset}"}
+        replies.append(client.post("/forecast", content=text.encode(charset), headers=headers))
+    assert [reply.json()[0]["unique_id"] for reply in replies] == ["Größe"] * 5
+    assert client.post("/forecast", content=text, headers={"content-type": "text/csv; charset=x"}).status_code == 422
+
+
+def test_a_small_body_cannot_ask_for_much_work(tmp_path):
+    farcast.Forecaster(5000, "seasonal-naive").fit(hourly(2, 60)).save(tmp_path / "m")
+    client = TestClient(server.create_app(tmp_path / "m"), "http://localhost")
+    far_apart = "".join(f"n{n},{year}-01-01,1\n" for n in range(9) for year in (2000, 2030))
+    many = "".join(f"n{n},2024-01-01,1\n" for n in range(100))
+    for text, cause in ((far_apart, "the limit is 100,"), (many, "may hold 80 series")):
+        assert cause in client.post("/forecast", content="unique_id,ds,y\n" + text).json()["detail"]
+
+
+def test_no_forecast_runs_on_the_event_loop_and_no_failed_load_stops_it(model, tmp_path, monkeypatch):
+    def answer(*given):
+        with pytest.raises(RuntimeError, match="no running event loop"):
+            asyncio.get_running_loop()
+        return real(*given)
+
+    model.save(tmp_path / "m")
+    client, real = TestClient(server.create_app(tmp_path / "m"), "http://localhost"), server.answer
+    monkeypatch.setattr(server, "answer", answer)
+    monkeypatch.setattr(server, "load", lambda path: 1 / 0)
+    model.save(tmp_path / "m")
+    assert client.post("/forecast", json={"history": records(PAST), "future": records(FUTURE)}).status_code == 200
+    assert "earlier model is still serving" in client.get("/health").json()["problem"]
+
+
+def test_a_busy_port_is_a_mistake_and_not_drift(client, path):
+    with pytest.raises(FarcastError, match="another --port"):
+        server.serve(path, "127.0.0.1", client.base_url.port)
 
 
 def test_the_other_routes(client):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +11,16 @@ import numpy as np
 from farcast import monitoring, storage, surprises
 from farcast.cluster import connected
 from farcast.data.cutoffs import cutoff_ticks, origins_at
-from farcast.data.destinations import TABLES, check_outputs
+from farcast.data.destinations import NOT_TABLES, TABLES, check_outputs
 from farcast.data.future import Future, with_future
-from farcast.data.panel import Panel
-from farcast.data.reading import continued, read, read_like, read_shards
+from farcast.data.history import continued, continued_shards, long_hole_notes
+from farcast.data.panel import Origins, Panel
+from farcast.data.reading import read, read_like, read_shards, refuse_options
 from farcast.data.shards import Shards
 from farcast.data.summary import summary
 from farcast.data.tables import for_caller
 from farcast.data.time.frequency import steps_in
-from farcast.errors import FarcastError
+from farcast.errors import FarcastError, count
 from farcast.options import Levels, Options, check_levels, check_rate, check_rows
 from farcast.runtime import batches, tell
 from farcast.scale.forecasts import Request, check_future, forecast_shards
@@ -87,7 +89,7 @@ class Forecaster:
     @property
     def horizon(self) -> int | str:
         """In steps, once fitted."""
-        return self._parts.first.fitted.horizon if self._parts else self.options.horizon
+        return self._parts.first.steps() if self._parts else self.options.horizon
 
     def fit(self, data: Any, *, scheduler: Any = None, scratch: Any = None, **reading: Any) -> "Forecaster":
         """`data` is a path, a frame or a Panel; `reading` takes the options of `farcast.read`.
@@ -100,21 +102,31 @@ class Forecaster:
         return self
 
     def _learn(self, shards: Shards) -> Learned:
-        self.options.steps(shards)
-        tell(summary(shards))
+        tell(summary(shards, self.options.steps(shards)))
         (learned,) = learn([(shards, self.options)])
         self.notes = list(learned.trained.notes)
         tell(self.notes)
         return learned
 
     def read(self, data: Any, **reading: Any) -> Panel:
-        """New data, read the way that the training data was."""
-        return read_like(data, self.parts.recent, **reading)
+        """New data, read the way that the training data was, after the stored history that it does not reach back to."""
+        return continued(self.trained.recent, read_like(data, self.parts.recent, **reading), self.trained.context)
+
+    @contextmanager
+    def reading(self, data: Any, scratch: Any = None, **reading: Any) -> Iterator[Shards]:
+        """As `read`, for data of any size. With no data, the stored history."""
+        stored = self.parts.recent
+        if data is None:
+            refuse_options(reading, "No data was given")
+        with read_shards(stored if data is None else data, stored, scratch, **reading) as shards:
+            joined = data is None or isinstance(data, Shards)
+            yield shards if joined else continued_shards(stored, shards, self.parts.first.context)
 
     def predict(
         self,
         data: Any = None,
         *,
+        horizon: int | str | None = None,
         future: Any = None,
         level: Levels = (80, 95),
         cutoffs: Any = None,
@@ -123,8 +135,10 @@ class Forecaster:
         scratch: Any = None,
         **reading: Any,
     ) -> Any:
-        """Forecast from the end of `data`, or of the training data, with no refit.
+        """Forecast from the end of `data`, or of the stored history, with no refit.
 
+        data: newer rows or new series. They join the stored history, so the newest rows are enough.
+        horizon: fewer steps than the model was fitted for, or a shorter span.
         future: a path or frame with the time and the known covariates, and the id if they differ by series.
         level: the intervals' coverage, in percent.
         cutoffs: forecast from each of these times, seeing nothing after it.
@@ -132,28 +146,45 @@ class Forecaster:
         scheduler, scratch: as for `fit`.
         """
         parts, levels, notes = self.parts, check_levels(level), []
-        check_outputs([data, future], (output, TABLES))
-        source = parts.recent if data is None else data
-        with connected(scheduler), read_shards(source, parts.recent, scratch, **reading) as shards:
+        steps = parts.first.steps(horizon)
+        check_outputs([data, future, parts.recent], (output, TABLES))
+        with connected(scheduler), self.reading(data, scratch, **reading) as shards:
             if data is not None:
-                tell(summary(shards))
+                tell(summary(shards, parts.first.steps()))
                 notes = parts.strangers(shards)
-            request = _request(shards, parts.first.fitted.horizon, future, levels, output)
+            request = _request(shards, steps, future, levels, output)
             if cutoffs is not None:
-                request = replace(request, cutoffs=(ticks := cutoff_ticks(cutoffs, shards, parts.recent.last)))
+                request = replace(request, cutoffs=(ticks := cutoff_ticks(cutoffs, shards, parts.trained_until.max())))
                 notes += shards.noted("no forecast before their first value for {names}", shards.starts > ticks[0])
             shards = shards.undivided() if parts.first.fitted.together else shards
             table, caveats = forecast_shards(shards, parts.covering, request, output)
-        self.notes = [*parts.first.notes, *notes, *caveats]
+        self.notes = [*parts.first.notes, *(shards.notes if data is not None else ()), *notes, *caveats]
         tell(notes + caveats)
         return None if table is None else for_caller(table, shards)
 
-    def forecast_once(self, shards: Shards, future: Any, level: Levels, output: Output) -> Any:
-        """`farcast.forecast` for data that has been read. No part of the model is kept, so none is gathered."""
-        steps = self.options.steps(shards)
-        request = _request(shards, steps, future, check_levels(level), output)
-        check_future(shards, request, steps)
+    def update(self, data: Any, **reading: Any) -> "Forecaster":
+        """Take in new rows, with no refit. Later forecasts start after them. Call `save` to keep them.
+
+        Series that `data` lacks stay as they were, and new ones are added. A value replaces the stored one of its time.
+        """
+        parts = self.parts
+        newer = read_like(data, parts.recent, **reading)
+        holes = long_hole_notes(parts.recent, newer, parts.first.context)
+        self._parts = parts.updated(newer)
+        last = newer.axis.label(self.parts.recent.last)
+        took = f"took in {count(int(newer.counts.sum()), 'value')} of {len(newer):,} series; the history ends at {last}"
+        notes = [*newer.notes, *holes, *newer.noted("added {count}: {names}", parts.recent.find(newer.keys) < 0), took]
+        self.notes = [*parts.first.notes, *notes]
+        tell(notes)
+        return self
+
+    def forecast_once(self, shards: Shards, future: Any, level: Levels, output: Output, keep: bool = False) -> Any:
+        """`farcast.forecast` for data that has been read. Unless `keep`, no part of the model is gathered and kept."""
+        request = _request(shards, self.options.steps(shards), future, check_levels(level), output)
+        check_future(shards, request, self.options.grid_steps(shards))
         learned = self._learn(shards)
+        if keep:
+            self._parts = Parts.of(learned, shards, None)
         learned = replace(learned, trained=learned.trained.without_history())
         shards = shards.undivided() if learned.trained.fitted.together else shards
         table, caveats = forecast_shards(shards, lambda keys: learned, request, output)
@@ -161,59 +192,68 @@ class Forecaster:
         tell(caveats)
         return None if table is None else for_caller(table, shards)
 
-    def continued(self, data: Any, **reading: Any) -> Panel:
-        """New data, after the recent history that the model holds, wherever the data itself does not reach back."""
-        return continued(self.trained.recent, self.read(data, **reading))
-
     def slide(
         self,
         data: Any,
         every: int | str,
         *,
+        horizon: int | str | None = None,
         future: Any = None,
         level: Levels = (80, 95),
         between: tuple[int, int] | None = None,
         **reading: Any,
     ) -> Iterator[Any]:
-        """Forecast from the training end and from every so many steps after it, yielding one table for each batch.
+        """Forecast from the end of the stored history and every so many steps after it, giving a table for each batch.
 
         between: only the cutoffs from one tick to another; for following a stream.
         """
-        trained, panel, levels = self.trained, self.continued(data, **reading), check_levels(level)
-        if (steps := steps_in(every, panel.axis, "--every")) < 1:
+        trained, levels, start = self.trained, check_levels(level), self.parts.recent.last
+        steps, panel = trained.steps(horizon), self.read(data, **reading)
+        if (stride := steps_in(every, panel.axis, "--every")) < 1:
             raise FarcastError("--every must be at least 1.")
-        first, last = between or (trained.end, panel.last)
-        ticks = np.arange(first + (trained.end - first) % steps, last + 1, steps)
+        first, last = between or (start, panel.last)
+        ticks = np.arange(first + (start - first) % stride, last + 1, stride)
         ticks = ticks[ticks >= panel.starts.min()]
         if not len(ticks) and between is None:
             raise FarcastError(
-                f"The data ends before the model's training end, {panel.axis.label(trained.end)}. Use backtest."
+                f"The data ends before the model's history does, at {panel.axis.label(start)}. Use backtest."
             )
-        for part in batches(len(ticks), 200_000 // (len(panel) * trained.fitted.horizon)):
-            yield for_caller(trained.table(panel, future, levels, origins_at(ticks[part], panel))[0], panel)
+        origins = (origins_at(ticks[part], panel) for part in batches(len(ticks), 200_000 // (len(panel) * steps)))
+        return (
+            for_caller(trained.table(panel, future, levels, some, steps, cutoff=True)[0], panel) for some in origins
+        )
+
+    def since_training(self, data: Any, **reading: Any) -> Panel:
+        """As `read`, but always from the stored history on, however long the hole after it."""
+        newer = read_like(data, self.parts.recent, **reading)
+        return continued(self.trained.recent, newer, self.trained.context, bridge=True)
 
     def monitor(self, data: Any, **reading: Any) -> monitoring.Monitoring:
         """Judge the rows after the training end: "stable", "drift" or "not enough data"."""
-        return monitoring.monitor(self.trained, self.continued(data, **reading))
+        return monitoring.monitor(self.trained, self.since_training(data, **reading))
 
     def anomalies(self, data: Any, *, rate: float = surprises.RATE, **reading: Any) -> surprises.Anomalies:
         """The points after the training end that this model did not expect, at a false-alarm rate for each point."""
         check_rate(rate)
-        trained, panel = self.trained, self.continued(data, **reading)
-        stage = surprises.Stage(trained, monitoring.first_new(trained, panel), panel.ends)
-        return surprises.find_anomalies(panel, [stage], rate)
+        trained, panel = self.trained, self.since_training(data, **reading)
+        return surprises.find_anomalies(panel, [surprises.Stage(trained, trained.first_new(panel), panel.ends)], rate)
 
-    def _ahead(self, data: Any, future: Any, reading: dict[str, Any]) -> Panel:
-        """With its future rows. Known covariates that are not given stay as they last were."""
-        panel = self.trained.recent if data is None else self.read(data, **reading)
-        return with_future(panel, future, self.trained.fitted.horizon, panel.latest, strict=future is not None)
+    def _ahead(self, data: Any, future: Any, reading: dict[str, Any]) -> tuple[Panel, Origins, bool]:
+        """The data with its future rows, its origins, and whether known covariates had to stay as they last were."""
+        if data is None:
+            refuse_options(reading, "No data was given")
+        trained = self.trained
+        panel, steps = trained.recent if data is None else self.read(data, **reading), trained.steps()
+        origins = panel.origins(steps)
+        assumed = bool(panel.spec.known and future is None and (panel.lengths < origins.position + steps).any())
+        return with_future(panel, future, trained.fitted.horizon, origins, future is not None, steps), origins, assumed
 
     def explain(self, data: Any = None, *, future: Any = None, **reading: Any) -> "Explanation":
         """What the model learned, and why it forecasts what it does from the end of the data."""
         from farcast.explanation.explain import explain, in_callers_frames
 
-        panel = self._ahead(data, future, reading)
-        return in_callers_frames(explain(self.trained, panel), panel)
+        panel, origins, _ = self._ahead(data, future, reading)
+        return in_callers_frames(explain(self.trained, panel, origins)[0], panel)
 
     def report(
         self,
@@ -227,20 +267,20 @@ class Forecaster:
         """Write the forecast and its explanation as one HTML page that works offline."""
         from farcast.report.reports import forecast_report
 
-        panel = self.trained.recent if data is None else self.read(data, **reading)
-        assumed = (
-            panel.spec.known and future is None and (panel.lengths < panel.ends + self.trained.fitted.horizon).any()
-        )
+        check_outputs([data, future, self.parts.recent], (path, NOT_TABLES))
+        panel, origins, assumed = self._ahead(data, future, reading)
         caveat = "No future values were given, so the known covariates stay at their last ones." if assumed else ""
-        forecast_report(self, self._ahead(panel, future, {}), path, check_levels(level), caveat)
+        forecast_report(self, panel, origins, path, check_levels(level), caveat)
 
     def export(self, path: str | os.PathLike[str], *, level: Levels = (80, 95)) -> dict[str, list[Any]]:
         """Write one ONNX file, checked against `predict`. Gives its inputs' shapes."""
         from farcast.deploy.export import export
 
+        check_outputs([self.parts.recent], (path, NOT_TABLES))
         return export(self.trained, path, check_levels(level))
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        check_outputs([self.parts.recent], (path, NOT_TABLES))
         storage.save(self.parts, path)
 
 
@@ -248,7 +288,7 @@ def _request(shards: Shards, steps: int, future: Any, levels: list[float], outpu
     check_reachable(output)
     if output is None:
         check_rows(steps, len(shards))
-    return Request(levels, None if future is None else Future.of(future, shards))
+    return Request(levels, None if future is None else Future.of(future, shards), steps, shards.last)
 
 
 def load(path: str | os.PathLike[str]) -> Forecaster:

@@ -18,12 +18,6 @@ from farcast.trust.drift import RUN, watched
 LEVELS = [80.0, 95.0]
 
 
-def first_new(trained: Trained, panel: Panel) -> np.ndarray:
-    """Each series' first position that training did not see. At least 1, since a forecast needs a value to go on."""
-    known, recent = panel.match(trained.recent.keys), trained.recent
-    return np.maximum(np.where(known < 0, trained.end + 1, (recent.starts + recent.ends)[known]) - panel.starts, 1)
-
-
 def replay(
     trained: Trained, panel: Panel, origins: Origins, steps: slice, levels: list[float]
 ) -> dict[str, np.ndarray]:
@@ -102,7 +96,7 @@ def monitor(trained: Trained, panel: Panel) -> Monitoring:
 
 def _block_errors(trained: Trained, panel: Panel, known: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The new rows' errors, as series x blocks x steps, and by level whether the interval held, as series x rows."""
-    block, first = trained.baseline.block, first_new(trained, panel)
+    block, first = trained.baseline.block, trained.first_new(panel)
     begin = trained.end + 1 - panel.starts  # blocks are shared by all series, so that they can be compared
     number = int(max(np.max(-(-(panel.ends - begin) // block)), 0))
     series, place = np.divmod(np.arange(len(panel) * number), max(number, 1))
@@ -124,7 +118,7 @@ def _block_errors(trained: Trained, panel: Panel, known: np.ndarray) -> tuple[np
 def _shifts(trained: Trained, panel: Panel, known: np.ndarray) -> list[pd.DataFrame]:
     """For the target and then each covariate, how far each known series' new values are from its training ones."""
     seen, offsets = known >= 0, panel.offsets[:-1]
-    start, stop = offsets + np.minimum(first_new(trained, panel), panel.ends), offsets + panel.ends
+    start, stop = offsets + np.minimum(trained.first_new(panel), panel.ends), offsets + panel.ends
     tables = []
     for name, values in watched(panel).items():
         found = trained.baseline.columns[name].compare(known[seen], values, start[seen], stop[seen])

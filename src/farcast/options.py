@@ -16,6 +16,7 @@ from farcast.errors import FarcastError
 from farcast.models.base import Model
 from farcast.trust.risk import RiskOptions
 
+HOLIDAY_YEARS = 3  # how far past the training end a forecast is sure to have that room
 Levels = float | Sequence[float] | None
 
 
@@ -78,6 +79,15 @@ class Options:
         if not isinstance(data, Shards) or data.in_memory:
             check_rows(steps, len(data))
         return steps
+
+    def grid_steps(self, data: Roster) -> int:
+        """The steps to fit for: the horizon, and room for the holidays that a forecast of trading days skips."""
+        steps = self.steps(data)
+        if data.spec.holidays_worked is None:
+            return steps
+        ahead = data.last + 1 + np.arange(2 * steps + int(HOLIDAY_YEARS * (data.axis.year or 0)))
+        is_open = np.r_[-1, np.flatnonzero(~data.closed(ahead))]
+        return int((is_open[steps:] - is_open[:-steps]).max())
 
     def history(self, panel: Panel) -> Panel:
         """The rows that a model learns from."""

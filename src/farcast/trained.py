@@ -6,11 +6,15 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from farcast.data.future import with_future
+from farcast.data.future import shown_steps, with_future
+from farcast.data.history import updated
 from farcast.data.outliers import reach, without_spikes
 from farcast.data.panel import Origins, Panel
 from farcast.data.summary import summary
 from farcast.data.tables import forecast_table
+from farcast.data.time.frequency import steps_in
+from farcast.data.time.holidays import uncovered_years
+from farcast.errors import FarcastError
 from farcast.evaluation.origins import own_fold, table_size
 from farcast.evaluation.table import ErrorTable, fit_with_errors
 from farcast.models.base import Fitted, Prediction, Run
@@ -24,6 +28,7 @@ from farcast.trust.rejection import Selector, fit_selector
 from farcast.trust.validation import Validation
 
 BEHIND = 0.1  # the share by which a model must trail seasonal naive to be told of
+WATCHED_BLOCKS = 32  # of the rows since training, `update` keeps this many of `monitor`'s blocks
 OWN_ORIGINS = 3  # at least, for a series outside the sample: the fewest that show what errors are usual
 
 
@@ -41,13 +46,14 @@ class Trained:
     recent: Panel  # only the history that forecasting needs
     negative: np.ndarray  # the keys of the series that have been negative
     notes: tuple[str, ...]
+    trained_until: np.ndarray  # for each of `keys`, the last tick that training saw
     changed: int | None = None  # the tick of a drift that retraining is still catching up with
 
-    per_series: ClassVar = {"negative": 0}
+    per_series: ClassVar = {"negative": 0, "trained_until": 0}
 
     @staticmethod
     def of(panel: Panel, options: Options, sampled: bool = False) -> "Trained":
-        horizon, history = options.steps(panel), options.history(panel)
+        horizon, history = options.grid_steps(panel), options.history(panel)
         run = replace(Run.within(options.time_limit, options.seed), sampled=sampled)
         fitted, table = fit_with_errors(options.model, history, horizon, run)
         negative = panel.keys[went_negative(panel, panel.latest)]
@@ -63,7 +69,8 @@ class Trained:
             behind = f"{options.model.name}'s errors were {-validation.skill:.0%} larger than seasonal naive's"
             notes += (f"in validation, {behind}: try {remedy}",)
         trust = intervals, selector, Baseline.of(history, table), validation
-        return Trained(options, fitted, *trust, tuple(summary(panel)), panel, negative, notes)._trimmed()
+        read_as, until = tuple(summary(panel, horizon)), panel.starts + panel.ends - 1
+        return Trained(options, fitted, *trust, read_as, panel, negative, notes, until)._trimmed()
 
     def adopt(self, panel: Panel) -> "Trained":
         """This fit on a sample, for some of all the series. Each is forecast from a few past origins, for its errors."""
@@ -85,10 +92,18 @@ class Trained:
             validation=self.validation.adopt(history, table),
             recent=panel,
             negative=negative,
+            trained_until=panel.starts + panel.ends - 1,
         )._trimmed()
 
-    def _trimmed(self) -> "Trained":
-        return replace(self, recent=replace(self.recent.tail(self.context), notes=()))
+    def updated(self, newer: Panel) -> "Trained":
+        """With these rows in its history, and no refit."""
+        panel = updated(self.recent, newer)
+        negative = np.union1d(self.negative, panel.keys[went_negative(panel, panel.latest)])
+        unjudged = np.clip(panel.ends - self.first_new(panel), 0, WATCHED_BLOCKS * self.baseline.block)
+        return replace(self, recent=panel, negative=negative)._trimmed(unjudged)
+
+    def _trimmed(self, more: np.ndarray | int = 0) -> "Trained":
+        return replace(self, recent=replace(self.recent.tail(self.context + more), notes=()))
 
     def without_history(self) -> "Trained":
         """All that `columns` needs, and light to send to a worker."""
@@ -105,7 +120,38 @@ class Trained:
     @property
     def end(self) -> int:
         """The last tick that training saw."""
-        return self.recent.last
+        return int(self.trained_until.max())
+
+    @property
+    def keys(self) -> np.ndarray:
+        """The series that training saw. `update` may have added others to `recent`."""
+        return self.baseline.keys
+
+    @property
+    def training_rows(self) -> np.ndarray:
+        """For each of `keys`, the steps of history that it learned from."""
+        return self.baseline.columns[""].rows
+
+    @property
+    def training_series(self) -> Panel:
+        """The stored history of `keys`, in their order."""
+        return self.recent.select(self.recent.find(self.keys))
+
+    def first_new(self, panel: Panel) -> np.ndarray:
+        """Each series' first position that training did not see, and that has the usual history before it."""
+        known = panel.match(self.keys)
+        unseen = np.where(known < 0, self.end, self.trained_until[known]) + 1 - panel.starts
+        return np.maximum(unseen, np.where(known < 0, 1, np.minimum(self.training_rows[known], self.context)))
+
+    def steps(self, horizon: int | str | None = None) -> int:
+        """The steps in a forecast: the model's horizon, or a shorter one."""
+        most = self.options.steps(self.recent)
+        steps = most if horizon is None else steps_in(horizon, self.recent.axis, "the horizon")
+        if not 1 <= steps <= most:
+            raise FarcastError(
+                f"This model forecasts from 1 to {most:,} steps, not {steps:,}. For more, fit again with that horizon."
+            )
+        return steps
 
     def columns(self, panel: Panel, origins: Origins, levels: list[float]) -> tuple[dict[str, np.ndarray], list[str]]:
         """The forecast table's values, and notes on them. Every forecast that farcast gives out is made here."""
@@ -129,16 +175,27 @@ class Trained:
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, notes
 
     def table(
-        self, panel: Panel, future: Any, levels: list[float], origins: Origins | None = None
+        self,
+        panel: Panel,
+        future: Any,
+        levels: list[float],
+        origins: Origins,
+        steps: int | None = None,
+        cutoff: bool = False,
     ) -> tuple[pd.DataFrame, list[str]]:
-        """The forecast from each series' end, or from some origins with their cutoffs; and its notes."""
-        some = panel.latest if origins is None else origins
-        panel = with_future(panel, future, self.fitted.horizon, some)
-        columns, caveats = self.columns(panel, some, levels)
+        """The forecast's first `steps` from some origins, and its notes. `cutoff` adds that column."""
+        horizon, steps = self.fitted.horizon, steps or self.steps()
+        panel = with_future(panel, future, horizon, origins, wanted=steps)
+        columns, caveats = self.columns(panel, origins, levels)
         if "reject" in columns:
-            rejected = np.isin(np.arange(len(panel)), some.series[columns["reject"]])
+            rejected = np.isin(np.arange(len(panel)), origins.series[columns["reject"]])
             caveats += panel.noted("rejected a forecast of {count} as risky: {names}", rejected)
-        return forecast_table(panel, some, columns, cutoff=origins is not None), caveats
+        if panel.spec.holidays:
+            caveats += uncovered_years(
+                panel.axis, panel.ticks(origins, np.array([0, horizon - 1])), panel.spec.holidays
+            )
+        table, shown = forecast_table(panel, origins, columns, cutoff), shown_steps(panel, origins, horizon, steps)
+        return table if shown.all() else table[shown.ravel()].reset_index(drop=True), caveats
 
 
 def _batches(origins: Origins, horizon: int) -> list[slice]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from farcast import storage
+from farcast.data.destinations import check_not_table
 from farcast.data.panel import Origins, Panel
 from farcast.data.reading import read
 from farcast.data.summary import summary
@@ -81,7 +82,7 @@ class Triage:
         return for_caller(panel.ids.assign(cutoff=cutoff, risk=risk, reject=(risk > 1 - reject) & useful), panel)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        storage.save(self, path)
+        storage.save(self, check_not_table(path))
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Triage":

@@ -40,7 +40,8 @@ def test_shards_files_and_parts_change_no_forecast(name, shop, shrink, folder, t
     model.save(tmp_path / "m.farcast")
     model = farcast.load(tmp_path / "m.farcast")
     assert_same(model.predict(), expected)
-    assert_same(model.trained.table(model.trained.recent, None, [80, 95])[0], expected)  # the parts, joined
+    joined = model.trained
+    assert_same(joined.table(joined.recent, None, [80, 95], joined.recent.latest)[0], expected)
     shrink(900)
     assert_same(model.predict(path), expected)
     few = expected[expected["item"].isin(["i00", "i47"])].reset_index(drop=True)

@@ -4,7 +4,6 @@ import io
 import sys
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
@@ -15,16 +14,14 @@ from farcast.errors import FarcastError
 from farcast.forecaster import Forecaster
 
 
-def sliding(
-    model: Forecaster, data: str, every: str, future: Any, level: list[float], reading: Flags
-) -> Iterator[pd.DataFrame]:
+def sliding(model: Forecaster, data: str, every: str, asked: Flags, reading: Flags) -> Iterator[pd.DataFrame]:
     if data == "-":
-        return _follow(model, every, future, level, reading)
+        return _follow(model, every, asked, reading)
     describe(history := model.read(data, **reading))
-    return model.slide(history, every, future=future, level=level)
+    return model.slide(history, every, **asked)
 
 
-def _follow(model: Forecaster, every: str, future: Any, level: list[float], reading: Flags) -> Iterator[pd.DataFrame]:
+def _follow(model: Forecaster, every: str, asked: Flags, reading: Flags) -> Iterator[pd.DataFrame]:
     """The first line is the header, and rows come in time order. Only the rows that forecasting needs are kept.
 
     A cutoff falls due when every series has reached it, when a later row arrives, or when the input ends.
@@ -35,17 +32,17 @@ def _follow(model: Forecaster, every: str, future: Any, level: list[float], read
         raise FarcastError(
             "A model that resamples cannot follow standard input, as it cannot tell when a period is complete."
         )
-    header, pending, done, per_step = stream.readline(), b"", trained.end - 1, len(recent)
+    header, pending, done, per_step = stream.readline(), b"", recent.last - 1, len(recent)
     lines: deque[bytes] = deque()
     while True:
         chunk = stream.read1(1 << 20)  # type: ignore[union-attr]
         *arrived, pending = (pending + (chunk or b"\n")).split(b"\n")
         lines.extend(line for line in arrived if line.strip())
         if lines and (arrived or not chunk):
-            panel = model.continued(io.BytesIO(header + b"\n".join(lines)), **reading)
+            panel = model.read(io.BytesIO(header + b"\n".join(lines)), **reading)
             last = panel.starts + panel.ends - 1
             due = int(last.max()) - (bool(chunk) and last.min() < last.max())
-            yield from model.slide(panel, steps, future=future, level=level, between=(done + 1, due))
+            yield from model.slide(panel, steps, between=(done + 1, due), **asked)
             done, per_step = max(done, due), max(per_step, len(panel))
             for _ in range(len(lines) - 2 * (trained.context + steps) * per_step):
                 lines.popleft()

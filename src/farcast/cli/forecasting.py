@@ -26,23 +26,24 @@ def _reading(
     from farcast.cluster import connected
     from farcast.data.reading import read_shards
 
+    scratch = cluster.get("scratch")
     with (
         narrating(),
         tidy_exit(),
         connected(cluster.get("scheduler")),
-        read_shards(data, earlier.parts.recent if earlier else None, cluster.get("scratch"), **reading) as shards,
+        earlier.reading(data, scratch, **reading) if earlier else read_shards(data, None, scratch, **reading) as shards,
     ):
         yield shards
 
 
-def _summary(forecaster: "farcast.Forecaster", shards: "Shards") -> Flags:
+def _summary(forecaster: "farcast.Forecaster", shards: "Shards", steps: int | None = None) -> Flags:
     from farcast.data.summary import facts
 
     options = forecaster.options
     return {
-        "data": facts(shards),
+        "data": facts(shards, options.steps(shards)),
         "model": options.model.name,
-        "horizon": options.steps(shards),
+        "horizon": steps or options.steps(shards),
         "notes": forecaster.notes,
     }
 
@@ -73,7 +74,7 @@ def forecast(
     """Fit and forecast in one go."""
     from farcast.cli import terminal
     from farcast.data import destinations
-    from farcast.data.future import with_future
+    from farcast.data.future import Future as FutureValues
     from farcast.options import check_levels
 
     destinations.check_outputs(
@@ -81,16 +82,14 @@ def forecast(
     )
     forecaster, levels = farcast.Forecaster(horizon, model or "auto", **fitting), check_levels(level or LEVELS)
     with _reading(data, reading, cluster) as shards:
-        if not (plot or report):
-            table = forecaster.forecast_once(shards, future, levels, output)
-        else:  # these need the data and the model here
+        if plot or report:  # these need the data and the table here
             panel = shards.whole()
-            panel = with_future(panel, future, forecaster.options.steps(panel), panel.latest)
-            table = forecaster.fit(panel).predict(level=levels)
+        plan = None if future is None else FutureValues.of(future, shards)  # once, as it may be standard input
+        table = forecaster.forecast_once(shards, plan, levels, None if plot or report else output, keep=bool(report))
     if plot:
         _draw(panel, table, plot)
     if report:
-        forecaster.report(report, panel, level=levels)
+        forecaster.report(report, panel, future=plan, level=levels)
     terminal.deliver(table, output, _summary(forecaster, shards) if json else None)
 
 
@@ -108,7 +107,7 @@ def fit(
     from farcast.cli import terminal
     from farcast.data import destinations
 
-    destinations.check_outputs([data], (output, ()))
+    destinations.check_outputs([data], (output, destinations.NOT_TABLES))
     forecaster = farcast.Forecaster(horizon, model or "auto", **fitting)
     with _reading(data, reading, cluster) as shards:
         forecaster.fit(shards, scratch=cluster.get("scratch")).save(output)
@@ -121,7 +120,10 @@ def predict(
     model: ModelFile,
     reading: Flags,
     cluster: Flags,
-    data: Annotated[str | None, Argument(help="Newer history or new series. Default: the training data's end.")] = None,
+    data: Annotated[str | None, Argument(help="Newer rows or new series. Default: the model's history.")] = None,
+    horizon: Annotated[
+        str | None, Option("--horizon", "-H", help="Fewer steps than the model's horizon, or a shorter span.")
+    ] = None,
     output: Table = None,
     plot: Plot = None,
     future: Future = None,
@@ -131,7 +133,7 @@ def predict(
     ] = None,
     every: Annotated[
         str | None,
-        Option(help="Forecast from every so many steps after the training end. With - as DATA, as rows arrive."),
+        Option(help="Forecast from every so many steps after the model's history. With - as DATA, as rows arrive."),
     ] = None,
     json: Json = False,
 ) -> None:
@@ -139,21 +141,24 @@ def predict(
     from farcast.cli import following, terminal
     from farcast.data import destinations
 
-    destinations.check_outputs([model, data, future], (output, destinations.TABLES), (plot, terminal.PICTURES))
     if plot and cutoff:
         raise FarcastError("--plot draws one forecast from the end of the data, so it cannot go with --cutoff.")
     forecaster, levels = farcast.load(model), level or LEVELS
+    inputs = [model, data, future, forecaster.parts.recent]
+    destinations.check_outputs(inputs, (output, destinations.TABLES), (plot, terminal.PICTURES))
+    asked: Flags = {"horizon": horizon, "future": future, "level": levels}
     if every is not None:
         if data is None or cutoff or plot or json or cluster:
             raise FarcastError("--every needs DATA, and does not go with --cutoff, --plot, --json or a cluster.")
-        terminal.stream(following.sliding(forecaster, data, every, future, levels, reading), output)
+        terminal.stream(following.sliding(forecaster, data, every, asked, reading), output)
         return
-    with _reading(forecaster.parts.recent if data is None else data, reading, cluster, forecaster) as shards:
-        asked: Flags = {"future": future, "level": levels, "cutoffs": cutoff or None}
+    with _reading(data, reading, cluster, forecaster) as shards:
+        asked["cutoffs"] = cutoff or None
         table = forecaster.predict(None if data is None else shards, output=None if plot else output, **asked)
         if plot:
             _draw(shards.whole(), table, plot)
-    terminal.deliver(table, output, _summary(forecaster, shards) if json else None)
+    steps = forecaster.parts.first.steps(horizon)
+    terminal.deliver(table, output, _summary(forecaster, shards, steps) if json else None)
 
 
 def backtest(

@@ -18,6 +18,7 @@ for command in (
     forecasting.predict,
     explaining.explain,
     trusting.triage,
+    operating.update,
     operating.monitor,
     operating.anomalies,
     operating.export,

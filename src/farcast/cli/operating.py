@@ -12,6 +12,20 @@ from farcast.errors import FarcastError, require
 DRIFT = 3
 
 
+def update(model: ModelFile, data: Data, reading: Flags, json: Json = False) -> None:
+    """Add new rows to a saved model's history, with no refit."""
+    from farcast.cli import terminal
+    from farcast.data.summary import facts
+    from farcast.operating.retraining import locked
+
+    with terminal.narrating(), locked(model.expanduser()) as forecaster:
+        forecaster.update(data, **reading).save(model)
+    terminal.say(f"Saved the model to {model}.")
+    if json:
+        history = facts(forecaster.parts.recent, int(forecaster.horizon))
+        terminal.show_json({"data": history, "notes": forecaster.notes, "output": str(model)})
+
+
 def monitor(
     model: ModelFile,
     data: Data,
@@ -28,15 +42,17 @@ def monitor(
     """Check the rows after the model's training end for drift. Exit status 3 means drift."""
     from farcast.cli import terminal
     from farcast.data import destinations
+    from farcast.data.reading import read_like
 
     if (every or window) and not retrain:
         raise FarcastError("--every and --window go with --retrain.")
-    destinations.check_outputs([model, data], (output, destinations.FORMATS), (report, terminal.PAGES))
+    forecaster = farcast.load(model)
+    stored = forecaster.parts.recent
+    destinations.check_outputs([model, data, stored], (output, destinations.FORMATS), (report, terminal.PAGES))
     with terminal.narrating():
-        forecaster = farcast.load(model)
-        panel = forecaster.read(data, **reading)
-        terminal.describe(panel)
-        done = farcast.retrain(model, panel, every=every, window=window) if retrain else None
+        newer = read_like(data, stored, **reading)
+        terminal.describe(panel := forecaster.since_training(newer))
+        done = farcast.retrain(model, newer, every=every, window=window) if retrain else None
         found = done.monitoring if done else forecaster.monitor(panel)
     if report:
         from farcast.report.reports import monitor_report
@@ -82,18 +98,18 @@ def anomalies(
 
     if using and (horizon or model or fitting):
         raise FarcastError("--using takes the horizon, the model and its options from the file. Leave those out.")
+    saved = farcast.load(using) if using else None
     destinations.check_outputs(
-        [data, using],
+        [data, using, saved and saved.parts.recent],
         (output, destinations.FORMATS),
         (points, destinations.FORMATS),
         (plot, terminal.PICTURES),
         (report, terminal.PAGES),
     )
     with terminal.narrating():
-        if using:
-            forecaster = farcast.load(using)
-            terminal.describe(panel := forecaster.read(data, **reading))
-            found = forecaster.anomalies(panel, rate=rate)
+        if saved:
+            terminal.describe(panel := saved.since_training(data, **reading))
+            found = saved.anomalies(panel, rate=rate)
         else:
             panel = farcast.read(data, **reading)
             found = farcast.anomalies(panel, horizon, model or "ridge", rate=rate, **fitting)

@@ -5,27 +5,34 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from farcast.data import cells, gaps, grid
+from farcast.data import cells, gaps, grid, periods
 from farcast.data.audit import Audit
 from farcast.data.panel import Panel, ragged
 from farcast.data.parsing import Parsed
 from farcast.data.roster import Roster, Style
 from farcast.data.spec import Spec
 from farcast.data.time.axis import TimeAxis
-from farcast.data.time.calendar import holidays_in
 from farcast.data.timeline import Timeline
 from farcast.errors import FarcastError
 from farcast.notes import Tally
 
 
 def assemble(parsed: Parsed, timeline: Timeline, notes: list[str], audits: list[Audit] | None = None) -> Panel:
-    """A shard adds its audit to `audits`, to be checked with the others'."""
-    spec, axis, ids, audit = parsed.spec, timeline.axis, parsed.ids, Audit(len(parsed.rows.group))
+    """A shard adds its audit to `audits`, to be checked with the others'.
+
+    Rows that follow earlier data keep their leading blanks and their empty series, until `history` joins the two.
+    """
+    spec = replace(parsed.spec, holidays_worked=timeline.holidays_worked)
+    axis, ids, audit = timeline.axis, parsed.ids, Audit(len(parsed.rows.group))
 
     def name(group: int) -> str:
         return "/".join(map(str, parsed.ids.iloc[group]))
 
     rows, ticks = timeline.ticks(parsed.rows, audit, notes)
+    if timeline.resampled and parsed.earlier is None:
+        spec = replace(spec, row_axis=periods.find_row_axis(rows, axis, spec))
+    if timeline.resampled and spec.row_axis and spec.gaps != "zero":
+        rows = periods.without_partial_periods(rows, ticks, axis, spec, name, notes)
     placed = grid.place(rows, ticks, axis, timeline.last, spec, name, audit, notes)
     if audits is None:
         audit.check(spec, axis)
@@ -33,9 +40,7 @@ def assemble(parsed: Parsed, timeline: Timeline, notes: list[str], audits: list[
         audits.append(audit)
     if spec.stacked:
         ids = _with_column_names(ids, parsed.records.columns, parsed.earlier)
-    panel = _panel(placed, ids, axis, spec, parsed.style, notes)
-    if spec.holidays:
-        holidays_in(axis, panel.starts[:1], spec.holidays)  # refuses an unknown region now, not during a fit
+    panel = _panel(placed, ids, axis, spec, parsed.style, notes, keep_blanks=parsed.earlier is not None)
     return panel.with_seasons(parsed.earlier.seasons if parsed.earlier else None)
 
 
@@ -61,14 +66,16 @@ def _with_column_names(ids: pd.DataFrame, columns: list[str], earlier: Roster | 
     return stacked.assign(**{name: np.repeat(columns, len(ids))})
 
 
-def _panel(placed: grid.Grid, ids: pd.DataFrame, axis: TimeAxis, spec: Spec, style: Style, notes: list[str]) -> Panel:
-    """Series in the order of their ids, each from its first observed value."""
+def _panel(
+    placed: grid.Grid, ids: pd.DataFrame, axis: TimeAxis, spec: Spec, style: Style, notes: list[str], keep_blanks: bool
+) -> Panel:
+    """Series in the order of their ids, each from its first observed value, or with `keep_blanks` its first row."""
     cells_, targets = placed.values.shape
     values = placed.values.T.ravel()
     begin = (placed.offsets[:-1] + cells_ * np.arange(targets)[:, None]).ravel()
     stop = begin + np.tile(np.diff(placed.offsets), targets)
     seen = np.r_[np.flatnonzero(~np.isnan(values)), len(values)]
-    first = seen[np.searchsorted(seen, begin)]
+    first = begin if keep_blanks else seen[np.searchsorted(seen, begin)]
     order = id_order(ids)
     if len(empty := order[first[order] >= stop[order]]):
         notes.append(left_out(ids.iloc[empty]))
@@ -91,7 +98,4 @@ def _panel(placed: grid.Grid, ids: pd.DataFrame, axis: TimeAxis, spec: Spec, sty
         raise FarcastError(
             f"{spec.static[column]!r} changes within {panel.name(series)}. Give it as --known or --past."
         )
-    if not spec.known:
-        return panel
-    in_history = (place < panel.ends[run])[:, None]
-    return replace(panel, known=np.where(in_history, gaps.carry_forward(known, offsets), known))
+    return panel.with_known_filled()

@@ -1,18 +1,23 @@
 """Where output may go. A file or folder appears whole or not at all."""
 
+import hashlib
 import os
 import re
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+from farcast.data.roster import Roster
 from farcast.errors import FarcastError
 
 FORMATS = (".csv", ".tsv", ".parquet", ".json", ".xlsx")
 TABLES = (*FORMATS, "")  # or a folder of Parquet parts
+NOT_TABLES = ()  # any suffix but a table's, as for a model
+TABLE_SUFFIXES = (*FORMATS, ".txt", ".gz", ".pq", ".xls", ".xlsm", ".xlsb", ".ods")
 STREAMED = (".csv", ".tsv", ".parquet")
 PART = re.compile(r"part-\d{6}\.parquet")
 MARKER = "_farcast"  # in a complete output folder; Parquet readers skip it
@@ -27,6 +32,14 @@ def check_destination(path: str | os.PathLike[str], suffixes: tuple[str, ...] = 
     if suffixes and path.suffix.lower() not in suffixes:
         raise FarcastError(f"Cannot tell the format of {path}. End its name with one of {', '.join(suffixes)}.")
     return path
+
+
+def check_not_table(path: str | os.PathLike[str]) -> Path:
+    if Path(path).suffix.lower() in TABLE_SUFFIXES:
+        raise FarcastError(
+            f"{path} is the name of a table, and this is not one. Give another suffix, such as .farcast for a model."
+        )
+    return check_destination(path)
 
 
 def _check_parent(path: Path) -> None:
@@ -54,20 +67,51 @@ def check_output(path: str | os.PathLike[str]) -> Path:
     return path
 
 
+def fingerprint(path: str | os.PathLike[str]) -> str:
+    """Tells a path again without giving it away, so that a model file can hold it."""
+    return hashlib.sha256(os.fsencode(os.path.normcase(Path(path).expanduser().resolve()))).hexdigest()[:16]
+
+
 def check_outputs(inputs: list[Any], *outputs: tuple[Any, tuple[str, ...]]) -> None:
     """Refuse, before any work, an output that cannot be written or would touch an input or another output.
 
-    Each comes with the suffixes that it may have.
+    An input is a path, "-", or data that has been read and remembers its files. Each output comes with the suffixes
+    that it may have.
     """
-    taken = [Path(path).expanduser().resolve() for path in inputs if isinstance(path, str | os.PathLike)]
+    paths = [Path(path).expanduser().resolve() for path in inputs if isinstance(path, str | os.PathLike)]
+    remembered = {mark for data in inputs if isinstance(data, Roster) for mark in data.spec.inputs}
+    piped = any(isinstance(path, str) and path == "-" for path in inputs)
     for path, suffixes in outputs:
-        if path is not None:
-            real = (check_output(path) if suffixes == TABLES else check_destination(path, suffixes)).resolve()
-            if any(real == other or real in other.parents for other in taken):
-                raise FarcastError(f"{path} is also an input or another output of this command. Write elsewhere.")
-            if inside := [other for other in taken if other in real.parents]:
-                raise FarcastError(f"{path} is inside {inside[0]}, and would be taken for part of it. Write elsewhere.")
-            taken.append(real)
+        if path is None:
+            continue
+        check = {TABLES: check_output, NOT_TABLES: check_not_table}.get(suffixes)
+        real = (check(path) if check else check_destination(path, suffixes)).resolve()
+        if any(_same(real, other) or real in other.parents for other in paths) or (piped and _is_stdin(real)):
+            raise FarcastError(f"{path} is also an input or another output of this command. Write elsewhere.")
+        if real.exists() and fingerprint(real) in remembered:
+            raise FarcastError(f"{path} is an input: the data that was read from it would be lost. Write elsewhere.")
+        if inside := [folder for folder in real.parents if folder in paths or fingerprint(folder) in remembered]:
+            raise FarcastError(f"{path} is inside {inside[0]}, and would be taken for part of it. Write elsewhere.")
+        paths.append(real)
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one == other or (one.exists() and other.exists() and one.samefile(other))
+
+
+def _is_stdin(path: Path) -> bool:
+    with suppress(OSError, ValueError):  # there is no such file yet, or standard input is not a file
+        return os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()))
+    return False
+
+
+def copy_access(source: Path, copy: Path) -> None:
+    """The group, the owner and the mode. Only a privileged user may give a file to another owner."""
+    found = source.stat()
+    for owner, group in ((-1, found.st_gid), (found.st_uid, -1)) if hasattr(os, "chown") else ():
+        with suppress(OSError):
+            os.chown(copy, owner, group)
+    shutil.copymode(source, copy)
 
 
 def _draft_of(path: Path) -> Path:
@@ -82,7 +126,7 @@ def replacing_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
     try:
         draft.mkdir()
         if path.exists():
-            shutil.copymode(path, draft)
+            copy_access(path, draft)
         yield draft
         for unfinished in draft.glob(".*.part"):  # of a worker that died
             unfinished.unlink(missing_ok=True)
@@ -105,7 +149,7 @@ def replacing(path: str | os.PathLike[str], durable: bool = True) -> Iterator[IO
     try:
         with draft.open("xb") as file:
             if path.exists():
-                shutil.copymode(path, draft)
+                copy_access(path, draft)
             yield file
             file.flush()
             if durable:

@@ -44,10 +44,21 @@ class Future:
         return known
 
 
-def with_future(panel: Panel, source: Any, horizon: int, origins: Origins, strict: bool = True) -> Panel:
+def shown_steps(panel: Panel, origins: Origins, horizon: int, wanted: int) -> np.ndarray:
+    """Origins x steps: the first `wanted` steps that do not fall on a closed holiday."""
+    if panel.spec.holidays_worked is None:
+        return np.broadcast_to(np.arange(horizon) < wanted, (len(origins), horizon))
+    is_open = ~panel.closed(panel.ticks(origins, np.arange(horizon)))
+    return np.asarray(is_open & (is_open.cumsum(axis=1) <= wanted))
+
+
+def with_future(
+    panel: Panel, source: Any, horizon: int, origins: Origins, strict: bool = True, wanted: int | None = None
+) -> Panel:
     """The panel with rows for every step to be forecast, and the known covariates' values in them.
 
-    Unless `strict`, values that are not given stay as they last were: for steps that will not be scored.
+    Unless `strict`, values that are not given stay as they last were: for steps that will not be scored. So do those
+    on closed days, and those after the first `wanted` open steps.
     """
     needed = np.zeros(len(panel), np.int64)
     np.maximum.at(needed, origins.series, origins.position + horizon * bool(panel.driver_names))
@@ -56,9 +67,12 @@ def with_future(panel: Panel, source: Any, horizon: int, origins: Origins, stric
     if not panel.spec.known:
         return panel
     place = ragged(panel.lengths)[1]
-    first = np.full(len(panel), np.iinfo(np.int64).max)
+    first, asked = np.full(len(panel), np.iinfo(np.int64).max), np.zeros(len(panel), np.int64)
+    shown = shown_steps(panel, origins, horizon, wanted or horizon)
+    np.maximum.at(asked, origins.series, origins.position + horizon - shown[:, ::-1].argmax(axis=1))
     np.minimum.at(first, origins.series, origins.position)
-    ahead = (place >= np.maximum(first, panel.ends)[panel.row_series]) & (place < needed[panel.row_series])
+    ahead = (place >= np.maximum(first, panel.ends)[panel.row_series]) & (place < asked[panel.row_series])
+    ahead[ahead] = ~panel.closed(panel.row_ticks[ahead])
     if strict and len(lacking := np.flatnonzero(ahead & np.isnan(known).any(axis=1))):
         ticks = panel.row_ticks
         where = (f"{panel.name(panel.row_series[row])} at {panel.axis.label(ticks[row])}" for row in lacking)

@@ -40,13 +40,18 @@ def carry_forward(columns: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return np.take_along_axis(columns, np.maximum(last, start), axis=0)
 
 
+def longest_short_hole(season: int) -> int:
+    """A hole of up to this many steps can be filled well enough to learn from and to forecast across."""
+    return max(season, 3)
+
+
 def stretches(observed: np.ndarray, offsets: np.ndarray, season: int) -> tuple[np.ndarray, np.ndarray]:
-    """The first and past-the-last rows of the runs between long holes: those of over a season, and over 3 steps."""
+    """The first and past-the-last rows of the runs between long holes."""
     if observed.all():
         return offsets[:-1], offsets[1:]
     rows = np.flatnonzero(observed)
     if not len(rows):
         return rows, rows
     series = np.searchsorted(offsets, rows, "right")
-    breaks = np.flatnonzero((np.diff(rows) > max(season, 3) + 1) | (np.diff(series) > 0))
+    breaks = np.flatnonzero((np.diff(rows) > longest_short_hole(season) + 1) | (np.diff(series) > 0))
     return rows[np.r_[0, breaks + 1]], rows[np.r_[breaks, len(rows) - 1]] + 1

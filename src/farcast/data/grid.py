@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from farcast.data.audit import RESAMPLE, Audit, off_grid
-from farcast.data.limits import MAX_GRID, MAX_SPARSITY, SMALL_GRID
+from farcast.data.limits import MAX_SPARSITY, SMALL_GRID, max_grid
 from farcast.data.spec import Spec
 from farcast.data.time.axis import DAY, Stamps, TimeAxis, datetimes
 from farcast.errors import FarcastError
@@ -77,7 +77,12 @@ def _check_size(rows: Rows, ticks: np.ndarray, cells: float, axis: TimeAxis) -> 
                 f"The time in {rows.describe(int(stray.argmax()))} lies {gap:,} steps from all the rest. "
                 "Correct or remove that row."
             )
-    if sparse or cells > MAX_GRID:
+    if cells > (limit := max_grid.get()):
+        raise FarcastError(
+            f"At '{axis}', these {len(ticks):,} rows would spread over {cells:,.0f} steps, and the limit is {limit:,}. "
+            "Check the times, or give less data."
+        )
+    if sparse:
         raise FarcastError(f"At '{axis}', these {len(ticks):,} rows would spread over {cells:,.0f} steps. {RESAMPLE}")
 
 
@@ -96,7 +101,7 @@ def place(
     starts, stops = np.full(groups, ticks.max()), np.full(groups, ticks.min())
     np.minimum.at(starts, rows.group, ticks)
     np.maximum.at(stops, rows.group, ticks)
-    if spec.zero_gaps:  # an item that sold nothing lately has not stopped
+    if spec.sparse_rows:  # an item that sold nothing lately has not stopped
         stops = np.maximum(stops, last)
     lengths = np.maximum(stops - starts + 1, 1)
     _check_size(rows, ticks, float(lengths.sum(dtype=float)) * rows.values.shape[1], axis)

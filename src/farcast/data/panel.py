@@ -12,7 +12,7 @@ from farcast.data import gaps
 from farcast.data.roster import Roster, Style
 from farcast.data.seasons import find_seasons
 from farcast.data.spec import Spec
-from farcast.data.time import calendar
+from farcast.data.time import holidays
 from farcast.data.time.axis import TimeAxis
 
 
@@ -125,6 +125,19 @@ class Panel(Roster):
     def latest(self) -> Origins:
         return Origins(np.arange(len(self)), self.ends)
 
+    def origins(self, horizon: int, last: int | None = None) -> Origins:
+        """Where each series' forecast starts; see `origin_rows`."""
+        return Origins(np.arange(len(self)), self.origin_rows(horizon, last))
+
+    def steps_unobserved(self, origins: Origins) -> np.ndarray:
+        """How many steps have passed at each origin since its series' last observed value."""
+        start = self.offsets[origins.series]
+        stop = start + np.minimum(origins.position, self.lengths[origins.series])
+        if not self.observed[stop - 1].all():
+            after_observed = np.flatnonzero(np.r_[True, self.observed])
+            stop = np.maximum(after_observed[np.searchsorted(after_observed, stop, "right") - 1], start)
+        return np.asarray(start + origins.position - stop)
+
     def rows_before(self, origins: Origins, length: int) -> np.ndarray:
         """The rows of the last `length` steps. Before a series begins, its first season repeats."""
         place = origins.position[:, None] + np.arange(-length, 0)
@@ -173,7 +186,7 @@ class Panel(Roster):
         if not self.spec.holidays:
             return self.known
         ticks, row = np.unique(self.row_ticks, return_inverse=True)
-        return np.c_[self.known, calendar.holidays_in(self.axis, ticks, self.spec.holidays)[row]]
+        return np.c_[self.known, holidays.holidays_in(self.axis, ticks, self.spec.holidays)[row]]
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """Sum one value for each row over each series."""
@@ -228,7 +241,7 @@ class Panel(Roster):
         series = np.flatnonzero(ends > 0)
         return self.cut(series, np.zeros(len(series), np.int64), np.minimum(ends, self.lengths)[series])
 
-    def tail(self, length: int) -> "Panel":
+    def tail(self, length: int | np.ndarray) -> "Panel":
         """Each series' last steps of history, and its future rows."""
         return self.cut(np.arange(len(self)), np.maximum(self.ends - length, 0), self.lengths)
 
@@ -240,6 +253,13 @@ class Panel(Roster):
         added = ragged(longer.lengths)[1] >= self.lengths[longer.row_series]
         filled = gaps.fill(longer.values, longer.observed, longer.offsets, self.season)
         return replace(longer, values=np.where(added, filled, longer.values))
+
+    def with_known_filled(self) -> "Panel":
+        """With the known covariates' gaps filled in the history. A gap in the future rows stays one."""
+        if not np.isnan(self.known).any():
+            return self
+        in_history = (ragged(self.lengths)[1] < self.ends[self.row_series])[:, None]
+        return replace(self, known=np.where(in_history, gaps.carry_forward(self.known, self.offsets), self.known))
 
     def with_seasons(self, seasons: tuple[int, ...] | None = None) -> "Panel":
         """Refilled for these seasons: by default the user's, else the calendar's, else those in the values."""

@@ -14,6 +14,7 @@ import pandas as pd
 from farcast.cluster import check_shared
 from farcast.data import parquet
 from farcast.data.assembly import assemble
+from farcast.data.destinations import fingerprint
 from farcast.data.panel import Panel
 from farcast.data.parsing import Parsed, lookalikes
 from farcast.data.roster import Roster
@@ -43,8 +44,9 @@ def read(
     season: int | Sequence[int] | None = None,
     aggregate: str | None = None,
     gaps: str | None = None,
+    blank_end: str | None = None,
     missing: Any = None,
-    holidays: str | None = None,
+    holidays: Names = None,
     date_order: str | None = None,
     timezone: str | None = None,
     unix: str | None = None,
@@ -62,8 +64,9 @@ def read(
     season: the length of each cycle in steps; 1 for none.
     aggregate: "sum", "mean" or "last", for several rows in one period.
     gaps: whether a period with no row is "zero" or "missing".
+    blank_end: whether blank rows after the last value are "future" rows (the default) or a "gap" in the past.
     missing: values that mark a missing value, such as -200.
-    holidays: a country or region, such as "KR" or "US-CA".
+    holidays: a country or region, such as "KR" or "US-CA", or several.
     date_order: "dmy", "mdy" or "ymd".
     timezone: the zone that the times are in, or are to be converted to.
     unix: "s", "ms", "us" or "ns", if whole-number time is Unix time.
@@ -71,22 +74,34 @@ def read(
     """
     options = {name: value for name, value in locals().items() if name != "source"}
     if not isinstance(source, Panel):
-        return _build(source, Spec().updated(**options), None)
-    if any(value is not None for value in options.values()):
-        raise FarcastError("A Panel has been read already. Give reading options with the file or the frame.")
+        return build(source, Spec().updated(**options), None)
+    refuse_options(options, "A Panel has been read already")
     return source
 
 
+def refuse_options(options: dict[str, Any], reason: str) -> None:
+    """For a call that has nothing to read, and so must not be given a reading option."""
+    Spec().updated(**options)
+    if given := [name for name, value in options.items() if value is not None]:
+        raise FarcastError(f"{reason}, so {given[0]!r} would do nothing. Give it with the file or the frame.")
+
+
 def read_like(source: Any, earlier: Roster, **options: Any) -> Panel:
-    """Read new data the way that earlier data was read, onto the same grid and under the same names."""
+    """Read new data the way that earlier data was read, onto the same grid and under the same names.
+
+    The result may begin with blanks: pass it through `history` before any other use.
+    """
     spec = earlier.spec.updated(**options)
     if isinstance(source, Panel):
+        refuse_options(options, "A Panel has been read already")
         shared = ("known", "past", "static", "levels", "holidays")
         same = source.axis == earlier.axis and list(source.ids) == list(earlier.ids)
         if same and all(getattr(source.spec, name) == getattr(spec, name) for name in shared):
+            if source.spec.holidays_worked != spec.holidays_worked:
+                source = replace(source, spec=replace(source.spec, holidays_worked=spec.holidays_worked))
             return source if source.seasons == earlier.seasons else source.with_seasons(earlier.seasons)
         return _rebuilt(as_frame(source, VALUE), source, earlier)
-    return _build(source, spec, earlier)
+    return build(source, spec, earlier)
 
 
 @contextmanager
@@ -99,12 +114,13 @@ def read_shards(
     new folder inside `scratch`, by default the system's temporary folder, for as long as this context lasts.
     """
     if isinstance(source, Shards):
+        refuse_options(options, "The data has been read already")
         yield source.divided()
         return
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     remote = workers.get() is not None
     if path and (path.is_dir() or (remote and path.suffix.lower() in parquet.SUFFIXES)):
-        folder, spec = parquet.Piece.of(path), (earlier.spec if earlier else Spec()).updated(**options)
+        folder, spec = parquet.Piece.of(path), _noting(path, (earlier.spec if earlier else Spec()).updated(**options))
         if folder.rows and ((remote and path.is_dir()) or is_large(folder.rows)):
             check_shared(folder.path, "Put the data on storage that every machine mounts at the same path.")
             with scratch_folder(scratch) as room:
@@ -126,28 +142,24 @@ def scratch_folder(inside: str | os.PathLike[str] | None) -> Iterator[Path]:
         yield room
 
 
-def continued(earlier: Panel, newer: Panel) -> Panel:
-    """The newer series, each preceded by the earlier rows that it lacks. Both are on one grid."""
-    known = newer.match(earlier.keys)
-    stop = np.zeros(len(earlier), np.int64)
-    stop[known[known >= 0]] = np.minimum(newer.starts - earlier.starts[known], earlier.ends[known])[known >= 0]
-    if not (stop > 0).any():
-        return newer
-    head = earlier.until(stop)
-    ids = newer.ids.iloc[head.match(newer.keys)].reset_index(drop=True)
-    head = replace(head, ids=ids, style=newer.style)
-    return _rebuilt(pd.concat([as_frame(head, VALUE), as_frame(newer, VALUE)], ignore_index=True), newer, earlier)
-
-
 def _rebuilt(table: pd.DataFrame, source: Panel, earlier: Roster) -> Panel:
     """A Panel that was made a long table, read again onto the earlier one's grid."""
     spec = earlier.spec
     roles = (source.style.time_name,), (VALUE,), tuple(source.ids), spec.known, spec.past, spec.static
-    settled = Spec(*roles, gaps="missing", holidays=spec.holidays, stacked=False, levels=spec.levels)
-    return replace(_build(table, settled, earlier), spec=spec, style=source.style, notes=source.notes)
+    settled = Spec(*roles, gaps="missing", stacked=False, levels=spec.levels)
+    spec = replace(spec, inputs=(*spec.inputs[:1], *source.spec.inputs[-1:]))
+    return replace(build(table, settled, earlier), spec=spec, style=source.style, notes=source.notes)
 
 
-def _build(source: Any, spec: Spec, earlier: Roster | None) -> Panel:
+def _noting(source: Any, spec: Spec) -> Spec:
+    """The spec remembers its first file and its latest, so that no later output replaces either."""
+    if not isinstance(source, str | os.PathLike) or source == "-":
+        return spec
+    return replace(spec, inputs=(*spec.inputs[:1], fingerprint(source)))
+
+
+def build(source: Any, spec: Spec, earlier: Roster | None) -> Panel:
+    spec = _noting(source, spec)
     parsed = Parsed.of(load(source, spec), spec, earlier, settled=earlier is not None)
     timeline = Timeline.of(parsed.times, parsed.spec, parsed.records.years, earlier.axis if earlier else None)
     return assemble(parsed, timeline, [*parsed.notes, *lookalikes(parsed.ids), *timeline.notes])

@@ -8,6 +8,7 @@ import pandas as pd
 
 from farcast.data.cells import spelled
 from farcast.data.spec import Spec
+from farcast.data.time import holidays
 from farcast.data.time.axis import TimeAxis
 from farcast.errors import some
 from farcast.notes import Tally
@@ -53,6 +54,25 @@ class Roster:
         """The latest tick with a value."""
         return int((self.starts + self.ends).max()) - 1
 
+    def origin_rows(self, horizon: int, last: int | None = None) -> np.ndarray:
+        """The rows before each series' forecast. `last` is the whole data's last tick, if this is a shard of it.
+
+        Dated series share that tick, also one whose rows up to it are blank for no more than a horizon.
+        """
+        if self.spec.blank_end == "gap":
+            return self.lengths
+        if self.axis.unit == "number":
+            return self.ends
+        shared = (self.last if last is None else last) + 1 - self.starts
+        return np.where((shared <= self.lengths) & (shared - self.ends <= horizon), shared, self.ends)
+
+    def closed(self, ticks: np.ndarray) -> np.ndarray:
+        """Which ticks are holidays of a kind that the data skips."""
+        spec = self.spec
+        if not spec.holidays or spec.holidays_worked is None or not ticks.size:
+            return np.zeros(ticks.shape, bool)
+        return holidays.closed_at(self.axis, ticks.ravel(), spec.holidays, spec.holidays_worked).reshape(ticks.shape)
+
     @cached_property
     def keys(self) -> np.ndarray:
         """Each series' id as text, the same whatever type the id column has."""
@@ -65,6 +85,14 @@ class Roster:
             return np.arange(len(keys))
         return np.asarray(pd.Index(keys, dtype=object).get_indexer(pd.Index(self.keys, dtype=object)))
 
+    @cached_property
+    def _places(self) -> pd.Index:
+        return pd.Index(self.keys, dtype=object)
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        """For each of these keys, its place among the series, or -1."""
+        return np.asarray(self._places.get_indexer(pd.Index(keys, dtype=object)))
+
     def name(self, series: int | np.integer) -> str:
         return str(self.keys[series]).replace("\x1f", "/") or (self.spec.target or ("value",))[0]
 
@@ -72,9 +100,9 @@ class Roster:
         """The first few series of a mask, for a message."""
         return some(map(self.name, np.flatnonzero(which)), int(which.sum()))
 
-    def noted(self, template: str, which: np.ndarray) -> list[str]:
+    def noted(self, template: str, which: np.ndarray, noun: str = "series") -> list[str]:
         """A note with the {count} and {names} of a mask's series, if it has any."""
-        return [Tally(template, which.sum(), "series", map(self.name, np.flatnonzero(which)))] if which.any() else []
+        return [Tally(template, which.sum(), noun, map(self.name, np.flatnonzero(which)))] if which.any() else []
 
     def telling_seasons(self) -> np.ndarray:
         """The few hundred series, from the longest to the shortest, in whose values seasons are looked for."""

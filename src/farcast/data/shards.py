@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from farcast.data.destinations import replacing
 from farcast.data.panel import Panel
 from farcast.data.roster import Roster, Style
 from farcast.data.spec import Spec
@@ -76,6 +77,13 @@ class Shards(Roster):
         shard = Shard(source or panel, np.arange(len(panel)), panel.lengths, panel.seasons)
         shared = ("ids", *ARRAYS, "axis", "seasons", "spec", "style", "notes")
         return Shards((shard,), *(getattr(panel, name) for name in shared))
+
+    @staticmethod
+    def written(panel: Panel, path: Path) -> "Shards":
+        """One shard, in a scratch file."""
+        with replacing(path, durable=False) as file:
+            pickle.dump(panel, file, pickle.HIGHEST_PROTOCOL)
+        return Shards.of(panel, path)
 
     @staticmethod
     def join(parts: "Iterable[Shards]") -> "Shards":

@@ -4,7 +4,6 @@ A probe of its rows settles the roles. Then come three passes, each a set of tas
 time: survey the times and ids, deal the rows out by range of id, and assemble each range.
 """
 
-import pickle
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -129,11 +128,9 @@ def _assemble(
     shards, notes, audits = list[Shards](), list[str](), list[Audit]()
     for place, part in enumerate(_fitting(roles, timeline, table)):
         kept = timeline.ticks(part.rows, Audit(), [])[0] if timeline.resampled else part.rows
-        if not kept.valued.any():
+        if not kept.valued.any() and roles.earlier is None:
             notes.append(left_out(part.ids))
             continue
         panel = replace(assemble(part, timeline, notes, audits), notes=())
-        with replacing(path := scratch / f"shard-{number}-{place}.pickle", durable=False) as file:
-            pickle.dump(panel, file, pickle.HIGHEST_PROTOCOL)
-        shards.append(Shards.of(panel, path))
+        shards.append(Shards.written(panel, scratch / f"shard-{number}-{place}.pickle"))
     return shards, notes, sum(audits, Audit())

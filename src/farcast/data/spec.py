@@ -4,16 +4,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from farcast.data.time.axis import TimeAxis
 from farcast.errors import FarcastError
 
 CHOICES = {
     "aggregate": ("sum", "mean", "last"),
     "gaps": ("zero", "missing"),
+    "blank_end": ("future", "gap"),
     "date_order": ("dmy", "mdy", "ymd"),
     "decimal": (".", ","),
     "unix": ("s", "ms", "us", "ns"),
 }
 ROLES = ("time", "target", "id", "known", "past", "static")
+LEARNED = ("stacked", "seen_decimal", "levels", "row_axis", "holidays_worked", "inputs")
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,9 @@ class Spec:
     season: tuple[int, ...] | None = None
     aggregate: str | None = None
     gaps: str | None = None
+    blank_end: str | None = None
     missing: tuple[str, ...] = ()
-    holidays: str | None = None
+    holidays: str | None = None  # several are joined by commas
     date_order: str | None = None
     timezone: str | None = None
     unix: str | None = None
@@ -42,6 +46,9 @@ class Spec:
     stacked: bool | None = None  # whether the targets' column names are series ids
     seen_decimal: str | None = None
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the categories of each text covariate
+    row_axis: TimeAxis | None = None  # the grid of the rows before resampling, if they are regular readings
+    holidays_worked: tuple[str, ...] | None = None  # if trading days skip the holidays: the exceptions, by name
+    inputs: tuple[str, ...] = field(default=(), compare=False)  # fingerprints of the files' paths, to protect them
 
     @property
     def resamples(self) -> bool:
@@ -52,18 +59,26 @@ class Spec:
         return self.gaps == "zero" or (self.gaps is None and self.aggregate == "sum")
 
     @property
+    def sparse_rows(self) -> bool:
+        """Whether a series has rows only when something happens, so that one with no late rows has not stopped."""
+        return self.gaps == "zero" or (self.zero_gaps and self.row_axis is None)
+
+    @property
     def covariates(self) -> tuple[str, ...]:
         return self.known + self.past + self.static
 
     def updated(self, **options: Any) -> "Spec":
         """This spec with the options that are not None, checked and put in their standard form."""
+        if unknown := options.keys() - ({item.name for item in fields(self)} - set(LEARNED)):
+            raise FarcastError(f"There is no option {min(unknown)!r}. See this call's arguments, and `farcast.read`.")
         given = {name: value for name, value in options.items() if value is not None}
-        if unknown := given.keys() - {item.name for item in fields(self)}:
-            raise FarcastError(f"Unknown option {min(unknown)!r}. See `farcast.read` for the options.")
         for name in given.keys() & {*ROLES, "missing"}:
             given[name] = tuple(dict.fromkeys(str(value) for value in _several(given[name])))
         if "season" in given:
             given["season"] = _seasons(given["season"])
+        if "holidays" in given:
+            regions = (region.strip() for text in _several(given["holidays"]) for region in str(text).split(","))
+            given["holidays"] = ",".join(dict.fromkeys(filter(None, regions))) or None
         for name in given.keys() & {"freq", "sheet"}:
             given[name] = str(given[name])
         for name in given.keys() & CHOICES.keys():

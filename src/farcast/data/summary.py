@@ -7,14 +7,30 @@ import numpy as np
 from farcast.data.roster import Roster
 from farcast.errors import count, some
 
-
-def stale(panel: Roster) -> np.ndarray:
-    """The series that stop before the rest."""
-    last = panel.starts + panel.ends
-    return last < last.max()
+ROLES = ("time", "id", "target", "known", "past", "static")
 
 
-def facts(panel: Roster) -> dict[str, Any]:
+def _stale(panel: Roster, horizon: int) -> np.ndarray:
+    """The series whose forecast starts before the rest's."""
+    origins = panel.starts + panel.origin_rows(horizon)
+    return np.asarray(origins < origins.max())
+
+
+def _blank_ends(panel: Roster, horizon: int) -> list[str]:
+    """How the blank rows at the ends of series were taken."""
+    gap = panel.origin_rows(horizon) - panel.ends
+    notes = panel.noted("took the last blank rows of {count} as a gap, and forecast from after it: {names}", gap > 0)
+    ahead = panel.lengths - panel.ends if panel.axis.unit == "number" else panel.starts + panel.lengths - 1 - panel.last
+    if panel.spec.blank_end is None and ahead.max() > panel.spec.resamples:  # an incomplete last period is one blank
+        notes.append(
+            f"took the last {count(int(ahead.max()), 'blank step')} as future rows; if they are a gap in the past, "
+            "give --blank-end gap"
+        )
+    return notes
+
+
+def facts(panel: Roster, horizon: int = 0) -> dict[str, Any]:
+    """`horizon` is the longest run of blank last rows that does not make a series stale."""
     spec = panel.spec
     values = int(panel.counts.sum())
     return {
@@ -36,29 +52,31 @@ def facts(panel: Roster) -> dict[str, Any]:
         "longest": int(panel.ends.max()),
         "missing": int(panel.ends.sum()) - values,
         "future_rows": int((panel.lengths - panel.ends).sum()) if spec.known else 0,
-        "stale": [panel.name(series) for series in np.flatnonzero(stale(panel))],
-        "repairs": list(panel.notes),
+        "stale": [panel.name(series) for series in np.flatnonzero(_stale(panel, horizon))],
+        "repairs": [*panel.notes, *_blank_ends(panel, horizon)],
     }
 
 
-def summary(panel: Roster) -> list[str]:
+def repairs(panel: Roster, horizon: int) -> list[str]:
+    """What was repaired or assumed."""
+    notes = list(panel.notes)
+    if missing := int(panel.ends.sum() - panel.counts.sum()):
+        notes.append(f"filled {count(missing, 'missing value')} from the past")
+    stale = panel.noted("{count}, forecast from their own end: {names}", _stale(panel, horizon), "stale series")
+    return notes + _blank_ends(panel, horizon) + stale
+
+
+def summary(panel: Roster, horizon: int = 0) -> list[str]:
     """Two or three lines: the data, the roles, and what was repaired."""
-    found = facts(panel)
+    found = facts(panel, horizon)
     seasons = f"season {' and '.join(map(str, panel.seasons))}" if panel.seasons else "no season"
-    roles = [
-        f"{role}: {some(found[role])}" for role in ("time", "id", "target", "known", "past", "static") if found[role]
-    ]
-    repairs = list(panel.notes)
-    if found["missing"]:
-        repairs.append(f"filled {count(found['missing'], 'missing value')} from the past")
-    if found["stale"]:
-        repairs.append(
-            f"{count(len(found['stale']), 'stale series')}, forecast from their own end: {some(found['stale'])}"
-        )
+    roles = [f"{role}: {some(found[role])}" for role in ROLES if found[role]]
+    if found["holidays"]:
+        roles.append(f"holidays: {found['holidays']}")
     lines = [
         f"Read {count(len(panel), 'series')}, {found['frequency']}, {found['first']} to {found['last']}, {seasons}.",
-        f"Layout: {found['layout']}; "
-        + "; ".join(roles + [f"holidays: {found['holidays']}"] * bool(found["holidays"]))
-        + ".",
+        f"Layout: {found['layout']}; {'; '.join(roles)}.",
     ]
-    return lines + [f"Noted: {'; '.join(repairs)}."] * bool(repairs)
+    if noted := repairs(panel, horizon):
+        lines.append(f"Noted: {'; '.join(noted)}.")
+    return lines

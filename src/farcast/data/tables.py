@@ -7,6 +7,7 @@ import pandas as pd
 
 from farcast.data.panel import Origins, Panel
 from farcast.data.roster import Roster
+from farcast.data.time.axis import Stamps
 from farcast.errors import FarcastError
 
 
@@ -24,6 +25,14 @@ def times(panel: Panel, ticks: np.ndarray) -> pd.Index:
         return index.to_period(pd.api.types.pandas_dtype(kind).freq)
     fits = kind in ("s", "ms") or (kind == "ns" and (index.year < 2262).all())  # nanoseconds end there
     return index.as_unit(kind) if fits else index
+
+
+def ticks_of(table: pd.DataFrame, panel: Roster) -> np.ndarray:
+    """The ticks of a forecast table's rows."""
+    column = table[panel.style.time_name]
+    column = column.dt.to_timestamp() if isinstance(column.dtype, pd.PeriodDtype) else column
+    stamps = Stamps.of(pd.DatetimeIndex(column)) if panel.axis.dated else Stamps(column.to_numpy(np.int64), dated=False)
+    return panel.axis.nearest(stamps)
 
 
 def forecast_table(

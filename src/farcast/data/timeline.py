@@ -13,6 +13,7 @@ from farcast.data.audit import Audit
 from farcast.data.cells import examples
 from farcast.data.grid import Rows, snap
 from farcast.data.spec import Spec
+from farcast.data.time import holidays
 from farcast.data.time.axis import DAY, Stamps, TimeAxis, weekday
 from farcast.data.time.columns import conform
 from farcast.data.time.frequency import find_axis
@@ -53,27 +54,34 @@ class Timeline:
     last: int
     partial: dict[str, int]  # the "first" or "last" period, if the data covers it only in part
     notes: tuple[str, ...]
+    holidays_worked: tuple[str, ...] | None = None  # as in `Spec`
 
     @staticmethod
     def of(times: Times, spec: Spec, years: bool, axis: TimeAxis | None) -> "Timeline":
         """`axis` is that of earlier data, if there was any."""
         stamps, notes = times.stamps, []
         if not times.valued.any():
-            raise FarcastError(f"There is no value to forecast in {some(map(repr, spec.target or ())) or 'the table'}.")
+            if axis is None:
+                raise no_values(spec)
+            first = int(axis.nearest(conform(stamps, axis, "the new data")).min())  # blank rows may follow a history
+            return Timeline(axis, spec.resamples, first, first - 1, {}, (), spec.holidays_worked)
+        is_new = axis is None
         if axis is None:
             axis = find_axis(stamps, spec.freq, bool(spec.aggregate))
             daily = axis.unit == "clock" and axis.step == DAY and not (spec.freq or axis.slots)
             if daily and (weekday(stamps.local) < 5).all():
                 notes.append("no weekend falls in the data, so it was taken as daily; for trading days give --freq B")
             axis = replace(axis, unit="year") if years else axis
-        if spec.holidays and not spec.timezone and axis.zone in ("UTC", "+00:00") and axis.duration < DAY:
-            notes.append("the times are in UTC, so holidays run from midnight UTC; for local days give --timezone")
         stamps = conform(stamps, axis, "the new data")[times.valued]
         ticks = axis.period(stamps) if spec.resamples else axis.nearest(stamps)
         partial = _partial_periods(axis.position(stamps), ticks, axis) if spec.resamples else {}
         notes += [f"left out the incomplete {edge} period, {axis.label(tick)}" for edge, tick in partial.items()]
         whole = ticks[~np.isin(ticks, list(partial.values()))]
-        return Timeline(axis, spec.resamples, int(whole.min()), int(whole.max()), partial, tuple(notes))
+        worked = spec.holidays_worked
+        if spec.holidays and is_new:
+            worked = holidays.holidays_worked(axis, whole, spec.holidays)
+            notes += _holiday_notes(axis, whole, spec, worked)
+        return Timeline(axis, spec.resamples, int(whole.min()), int(whole.max()), partial, tuple(notes), worked)
 
     def ticks(self, rows: Rows, audit: Audit, notes: list[str]) -> tuple[Rows, np.ndarray]:
         """The rows to keep, and the tick of each."""
@@ -85,6 +93,21 @@ class Timeline:
             rows.values = np.where((ticks == self.partial["last"])[:, None], np.nan, rows.values)
         keep = ~np.isin(ticks, [self.partial["first"]] if "first" in self.partial else [])
         return rows[keep], ticks[keep]
+
+
+def no_values(spec: Spec) -> FarcastError:
+    return FarcastError(f"There is no value to forecast in {some(map(repr, spec.target or ())) or 'the table'}.")
+
+
+def _holiday_notes(axis: TimeAxis, ticks: np.ndarray, spec: Spec, worked: tuple[str, ...] | None) -> list[str]:
+    assert spec.holidays
+    notes = holidays.uncovered_years(axis, ticks, spec.holidays)
+    notes += holidays.nationwide_only(axis, int(ticks.max()), spec.holidays)
+    if not spec.timezone and axis.zone in ("UTC", "+00:00") and axis.duration < DAY:
+        notes.append("the times are in UTC, so holidays run from midnight UTC; for local days give --timezone")
+    if worked is not None:
+        notes.append("the data skips holidays, and so do forecasts" + (f", except {some(worked)}" if worked else ""))
+    return notes
 
 
 def _partial_periods(positions: np.ndarray, ticks: np.ndarray, axis: TimeAxis) -> dict[str, int]:

@@ -32,7 +32,8 @@ def export(trained: Trained, path: str | os.PathLike[str], levels: list[float]) 
     from farcast.deploy.graph import Graph
     from farcast.deploy.inputs import Rows
 
-    trained, panel, horizon = replace(trained, selector=None), trained.recent, trained.fitted.horizon
+    panel, horizon = trained.training_series, trained.fitted.horizon
+    trained = replace(trained, selector=None, recent=panel)
     lookback = max(trained.fitted.context, history_needed(horizon, panel.season))
     rows = Rows(Graph(), panel, lookback, horizon, 1 if teams is None else teams.shape[1])
     _build(trained, members, weights, rows, levels)

@@ -3,10 +3,10 @@
 import asyncio
 import os
 import time
-from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
@@ -20,21 +20,31 @@ from prometheus_client import (
 )
 from starlette.concurrency import run_in_threadpool
 
+from farcast.data.future import with_future
 from farcast.data.summary import facts
 from farcast.deploy.access import Gate, is_loopback
 from farcast.deploy.answers import REQUEST_BODY, answer
 from farcast.errors import FarcastError
-from farcast.forecaster import Forecaster, load
+from farcast.forecaster import load
 from farcast.runtime import log, single_blas
+from farcast.trained import Trained
 
 MAX_BODY = 16_000_000
+
+
+def _ready(path: Path) -> Trained:
+    """The model, once it has made a forecast: some faults, such as weights that cannot be had, show only then."""
+    trained = load(path).trained
+    panel = trained.recent.select(np.zeros(1, np.int64))
+    trained.columns(with_future(panel, None, trained.fitted.horizon, panel.latest, strict=False), panel.latest, [80])
+    return trained
 
 
 class Watched:
     """The model in a file, reloaded when the file is replaced. A bad file leaves the old model serving."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.stamp, self.model = path, self._stamp(path), load(path)
+        self.path, self.stamp, self.model = path, self._stamp(path), _ready(path)
         self.problem: str | None = None
         self.loads, self._loading = 1, asyncio.Lock()
 
@@ -46,14 +56,14 @@ class Watched:
             return ()
         return found.st_ino, found.st_mtime_ns, found.st_size
 
-    async def current(self) -> Forecaster:
+    async def current(self) -> Trained:
         if self._stamp(self.path) != self.stamp:
             async with self._loading:
                 if (stamp := self._stamp(self.path)) != self.stamp:
                     try:
-                        self.model = await run_in_threadpool(load, self.path)
+                        self.model = await run_in_threadpool(_ready, self.path)
                         self.problem, self.loads = None, self.loads + 1
-                    except FarcastError as error:
+                    except Exception as error:
                         self.problem = "the model file cannot be loaded, so the earlier model is still serving"
                         log.warning("%s: %s", self.problem, error)
                     self.stamp = stamp
@@ -75,15 +85,10 @@ async def _body(request: Request, limit: int) -> bytes | None:
 async def _respond(request: Request, watched: Watched, turns: asyncio.Semaphore, max_body: int) -> Response:
     if (body := await _body(request, max_body)) is None:
         return JSONResponse({"detail": f"The body is over {max_body:,} bytes. Send less history or fewer series."}, 413)
-    model = await watched.current()
-    is_json = "json" in request.headers.get("content-type", "") or body.lstrip()[:1] in (b"{", b"[")
-    as_csv = "text/csv" in request.headers.get("accept", "")
-    work = partial(answer, model, body, is_json, request.query_params.getlist("level"), as_csv)
+    trained = await watched.current()
     try:
-        if len(body) < 200_000 and model.options.model.name == "ridge":  # quicker than the hop to a thread
-            return work()
         async with turns:
-            return await run_in_threadpool(work)
+            return await run_in_threadpool(answer, trained, body, request.headers, request.query_params)
     except (FarcastError, UnicodeError) as error:  # JSON can spell half a character
         return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, 422)
 
@@ -117,14 +122,15 @@ def create_app(path: Path, token: str | None = None, max_body: int = MAX_BODY) -
     @app.get("/model")
     async def describe() -> dict[str, Any]:
         """What the model forecasts, and what a request must hold."""
-        trained = (await watched.current()).trained
-        found = facts(trained.recent)
+        trained = await watched.current()
+        found = await run_in_threadpool(facts, trained.recent, trained.steps())
         wanted = ("series", "time", "id", "target", "known", "past", "static", "frequency")
         return {
             "model": trained.options.model.name,
-            "horizon": trained.fitted.horizon,
+            "horizon": trained.steps(),
             "history_used": trained.context,
-            "trained_until": found["last"],
+            "trained_until": trained.recent.axis.label(trained.end),
+            "history_until": found["last"],
             **{name: found[name] for name in wanted},
         }
 
@@ -142,5 +148,9 @@ def serve(path: Path, host: str, port: int, max_body: int = MAX_BODY) -> None:
             f"Serving on {host} opens the model to other machines. Set a bearer token in FARCAST_TOKEN first."
         )
     app = create_app(path, token, max_body)
-    with single_blas():
-        uvicorn.run(app, host=host, port=port, access_log=False, server_header=False)
+    try:
+        with single_blas():
+            uvicorn.run(app, host=host, port=port, access_log=False, server_header=False)
+    except SystemExit as error:  # uvicorn's own status for a failed start is 3, which here means drift
+        if error.code:
+            raise FarcastError(f"Cannot listen on {host}:{port}. If it is in use, give another --port.") from error

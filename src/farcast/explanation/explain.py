@@ -46,23 +46,19 @@ class Explanation:
         return "\n".join(self.summary)
 
 
-def explain(trained: Trained, panel: Panel) -> Explanation:
-    """`panel` has its future rows."""
-    return explain_with_series(trained, panel)[0]
-
-
-def explain_with_series(trained: Trained, panel: Panel) -> tuple[Explanation, np.ndarray]:
-    """Also gives the series that the step-by-step tables cover."""
+def explain(trained: Trained, panel: Panel, latest: Origins) -> tuple[Explanation, np.ndarray]:
+    """`panel` has its future rows, and `latest` an origin for each series. Also gives the series that the
+    step-by-step tables cover."""
     fitted, validation, selector = trained.fitted, trained.validation, trained.selector
     risk, reject = None, np.zeros(len(panel), bool)
     found: dict[str, Any] = {}
     if selector:
-        risk, reject = selector.judge(panel, panel.latest)
-        found["rejections"] = probes.rejections(selector, panel, risk, reject)
+        risk, reject = selector.judge(panel, latest)
+        found["rejections"] = probes.rejections(selector, panel, latest, risk, reject)
     by_series = _by_series(trained, panel, risk, reject)
     series = _shown(trained, panel, by_series)
     summary = [*_accuracy(trained), _checks(panel, by_series["check"].to_numpy(), reject.any())]
-    origins, steps = panel.latest[series], np.arange(1, fitted.horizon + 1)
+    origins, steps = latest[series], np.arange(1, fitted.horizon + 1)
 
     found |= _causes(trained, panel, origins)
     if isinstance(fitted, FittedEnsemble):
@@ -70,7 +66,7 @@ def explain_with_series(trained: Trained, panel: Panel) -> tuple[Explanation, np
     parts = _parts(fitted)
     if linear := next((part for part in parts if isinstance(part, FittedRidge)), None):
         summary += ridge.sentences(linear, panel)
-        found |= ridge.tables(linear.lags, trained.recent, panel)
+        found |= ridge.tables(linear.lags, trained.training_series, panel)
     networks = (part for part in parts if isinstance(part, FittedNetwork))
     if aosnet := next((network for network in networks if network.config.name == "aosnet"), None):
         found["oscillation"] = probes.oscillation(aosnet, panel, origins)
@@ -105,7 +101,7 @@ def _shown(trained: Trained, panel: Panel, by_series: pd.DataFrame) -> np.ndarra
 
 
 def _by_series(trained: Trained, panel: Panel, risk: np.ndarray | None, reject: np.ndarray) -> pd.DataFrame:
-    known = panel.match(trained.recent.keys)
+    known = panel.match(trained.keys)
     mase, naive = np.where(known >= 0, trained.validation.by_series[:, known], np.nan)
     doubtful = (mase > 1.2 * naive) | (panel.ends < max(2 * panel.season, 8))
     table = panel.ids.assign(mase=mase, skill=1 - ratio(mase, naive), check=reject if reject.any() else doubtful)

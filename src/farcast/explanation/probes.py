@@ -67,10 +67,10 @@ def oscillation(network: FittedNetwork, panel: Panel, origins: Origins) -> pd.Da
     return forecast_table(panel, Origins(origins.series, origins.position - length), columns)
 
 
-def rejections(selector: Selector, panel: Panel, risk: np.ndarray, reject: np.ndarray) -> pd.DataFrame:
+def rejections(selector: Selector, panel: Panel, latest: Origins, risk: np.ndarray, reject: np.ndarray) -> pd.DataFrame:
     """For the riskiest rejected series, the descriptors whose return to their usual value would lower the score most."""
     series = np.argsort(-risk, kind="stable")[: min(reject.sum(), 200)]
-    model, usual, origins = selector.model, selector.typical, panel.latest[series]
+    model, usual, origins = selector.model, selector.typical, latest[series]
     x = model.features(panel, origins, selector.past_errors(panel, origins))
     restored = [model.trees(np.where(one, usual, x)) for one in np.eye(len(usual), dtype=bool)]
     drops = (model.trees(x) - np.array(restored)).T

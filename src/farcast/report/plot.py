@@ -13,6 +13,7 @@ from matplotlib.font_manager import fontManager
 
 from farcast.data.destinations import replacing
 from farcast.data.panel import Panel
+from farcast.data.tables import ticks_of
 from farcast.report.charts import BLUE, INK, RED, lead_up
 from farcast.report.fonts import korean_font
 
@@ -37,7 +38,7 @@ def _legend(figure: Figure, place: Any, columns: int = 1) -> None:
 
 def _draw_forecast(axes: Axes, panel: Panel, series: int, rows: pd.DataFrame) -> None:
     ticks, history = lead_up(panel, series, len(rows))
-    before, after = _times(panel, ticks), _times(panel, ticks[-1] + 1 + np.arange(len(rows)))
+    before, after = _times(panel, ticks), _times(panel, ticks_of(rows, panel))
     width, marker = 0.7 if len(history) > 400 else 1.3, "o" if len(rows) < 4 else None
     axes.plot(before, history, color=INK, linewidth=width, label="history", marker="." if len(history) < 30 else None)
     axes.plot(after, rows["forecast"], color=BLUE, linewidth=width + 0.3, label="forecast", marker=marker)

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from farcast.backtesting import Backtest
-from farcast.data.panel import Panel
+from farcast.data.panel import Origins, Panel
 from farcast.data.summary import summary
-from farcast.data.tables import as_pandas
+from farcast.data.tables import as_pandas, ticks_of
 from farcast.errors import count, some
-from farcast.explanation.explain import against_naive, explain_with_series
+from farcast.explanation.explain import against_naive, explain
 from farcast.explanation.ridge import in_units
 from farcast.forecaster import Forecaster
 from farcast.monitoring import Monitoring
@@ -49,14 +49,16 @@ def _by_series(table: pd.DataFrame, panel: Panel, order: str) -> tuple[list[str]
     return ["/".join(map(str, key)) for key in keys], [grouped.get_group(key) for key in keys], note
 
 
-def forecast_report(model: Forecaster, panel: Panel, path: Path, levels: list[float], caveat: str = "") -> None:
+def forecast_report(
+    model: Forecaster, panel: Panel, latest: Origins, path: Path, levels: list[float], caveat: str = ""
+) -> None:
     """`panel` has its future rows."""
     trained, selector = model.trained, model.trained.selector
-    found, series = explain_with_series(trained, panel)
-    table = model.trained.table(panel, None, levels, panel.latest[series])[0]
+    found, series = explain(trained, panel, latest)
+    table = model.trained.table(panel, None, levels, latest[series])[0]
     parts = charts.each_series(table, len(series))
     figures = [charts.forecast(panel, one, rows) for one, rows in zip(series, parts, strict=True)]
-    text = [_forecast_answer(panel, parts[0]["forecast"]), *found.summary[:3]]
+    text = [_forecast_answer(panel, parts), *found.summary[:3]]
     sections = [
         Section("The answer", text, [Chart("History and forecast", figures, caveat, wide=True)]),
         _reading(trained.read_as, [note for note in model.notes if not selector or note not in selector.notes]),
@@ -71,12 +73,13 @@ def forecast_report(model: Forecaster, panel: Panel, path: Path, levels: list[fl
     write(path, f"Forecast of {_subject(panel)}", sections, [panel.name(one) for one in series], note)
 
 
-def _forecast_answer(panel: Panel, forecast: pd.Series) -> str:
-    first = panel.last + 1
-    covers = f"The forecast covers {in_units(len(forecast), panel)} from {_plain_time(panel, first)}"
+def _forecast_answer(panel: Panel, parts: list[pd.DataFrame]) -> str:
+    rows = max(parts, key=lambda part: part[panel.style.time_name].iloc[0])  # not a stale series'
+    ticks, forecast = ticks_of(rows, panel), rows["forecast"]
+    covers = f"The forecast covers {in_units(len(forecast), panel)} from {_plain_time(panel, ticks[0])}"
     if len(panel) > 1:
         return f"{covers}."
-    when = _plain_time(panel, first + forecast.argmax())
+    when = _plain_time(panel, ticks[forecast.argmax()])
     return f"{covers}: {forecast.mean():,.5g} on average, with a peak of {forecast.max():,.5g} at {when}."
 
 

@@ -19,6 +19,8 @@ from farcast.scale.output import Output, collect
 class Request:
     levels: list[float]
     future: Future | None
+    steps: int
+    last: int  # the whole data's last tick, which its series share as their origin
     cutoffs: np.ndarray | None = None  # as ticks
 
     def only(self, ids: pd.DataFrame) -> "Request":
@@ -39,8 +41,9 @@ def forecast_shards(
 def _forecast(job: tuple[Learned, Shard, Request]) -> tuple[pd.DataFrame, list[str]]:
     learned, shard, request = job
     panel = shard.open()
-    origins = None if request.cutoffs is None else origins_at(request.cutoffs, panel)
-    return learned.on(panel).table(panel, request.future, request.levels, origins)
+    trained, cutoffs = learned.on(panel), request.cutoffs
+    origins = panel.origins(trained.steps(), request.last) if cutoffs is None else origins_at(cutoffs, panel)
+    return trained.table(panel, request.future, request.levels, origins, request.steps, cutoff=cutoffs is not None)
 
 
 def check_future(shards: Shards, request: Request, horizon: int) -> None:
@@ -48,7 +51,7 @@ def check_future(shards: Shards, request: Request, horizon: int) -> None:
 
     def check(job: tuple[Shard, Request]) -> None:
         panel = job[0].open()
-        with_future(panel, job[1].future, horizon, panel.latest)
+        with_future(panel, job[1].future, horizon, panel.origins(request.steps, request.last), wanted=request.steps)
 
     if shards.spec.known:
         list(

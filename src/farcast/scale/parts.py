@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from farcast import storage
+from farcast.data.assembly import id_order
 from farcast.data.panel import Panel
 from farcast.data.roster import Roster
 from farcast.data.shards import Shard, Shards
@@ -23,11 +24,11 @@ class Parts(Sequence[Trained]):
     def __init__(self, parts: Sequence[Trained]) -> None:
         self._parts = parts
         self.first = parts[0].without_history()  # for what all the parts share
-        stored = isinstance(parts, storage.Archive)
-        self.recent = Shards.join(
-            Shards.of(part.recent, partial(self._history, place) if stored else None)
-            for place, part in enumerate(parts)
-        )
+        stored, histories, ends = isinstance(parts, storage.Archive), [], []
+        for place, part in enumerate(parts):
+            histories.append(Shards.of(part.recent, partial(self._history, place) if stored else None))
+            ends.append(pd.Series(part.trained_until, pd.Index(part.keys, dtype=object)))
+        self.recent, self.trained_until = Shards.join(histories), pd.concat(ends)
 
     @staticmethod
     def of(learned: Learned, shards: Shards, scratch: Any) -> "Parts":
@@ -63,10 +64,22 @@ class Parts(Sequence[Trained]):
         return Learned(_joined([self._parts[int(place)].without_history() for place in needed] or [self.first]))
 
     def strangers(self, data: Roster) -> list[str]:
-        known = data.match(self.recent.keys)
-        behind = (known >= 0) & (data.starts + data.ends < (self.recent.starts + self.recent.ends)[known])
+        until = self.trained_until.reindex(data.keys.astype(object)).to_numpy(float)
         older = "{count} older than the training data, so no test of accuracy: {names}"
-        return data.noted("{count} new to the model: {names}", known < 0) + data.noted(older, behind)
+        notes = data.noted("{count} new to the model: {names}", np.isnan(until))
+        return notes + data.noted(older, data.starts + data.ends <= until)
+
+    def updated(self, newer: Panel) -> "Parts":
+        """With these rows in the history. A new series joins the part of the series before it in id order."""
+        known, stored = self.recent.find(newer.keys) >= 0, len(self.recent)
+        order = id_order(pd.concat([self.recent.ids, newer.ids[~known]], ignore_index=True))
+        home = np.zeros(len(order), np.int64)
+        home[order] = pd.Series(self._part_of.to_numpy()).reindex(order).ffill().fillna(0)
+        part_of = np.zeros(len(newer), np.int64)
+        part_of[known], part_of[~known] = home[self.recent.find(newer.keys[known])], home[stored:]
+        rows = (newer.select(np.flatnonzero(part_of == place)) for place in range(len(self)))
+        parts = (part.updated(own) if len(own) else part for part, own in zip(self._parts, rows, strict=True))
+        return Parts(storage.stash(parts, None) if isinstance(self._parts, storage.Archive) else list(parts))
 
 
 def _adopted(learned: Learned, shard: Shard) -> Trained:

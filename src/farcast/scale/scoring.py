@@ -50,6 +50,7 @@ def score_shard(
         if entry.learned.sampled and (fold.ends > 0).any():
             trained = trained.adopt(whole.until(fold.ends))
         columns, caveats = trained.columns(whole, origins, levels)
+        columns = {name: x[:, : trained.steps()] if x.ndim == 2 else x for name, x in columns.items()}
         labels = {"model": entry.name, "series": first + origins.series}
         seconds = (time.perf_counter() - started) / len(origins)
         found.sums.append(score_sums(whole, origins, columns, levels).assign(seconds=seconds, **labels))

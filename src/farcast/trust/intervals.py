@@ -86,9 +86,15 @@ class Intervals:
         rejected: np.ndarray | None = None,
     ) -> dict[str, np.ndarray]:
         unit = self.unit(panel, origins, prediction) if levels else 0.0
+        # After a gap, a step is further from the last value than its number says.
+        horizon, gap = self.widths.shape[2], panel.steps_unobserved(origins)
+        distance = np.minimum(np.arange(horizon) + gap[:, None], horizon - 1)[None] if gap.any() else None
         columns: dict[str, np.ndarray] = {}
         for level in levels:
-            below, above = self.multiples(panel, origins, level, rejected) * unit
+            multiples = self.multiples(panel, origins, level, rejected)
+            if distance is not None:
+                multiples = np.maximum(multiples, np.take_along_axis(multiples, distance, axis=2))
+            below, above = multiples * unit
             columns |= {f"lo_{level:g}": prediction.mean - below, f"hi_{level:g}": prediction.mean + above}
         return columns
 

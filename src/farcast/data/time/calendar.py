@@ -1,9 +1,8 @@
-"""What the calendar says about each tick: its place in the day, week and year, and holidays."""
+"""What the calendar says about each tick: its place in the day, week and year."""
 
 import numpy as np
 
-from farcast.data.time.axis import DAY, MONTH, WEEK, Stamps, TimeAxis, datetimes, first_days, months, weekday
-from farcast.errors import FarcastError
+from farcast.data.time.axis import DAY, MONTH, WEEK, TimeAxis, first_days, months, weekday
 
 
 def phases(axis: TimeAxis, ticks: np.ndarray, seasons: tuple[int, ...]) -> dict[str, np.ndarray]:
@@ -19,23 +18,3 @@ def phases(axis: TimeAxis, ticks: np.ndarray, seasons: tuple[int, ...]) -> dict[
         "time of year": (12 * MONTH, (month % 12 + in_month * (axis.unit != "month")) / 12),
     }
     return {name: phase for name, (length, phase) in cycles.items() if axis.duration < length}
-
-
-def holidays_in(axis: TimeAxis, ticks: np.ndarray, region: str) -> np.ndarray:
-    """How many public holidays each tick's period holds. `region` is a country such as KR, or US-CA."""
-    import holidays
-
-    if not axis.dated:
-        raise FarcastError("--holidays needs dates, and time is whole numbers here.")
-    local = axis.local(ticks)
-    first, last = datetimes(np.array([local.min(), local.max()])).year
-    country, _, part = region.upper().partition("-")
-    try:
-        found = holidays.country_holidays(country, subdiv=part or None, years=range(first - 1, last + 2))
-    except NotImplementedError as error:
-        raise FarcastError(f"No holidays are known for {region!r}. Give a code such as KR, DE or US-CA.") from error
-    days = np.array(sorted(found), "M8[D]").view(np.int64)
-    if axis.duration <= DAY:
-        return np.isin(local // DAY, days).astype(float)
-    periods = axis.period(Stamps(days * DAY + (axis.phase % DAY if axis.unit != "month" else 0)))
-    return (np.searchsorted(periods, ticks, "right") - np.searchsorted(periods, ticks, "left")).astype(float)
