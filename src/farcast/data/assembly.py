@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from farcast.data import cells, gaps, grid, periods
+from farcast.data import cells, gaps, grid, resampling
 from farcast.data.audit import Audit
 from farcast.data.panel import Panel, ragged
 from farcast.data.parsing import Parsed
@@ -30,9 +30,9 @@ def assemble(parsed: Parsed, timeline: Timeline, notes: list[str], audits: list[
 
     rows, ticks = timeline.ticks(parsed.rows, audit, notes)
     if timeline.resampled and parsed.earlier is None:
-        spec = replace(spec, row_axis=periods.find_row_axis(rows, axis, spec))
+        spec = replace(spec, row_axis=resampling.find_row_axis(rows, axis, spec))
     if timeline.resampled and spec.row_axis and spec.gaps != "zero":
-        rows = periods.without_partial_periods(rows, ticks, axis, spec, name, notes)
+        rows = resampling.without_partial_periods(rows, ticks, axis, spec, name, notes)
     placed = grid.place(rows, ticks, axis, timeline.last, spec, name, audit, notes)
     if audits is None:
         audit.check(spec, axis)
