@@ -26,7 +26,7 @@ def chronos():
     from farcast.models import chronos
 
     try:
-        pipeline = chronos._pipeline(chronos.Chronos2().weights)
+        pipeline = chronos._pipeline(chronos.Chronos2().weights)[0]
     except FarcastError as error:
         pytest.skip(str(error))
     with pytest.MonkeyPatch.context() as patch:

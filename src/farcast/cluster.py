@@ -20,12 +20,16 @@ from threadpoolctl import threadpool_limits
 
 from farcast import runtime
 from farcast.errors import ClusterError, FarcastError, require
+from farcast.memory import memory_explained
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 CONNECT_SECONDS = 5
 PATIENCE_SECONDS = 30  # with no worker at all
+# glibc's settings by name: mallopt's number for each, and the bytes that it has during a task.
+MALLOC = {"trim_threshold": (-1, 256 << 20), "top_pad": (-2, 64 << 20), "mmap_threshold": (-3, 32 << 20)}
+MALLOC_DEFAULT = 128 << 10
 
 
 @contextmanager
@@ -167,14 +171,22 @@ def _task(job: bytes, idle_slots: bool) -> bytes:
     with ExitStack() as stack:
         stack.callback(pyarrow.default_memory_pool().release_unused)
         stack.enter_context(_heap_kept())
-        stack.enter_context(threadpool_limits(1, user_api="blas"))
+        stack.enter_context(_single_blas())
         stack.callback(runtime.confined.reset, runtime.confined.set(True))
         stack.callback(runtime.workers.reset, runtime.workers.set(_Siblings() if idle_slots else None))
         try:
             work, item = pickle.loads(job)
-            return bytes(cloudpickle.dumps(work(item)))
+            with memory_explained():
+                return bytes(cloudpickle.dumps(work(item)))
         except FarcastError as error:  # the user's mistake, which needs no traceback in the worker's log
             return pickle.dumps(error)
+
+
+@runtime.process_wide
+@contextmanager
+def _single_blas() -> Iterator[None]:
+    with threadpool_limits(1, user_api="blas"):
+        yield
 
 
 @contextmanager
@@ -184,13 +196,34 @@ def _heap_kept() -> Iterator[None]:
     if platform.libc_ver()[0] != "glibc":
         yield
         return
+    try:
+        with _malloc_for_numpy():
+            yield
+    finally:
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+@runtime.process_wide
+@contextmanager
+def _malloc_for_numpy() -> Iterator[None]:
     libc = ctypes.CDLL(None)
-    for option, size in ((-1, 256 << 20), (-2, 64 << 20), (-3, 32 << 20)):  # trim threshold, top pad, mmap threshold
+    for option, size in MALLOC.values():
         libc.mallopt(option, size)
     try:
         yield
     finally:
-        libc.malloc_trim(0)
+        for name, (option, _) in MALLOC.items():
+            libc.mallopt(option, _malloc_at_start(name))
+
+
+def _malloc_at_start(name: str) -> int:
+    """glibc cannot be asked for a setting, so read it where glibc did: in the environment."""
+    tunables = dict(item.partition("=")[::2] for item in os.environ.get("GLIBC_TUNABLES", "").split(":"))
+    text = tunables.get(f"glibc.malloc.{name}") or os.environ.get(f"MALLOC_{name.upper()}_", "")
+    try:
+        return min(int(text, 0), 2**31 - 1)  # mallopt takes a C int
+    except ValueError:
+        return MALLOC_DEFAULT
 
 
 @contextmanager

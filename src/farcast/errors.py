@@ -1,4 +1,4 @@
-"""The one exception for a user's mistake, and helpers to word it."""
+"""The exception for whatever a user can put right, and helpers to word it."""
 
 import importlib
 from collections.abc import Iterable
@@ -10,8 +10,20 @@ class FarcastError(ValueError):
     """Something in the input or the request is wrong. The message names the cause and the remedy."""
 
 
-class ClusterError(FarcastError):
-    """The cluster is at fault, and not the data or a model."""
+class MachineError(FarcastError):
+    """The machine or its setup is at fault, and not the data or a model. So no model is left out for it."""
+
+
+class ClusterError(MachineError):
+    """The cluster is at fault."""
+
+
+class OutOfMemoryError(FarcastError):
+    """The work needs more memory than there is."""
+
+
+class BugWarning(UserWarning):
+    """Work went on after an error that no data should cause. In farcast's own tests, this is a failure."""
 
 
 def some(names: Iterable[object], total: int | None = None, limit: int = 5) -> str:
@@ -30,6 +42,6 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise FarcastError(
+        raise MachineError(
             f'{purpose} needs the `{extra}` extra. In your farcast clone, run: pip install ".[{extra}]"'
         ) from error

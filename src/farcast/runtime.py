@@ -2,17 +2,23 @@
 
 import logging
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from farcast.errors import MachineError
+from farcast.memory import memory_explained
+
 T = TypeVar("T")
 R = TypeVar("R")
+
+MAX_THREADS = 1024
 
 
 class Workers(Protocol):
@@ -49,8 +55,38 @@ def track(items: Iterable[T], stage: str, total: int) -> Iterator[T]:
 
 def cores() -> int:
     """The threads that farcast may use: FARCAST_THREADS, or the cores open to this process, eight at most."""
+    if confined.get():
+        return 1
+    if asked := os.environ.get("FARCAST_THREADS", "").strip():
+        if not asked.isdecimal() or not 1 <= int(asked) <= MAX_THREADS:
+            raise MachineError(
+                f"FARCAST_THREADS is {asked!r}. Set it to a whole number from 1 to {MAX_THREADS:,}, or unset it."
+            )
+        return int(asked)
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return 1 if confined.get() else int(os.environ.get("FARCAST_THREADS") or min(available, 8))
+    return min(available, 8)
+
+
+def process_wide(setting: Callable[[], AbstractContextManager[None]]) -> Callable[[], AbstractContextManager[None]]:
+    """For a setting that all threads share: the first thread to enter applies it, and the last to leave undoes it."""
+    lock, applied, inside = threading.Lock(), ExitStack(), 0
+
+    @contextmanager
+    def shared() -> Iterator[None]:
+        nonlocal inside
+        with lock:
+            if not inside:
+                applied.enter_context(setting())
+            inside += 1
+        try:
+            yield
+        finally:
+            with lock:
+                inside -= 1
+                if not inside:
+                    applied.close()
+
+    return shared
 
 
 @contextmanager
@@ -95,7 +131,12 @@ def spread(
         results = cluster.map(work, items, total)
     else:
         results = map(work, items) if in_turn or confined.get() or total < 2 else _threaded(work, items, 2 * cores())
-    return track(results, stage, total)
+    return _explained(track(results, stage, total))
+
+
+def _explained(results: Iterator[R]) -> Iterator[R]:
+    with memory_explained():
+        yield from results
 
 
 def batches(total: int, size: int) -> list[slice]:

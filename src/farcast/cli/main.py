@@ -1,13 +1,16 @@
 """The `farcast` command."""
 
+import errno
+import os
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
 from farcast.cli import explaining, forecasting, operating, trusting
 from farcast.cli.options import grouped
 from farcast.errors import FarcastError
+from farcast.memory import memory_explained
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
@@ -46,7 +49,35 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="farcast")
+        with memory_explained():
+            _run()
     except FarcastError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        _fail(str(error))
+    except BrokenPipeError:  # the reader has had enough, as `head` does
+        sys.exit(1)
+    except OSError as error:
+        _fail(_explained(error))
+
+
+def _run() -> None:
+    try:
+        app(prog_name="farcast")
+    finally:
+        try:
+            print(end="", flush=True)
+        except OSError:
+            # Python would try what is left once more as it exits, and print that error too.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise
+
+
+def _explained(error: OSError) -> str:
+    cause = str(error.strerror or error).rstrip(".") + (f": {error.filename}" if error.filename else "")
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"{cause}. Free some space for the output and in the temporary folder, or write elsewhere."
+    return f"{cause}. Check the files and folders that this command uses, and their permissions."
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

@@ -13,9 +13,12 @@ from torch import Tensor, nn
 
 from farcast.deploy.graph import OPSET, Value
 from farcast.deploy.inputs import Rows
+from farcast.errors import MachineError
 from farcast.models.neural.fitted import FittedNetwork
+from farcast.models.neural.settings import torch_defaults
 from farcast.models.neural.windows import Batch
 
+LEAST_TORCH = "2.6"  # the first with torch.export.Dim.DYNAMIC
 Given = dict[str, tuple[Value, tuple[int, ...]]]  # by name: the rows, and the shape of one
 
 
@@ -57,6 +60,11 @@ def _quiet() -> Iterator[None]:
 
 def network(fitted: FittedNetwork, rows: Rows) -> tuple[Value, Value | None]:
     """The forecast, and its spread if the network has one."""
+    if torch.__version__ < LEAST_TORCH:  # torch compares these as versions
+        raise MachineError(
+            f"Exporting a network needs torch {LEAST_TORCH} or later, and this is {torch.__version__}. "
+            f'Run: pip install "torch>={LEAST_TORCH}"'
+        )
     inputs, channels = fitted.inputs, fitted.inputs.teams.shape[1]
     window = rows.history[-inputs.lookback :]
     flat = rows.of_series(inputs.scale[:, None] == 0)
@@ -95,6 +103,7 @@ def _given(fitted: FittedNetwork, rows: Rows, x: Value, zeros: Value) -> Given:
     return given
 
 
+@torch_defaults()
 def _traced(fitted: FittedNetwork, given: Given, channels: int) -> onnx.ModelProto:
     names, shapes = list(given), [shape for _, shape in given.values()]
     examples = tuple(torch.zeros(3, channels, *shape, dtype=torch.float if shape else torch.long) for shape in shapes)

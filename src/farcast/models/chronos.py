@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,12 +18,17 @@ from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Ru
 from farcast.runtime import batches, track
 
 PATCH = 16
+NATIVE_HORIZON = 1024  # the steps that one pass gives
+PATHS = 9  # for each pass after the first, the library continues this many quantiles of the earlier ones
+QUANTILES = [0.1, 0.3, 0.5, 0.7, 0.9]
+FILES = ("config.json", "model.safetensors")
 REHEARSAL_PATCHES = 25_000  # the work spent on calibration, which is what bounds its origins
 
 
 @dataclass(frozen=True)
 class Chronos2(Model):
-    """weights: a name on the Hugging Face hub, or a folder. The model file holds this name, not the weights.
+    """weights: a name on the Hugging Face hub, or a folder. The model file holds this name and the hub's revision,
+        not the weights.
 
     context: the steps of history that the network reads, 8192 at most.
     """
@@ -39,15 +46,20 @@ class Chronos2(Model):
     def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted:
         folder = Path(self.weights).expanduser()
         weights = str(folder.resolve()) if folder.is_dir() else str(self.weights)
-        _pipeline(weights)
-        return FittedChronos(horizon, self.context, weights)
+        revision = _pipeline(weights)[1]
+        notes: tuple[str, ...] = ()
+        if horizon > NATIVE_HORIZON:
+            notes = (f"chronos-2 was trained for {NATIVE_HORIZON:,} steps, and continues its own forecast after them",)
+        return FittedChronos(horizon, self.context, weights, revision, raw_covariates=False, notes=notes)
 
     def rehearse(self, panel: Panel, horizon: int, folds: Sequence[Fold], run: Run) -> tuple[Fitted, Prediction]:
         """Nothing is trained, but each forecast is dear. So only a sample of the origins is forecast; the rest are NaN."""
         fitted, origins = self.fit(panel, horizon), Origins.join([fold.origins for fold in folds])
         mean, spread = np.full((2, len(origins), horizon), np.nan)
         channels = 1 + panel.drivers.shape[1] + panel.past.shape[1]
-        patches = channels * (min(self.context, panel.ends.mean()) + horizon + 2 * PATCH) / PATCH
+        passes = 1 + PATHS * (math.ceil(horizon / NATIVE_HORIZON) - 1)
+        steps = min(self.context, panel.ends.mean()) + min(horizon, NATIVE_HORIZON)
+        patches = passes * channels * (steps + 2 * PATCH) / PATCH
         order = np.argsort(scattered(np.arange(len(origins))))[: max(int(REHEARSAL_PATCHES / patches), 24)]
         parts = batches(len(order), int(1500 / patches))
         for part in track(parts, "chronos-2: calibrating", len(parts)):
@@ -58,28 +70,80 @@ class Chronos2(Model):
         return fitted, Prediction(mean, spread)
 
 
-@lru_cache(2)
-def _pipeline(weights: str) -> Any:
-    chronos = require("chronos", "pretrained", "The model chronos-2")
-    import torch
+def _pipeline(weights: str, revision: str | None = None) -> tuple[Any, str | None]:
+    """The library's pipeline, and the revision of its weights if they are from the hub."""
+    Chronos2().check_installed()
+    from farcast.models.neural.settings import device
 
-    from farcast.models.neural.shell import device
-
+    where = str(device())
     try:
-        with contextlib.redirect_stderr(io.StringIO()), torch.random.fork_rng(devices=[]):  # its progress bars
-            return chronos.Chronos2Pipeline.from_pretrained(weights, device_map=str(device()))
+        if Path(weights).is_dir():
+            return _loaded(Path(weights), where), None
+        folder = _from_hub(weights, revision)
+        return _loaded(folder, where), folder.name
     except (OSError, ValueError) as error:
+        wanted = f"{weights!r} at revision {revision}" if revision else repr(weights)
         raise FarcastError(
-            f"Cannot load the Chronos-2 weights {weights!r}. Check the name, the folder or the network."
+            f"Cannot load the Chronos-2 weights {wanted}. Check the name, the folder, the network and the disk's space."
         ) from error
+
+
+def _from_hub(name: str, revision: str | None) -> Path:
+    """The folder in the hub's cache, which is named after the revision. The hub is asked only if a file is missing."""
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    cached = [try_to_load_from_cache(name, file, revision=revision) for file in FILES]
+    if all(isinstance(path, str) for path in cached):
+        return Path(str(cached[0])).parent
+    with contextlib.redirect_stderr(io.StringIO()):  # its progress bars
+        return Path(snapshot_download(name, revision=revision))
+
+
+@lru_cache(2)
+def _loaded(folder: Path, device: str) -> Any:
+    import torch
+    from chronos import Chronos2Pipeline
+
+    from farcast.models.neural.settings import torch_defaults
+
+    with torch_defaults(), torch.random.fork_rng(devices=[]), contextlib.redirect_stderr(io.StringIO()):
+        return Chronos2Pipeline.from_pretrained(str(folder), device_map=device)
+
+
+def _quantiles(pipeline: Any, tasks: list[dict[str, Any]], horizon: int, length: int) -> np.ndarray:
+    """Tasks x steps x QUANTILES. `length` is that of the longest history."""
+    from farcast.models.neural.settings import torch_defaults
+
+    size = max(16, 8192 // length) if horizon <= NATIVE_HORIZON else 1  # one task is then PATHS long series already
+    with torch_defaults(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "We recommend keeping prediction length")  # the fit has a note on that
+        found = pipeline.predict_quantiles(tasks, horizon, QUANTILES, batch_size=size)[0]
+        return np.array([one[0].float().cpu().numpy() for one in found], float)
+
+
+def _encoded(column: np.ndarray, target: np.ndarray, is_text: bool) -> np.ndarray:
+    """A covariate over the target's steps and any after them, centred so that a constant one is exactly 0.
+
+    A category becomes the target's mean in it, shrunk to the overall mean, as the library does with strings. Missing
+    is a category too, and one without history has no effect. The library's own encoding is not centred, and it then
+    magnifies the rounding in a constant column, which differs from batch to batch.
+    """
+    if is_text:
+        categories, category = np.unique(column, return_inverse=True)
+        seen = np.flatnonzero(~np.isnan(target))
+        sums = np.bincount(category[seen], target[seen] - target[seen].mean(), len(categories))
+        column = (sums / (np.bincount(category[seen], minlength=len(categories)) + 1))[category]
+    return np.asarray(column - column[np.argmax(~np.isnan(column))])
 
 
 @dataclass(frozen=True, eq=False)
 class FittedChronos(Fitted):
     weights: str
+    revision: str | None = None  # the hub's commit; None for a folder
+    raw_covariates: bool = True  # as in 0.2.0, whose models keep their forecasts: text goes in as its codes
 
     def predict(self, panel: Panel, origins: Origins) -> Prediction:
-        pipeline = _pipeline(self.weights)
+        pipeline = _pipeline(self.weights, self.revision)[0]
         mean, spread = np.empty((2, len(origins), self.horizon))
         order = np.argsort(origins.position, kind="stable")
         for part in batches(len(origins), 64):
@@ -94,20 +158,24 @@ class FittedChronos(Fitted):
             x /= np.where(size > 0, size, 1)
             # A series that has hardly moved yet cannot show what a covariate does, and the network would guess wildly.
             moved = np.sum(np.abs(np.diff(x)) > 0, axis=1) >= 8
-            tasks = []
-            for i, start in enumerate(np.maximum(length - some.position, 0)):
-                columns = np.c_[panel.drivers[rows[i, start:]], panel.past[rows[i, start:]]].T
-                past, future = (
-                    {f"{c:04}": v * moved[i] for c, v in enumerate(both)}
-                    for both in (columns, panel.drivers[after[i]].T)
-                )
-                tasks.append({"target": x[i, start:], "past_covariates": past, "future_covariates": future})
-            found = pipeline.predict_quantiles(
-                tasks, self.horizon, [0.1, 0.3, 0.5, 0.7, 0.9], batch_size=max(16, 8192 // length)
-            )[0]
-            quantiles = np.array([one[0].float().cpu().numpy() for one in found], float)
+            tasks = [
+                self._task(panel, x[i, start:], rows[i, start:], after[i], moved[i])
+                for i, start in enumerate(np.maximum(length - some.position, 0))
+            ]
+            quantiles = _quantiles(pipeline, tasks, self.horizon, length)
             # The median, except of sparse demand, whose median is 0.
             sparse = np.sum((panel.values[rows] == 0) & ~np.isnan(x), axis=1) > 0.4 * np.sum(~np.isnan(x), axis=1)
             mean[order[part]] = last + size * np.where(sparse[:, None], quantiles.mean(axis=2), quantiles[..., 2])
             spread[order[part]] = size * np.abs(quantiles[..., -1] - quantiles[..., 0]) / 2
         return Prediction(mean, spread)
+
+    def _task(self, panel: Panel, x: np.ndarray, rows: np.ndarray, after: np.ndarray, moved: bool) -> dict[str, Any]:
+        """One origin as the library takes it: the target `x` at `rows`, and the covariates there and `after`."""
+        columns = [*panel.drivers[np.r_[rows, after]].T, *panel.past[rows].T]
+        past, future = {}, {}
+        for place, (name, column) in enumerate(zip(panel.driver_names + panel.spec.past, columns, strict=True)):
+            values = moved * (column if self.raw_covariates else _encoded(column, x, name in panel.spec.levels))
+            past[f"{place:04}"] = values[: len(rows)]
+            if place < len(panel.driver_names):
+                future[f"{place:04}"] = values[len(rows) :]
+        return {"target": x, "past_covariates": past, "future_covariates": future}

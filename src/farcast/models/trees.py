@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from farcast.errors import MachineError
 from farcast.models.base import Run
 from farcast.runtime import batches, cores, parallel
 
@@ -58,7 +59,7 @@ def grow(
     x: np.ndarray, y: np.ndarray, run: Run, weight: np.ndarray | None = None, depth: int = 6, **settings: Any
 ) -> Trees:
     """`settings` are CatBoost's. Where it would refuse, with nothing to learn, the result is a constant."""
-    from catboost import CatBoost, Pool
+    from catboost import CatBoost, CatBoostError, Pool
 
     if len(y) < 20 or np.ptp(y) == 0 or not (np.nan_to_num(x) != np.nan_to_num(x[0])).any():
         return Trees(
@@ -70,9 +71,14 @@ def grow(
     quiet = {"allow_writing_files": False, "logging_level": "Silent", "thread_count": cores(), "random_seed": run.seed}
     model = CatBoost({"depth": depth, "boosting_type": "Plain"} | quiet | settings)
     model.fit(Pool(x, y, weight=weight), callbacks=[_Deadline(run)] if run.limited else None)
-    with tempfile.TemporaryDirectory() as folder:  # its only way to give out the trees
-        model.save_model(str(path := Path(folder, "trees.json")), "json")
-        found = json.loads(path.read_bytes())
+    try:
+        with tempfile.TemporaryDirectory() as folder:  # its only way to give out the trees
+            model.save_model(str(path := Path(folder, "trees.json")), "json")
+            found = json.loads(path.read_bytes())
+    except (OSError, CatBoostError, json.JSONDecodeError) as error:
+        raise MachineError(
+            "Cannot write the boosted trees to the temporary folder. Free some space there, or set TMPDIR to another."
+        ) from error
     trees = found["oblivious_trees"]
     features, thresholds = np.zeros((len(trees), depth), int), np.full((len(trees), depth), np.inf)
     leaves = np.zeros((len(trees), 2**depth), np.float32)

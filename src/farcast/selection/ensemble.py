@@ -1,5 +1,6 @@
 """A weighted mean of any models, with weights learned by horizon range from the error table."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -7,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
-from farcast.errors import ClusterError, FarcastError
+from farcast.errors import BugWarning, FarcastError, MachineError
 from farcast.evaluation import metrics
 from farcast.evaluation.origins import make_folds
+from farcast.memory import memory_explained
 from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run, Sums
 from farcast.models.naive import FittedNaive
 from farcast.notes import merged
@@ -95,11 +97,14 @@ def _rehearse_each(
             continue
         try:
             share = member.cost / sum(later.cost for later in members[place:])
-            fitted, prediction = member.rehearse(panel, horizon, folds, run.share(share))
+            with memory_explained():
+                fitted, prediction = member.rehearse(panel, horizon, folds, run.share(share))
             done.append(_Rehearsed(member, fitted, np.where(np.isfinite(prediction.mean), prediction.mean, np.nan)))
-        except ClusterError:
+        except MachineError:
             raise
         except Exception as error:
+            if not isinstance(error, FarcastError | np.linalg.LinAlgError):  # what odd data can cause
+                warnings.warn(f"{member.name} raised {error!r}, which is a bug", BugWarning, stacklevel=1)
             notes.append(f"{member.name} failed and was left out: {error}")
     if not done:
         raise FarcastError(f"No model could be fitted. {'; '.join(notes)}")

@@ -10,13 +10,15 @@ from torch import Tensor
 from farcast.data.panel import Origins, Panel
 from farcast.models.base import Prediction
 from farcast.models.neural.fitted import FittedNetwork
-from farcast.models.neural.shell import Shell, device, exact
+from farcast.models.neural.settings import device, exact, torch_defaults
+from farcast.models.neural.shell import Shell
 from farcast.models.neural.windows import Batch, Windows
 from farcast.runtime import batches
 
 _sampling = threading.Lock()  # MC dropout sets a generator on the shared module
 
 
+@torch_defaults()
 def restore(fitted: FittedNetwork) -> list[Shell]:
     modules = []
     for weights in fitted.weights:
@@ -26,6 +28,7 @@ def restore(fitted: FittedNetwork) -> list[Shell]:
     return modules
 
 
+@torch_defaults()
 def per_origin(
     fitted: FittedNetwork, panel: Panel, origins: Origins, read: Callable[[Batch], list[Tensor]], width: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,10 +1,7 @@
-"""What surrounds every network: window normalisation, the quantile head, dropout, and the choice of device."""
+"""What surrounds every network: window normalisation, the quantile head and dropout."""
 
 import importlib
-import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
@@ -15,29 +12,6 @@ from farcast.models.neural.fitted import Inputs
 from farcast.models.neural.windows import Batch
 
 _building = threading.Lock()
-
-
-def device() -> torch.device:
-    """FARCAST_DEVICE, or the best that is present."""
-    best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    return torch.device(os.environ.get("FARCAST_DEVICE") or best)
-
-
-@contextmanager
-def exact() -> Iterator[None]:
-    """cuDNN would otherwise round convolutions to 10 bits, and choose its method by the batch's size."""
-    with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
-        yield
-
-
-@contextmanager
-def threads_at_most(number: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(min(before, number))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 class Dropout(nn.Module):

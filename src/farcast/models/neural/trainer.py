@@ -15,7 +15,8 @@ from farcast.models.naive import FittedNaive
 from farcast.models.neural.configs import Network
 from farcast.models.neural.fitted import FittedNetwork, Inputs, training_ends
 from farcast.models.neural.losses import band_loss, point_loss
-from farcast.models.neural.shell import Shell, device, exact, threads_at_most
+from farcast.models.neural.settings import device, exact, threads_at_most, torch_defaults
+from farcast.models.neural.shell import Shell
 from farcast.models.neural.windows import Windows, describe
 from farcast.runtime import batches, cores, track
 
@@ -25,6 +26,7 @@ CONTINUED = 0.4  # the share of the steps and of the learning rate for a network
 MIXED_PRECISION = 1 << 24  # window x width x batch from which bfloat16 pays on a GPU
 
 
+@torch_defaults()
 def train(
     config: Network,
     panel: Panel,

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from farcast.data.panel import Panel
-from farcast.errors import FarcastError
+from farcast.errors import FarcastError, MachineError
 from farcast.models.base import Run
 from farcast.models.neural.configs import Network
 from farcast.models.neural.fitted import FittedNetwork
-from farcast.models.neural.shell import device, exact, threads_at_most
+from farcast.models.neural.settings import device, threads_at_most
 from farcast.models.neural.trainer import train
 from farcast.models.study import minimise
 from farcast.runtime import cores, spread
@@ -43,6 +43,8 @@ def tuned(config: Network, panel: Panel, horizon: int, run: Run) -> Network:
             return math.inf
         try:
             fitted = train(replace(network, uncertainty=None), panel, horizon, run.share(1 / (config.tune - number)))
+        except MachineError:
+            raise
         except FarcastError:  # it diverged
             return math.inf
         return fitted.loss if isinstance(fitted, FittedNetwork) else math.inf
@@ -50,7 +52,7 @@ def tuned(config: Network, panel: Panel, horizon: int, run: Run) -> Network:
     def losses(trials: list[Any]) -> list[float]:
         jobs = [(trial.number, candidate(trial)) for trial in trials]
         in_turn = run.limited or device().type != "cpu"
-        with exact(), threads_at_most(cores()):  # trials side by side would put back each other's settings
+        with threads_at_most(cores()):  # trials side by side would put back each other's settings
             found = list(spread(loss, jobs, len(jobs), f"{config.name}: tuning", in_turn))
         tried.extend(zip(found, (network for _, network in jobs), strict=True))
         return found
