@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -32,3 +34,23 @@ def chronos():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chronos, "REHEARSAL_PATCHES", 1)
         yield pipeline
+
+
+@pytest.fixture
+def odd_torch():
+    """A context with every torch setting that a calling program might have changed. They must still hold at its end."""
+    import torch
+
+    @contextmanager
+    def settings():
+        torch.set_default_dtype(torch.float64)
+        try:
+            with torch.no_grad(), torch.inference_mode(), torch.autocast("cpu"), torch.device("meta"):
+                yield
+                assert torch.is_inference_mode_enabled() and not torch.is_grad_enabled()
+                assert torch.is_autocast_enabled("cpu")
+                assert (torch.empty(1).dtype, torch.empty(1).device.type) == (torch.float64, "meta")
+        finally:
+            torch.set_default_dtype(torch.float32)
+
+    return settings

@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 
 import farcast
 from farcast import NHITS, TCN, Chronos2, FarcastError
+from farcast.errors import BugWarning
 from farcast.models.base import Fitted, Model, Prediction
 from farcast.selection.auto import Auto, Best
 from farcast.selection.registry import resolve
@@ -27,7 +28,7 @@ class Scripted(Model):
 
     def fit(self, panel, horizon, run=None):
         if not self.bias:
-            raise RuntimeError("out of order")
+            raise FarcastError("out of order")
         return FittedScript(horizon, 1, self)
 
 
@@ -133,3 +134,11 @@ def test_a_model_that_trails_seasonal_naive_says_so():
     data = hourly(2, 600)
     assert "larger than seasonal naive's" in farcast.Forecaster(12, farcast.Ridge(lookback=1)).fit(data).notes[-1]
     assert not farcast.Forecaster(12, "ridge").fit(data).notes
+
+
+def test_a_bug_in_a_member_fails_a_test_and_warns_a_user(monkeypatch):
+    monkeypatch.setattr(Scripted, "fit", lambda *arguments: None + 1)
+    with pytest.raises(BugWarning, match="TypeError"):
+        farcast.forecast(hourly(1), 4, [Scripted(), "theta"])
+    with pytest.warns(BugWarning):
+        assert len(farcast.forecast(hourly(1), 4, [Scripted(), "theta"])) == 4

@@ -1,15 +1,19 @@
 import io
 import json
+import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from samples import hourly, long, wave
 
 import farcast
-from farcast import FarcastError
+from farcast import FarcastError, storage
+from farcast.migrations import FORMAT
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -20,11 +24,11 @@ def saved(tmp_path):
     return tmp_path / "m.farcast"
 
 
-def rewrite(path, change):
+def rewrite(path, change, method=zipfile.ZIP_STORED):
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     change(members)
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(path, "w", method) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
 
@@ -89,3 +93,116 @@ def test_a_risk_model_from_the_first_release_scores_as_it_did():
     panel = farcast.read(long({"a": wave(80, period=7), "b": wave(80, period=7, noise=0.01, level=99)}, "D"))
     scores = farcast.Triage.load(FIXTURES / "format1-triage.risk").model.score(panel, panel.latest)
     np.testing.assert_allclose(scores, [0.52553588, 0.61676219], rtol=1e-5)
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def set_field(path, place, value):
+    """`place` is a dotted path of fields. `...` removes the field, and an array becomes a new member."""
+
+    def change(members):
+        document = json.loads(members["model.json"])
+        *parents, name = place.split(".")
+        fields = document["state"]["fields"]
+        for parent in parents:
+            fields = fields[parent]["fields"]
+        fields[name] = {"array": "new.npy"} if isinstance(value, np.ndarray) else value
+        if value is ...:
+            del fields[name]
+        if isinstance(value, np.ndarray):
+            members["new.npy"] = npy(value)
+        members["model.json"] = json.dumps(document)
+
+    rewrite(path, change)
+
+
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [
+        ("fitted.horizon", ...),
+        ("fitted.colour", 1),
+        ("fitted.horizon", "4"),
+        ("fitted.horizon", 5),
+        ("fitted.lags", None),
+        ("notes", [1]),
+        ("options.seed", -1),
+        ("recent.values", 3),
+        ("recent.values", np.zeros(3)),
+        ("recent.axis.zone", "Nowhere/Land"),
+        ("recent.ids", {"frame": {"unique_id": ["int65", ["s0"]]}, "rows": 1}),
+        ("recent.ids", {"frame": {"unique_id": ["object", ["s0"]]}, "rows": 10**12}),
+        ("recent.ids", {"frame": [], "rows": 1}),
+        ("intervals.widths", np.zeros(2)),
+        ("baseline.centre", np.zeros((2, 1))),
+        ("validation.coverage", np.array(list("abcd"))),
+    ],
+    ids=lambda item: item if isinstance(item, str) else "",
+)
+def test_a_wrong_field_is_refused_on_loading(saved, place, value):
+    set_field(saved, place, value)
+    with pytest.raises(FarcastError, match="truncated or damaged"):
+        farcast.load(saved)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text.replace(f'"format": {FORMAT}', '"format": NaN'),
+        lambda text: text.replace(f'"format": {FORMAT}', '"format": "2"'),
+        lambda text: text.replace('"notes": []', '"notes": ' + "[" * 5000 + "]" * 5000),
+        lambda text: json.dumps(json.loads(text) | {"state": 3}),
+        lambda text: json.dumps(json.loads(text) | {"more": ["model.json"]}),
+    ],
+)
+def test_a_wrong_document_is_refused_on_loading(saved, change):
+    rewrite(saved, lambda members: members.update({"model.json": change(members["model.json"].decode())}))
+    with pytest.raises(FarcastError, match="truncated or damaged"):
+        farcast.load(saved)
+
+
+def test_settings_in_a_looser_type_than_their_annotation_open(tmp_path):
+    model = farcast.Forecaster(np.int64(4), farcast.Ridge(alpha=1, log=0), floor=0, time_limit=60, clip_outliers=0)
+    model.fit(hourly(1)).save(tmp_path / "m")
+    pd.testing.assert_frame_equal(farcast.load(tmp_path / "m").predict(), model.predict())
+
+
+def test_an_array_that_claims_a_huge_shape_is_refused(saved):
+    np.lib.format.write_array_header_1_0(
+        file := io.BytesIO(), {"descr": "<f8", "fortran_order": False, "shape": (10**13,)}
+    )
+    rewrite(saved, lambda members: members.update({"0.npy": file.getvalue()}))
+    with pytest.raises(FarcastError, match="truncated or damaged"):
+        farcast.load(saved)
+
+
+def test_a_file_that_inflates_is_refused_but_never_one_of_our_own(saved, monkeypatch):
+    monkeypatch.setattr(storage, "DEFLATED", 100_000)
+    wordy = replace(farcast.load(saved).trained, notes=("a" * 5_000_000,))
+    storage.save(wordy, saved)
+    assert farcast.load(saved).notes == list(wordy.notes)
+    rewrite(saved, lambda members: None, zipfile.ZIP_DEFLATED)
+    with pytest.raises(FarcastError, match="would unpack to 5 MB, past the limit"):
+        farcast.load(saved)
+
+
+def test_a_folder_or_a_forbidden_file_is_not_called_damaged(saved, monkeypatch):
+    def forbidden(*arguments):
+        raise PermissionError(13, "Permission denied")
+
+    with pytest.raises(FarcastError, match="is a folder"):
+        farcast.load(saved.parent)
+    monkeypatch.setattr(storage, "open", forbidden, raising=False)
+    with pytest.raises(FarcastError, match=r"Cannot read .*: Permission denied"):
+        farcast.load(saved)
+
+
+def test_a_model_in_parts_leaves_its_file_closed_and_outlives_it(tmp_path):
+    path = Path(shutil.copy(FIXTURES / "format2-parts.farcast", tmp_path))
+    model = farcast.load(path)
+    assert str(path) not in [file.path for file in psutil.Process().open_files()]
+    before = model.predict()
+    path.write_bytes(b"")
+    pd.testing.assert_frame_equal(model.predict(), before)

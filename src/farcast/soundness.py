@@ -1,6 +1,7 @@
 """Whether what a model file held makes a working model. Each check raises a built-in error if it does not."""
 
 import dataclasses
+from collections.abc import Iterator
 from functools import cache
 from types import UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
@@ -10,8 +11,15 @@ import numpy as np
 from farcast.data.future import with_future
 from farcast.data.limits import MAX_HORIZON
 from farcast.data.panel import Panel
+from farcast.data.tables import forecast_table
 from farcast.models.naive import FittedNaive
+from farcast.models.ridge.lags import Lags
+from farcast.selection.ensemble import FittedEnsemble
 from farcast.trained import Trained
+from farcast.trust.drift import Baseline
+from farcast.trust.rejection import Selector
+from farcast.trust.shift import BINS, SHARES
+from farcast.trust.validation import NOMINAL
 
 _annotations = cache(get_type_hints)
 
@@ -42,23 +50,48 @@ def _is_a(value: Any, annotation: Any) -> bool:
 
 
 def check_shapes(state: Any) -> None:
-    """The arrays of one object agree on the number of series, and a Panel's on its rows and columns too."""
+    """The arrays of one object have shapes that fit together."""
     arrays = ((getattr(state, name), axis) for name, axis in getattr(state, "per_series", {}).items())
     if len({array.shape[axis] for array, axis in arrays if array is not None}) > 1:
         raise ValueError(f"{type(state).__name__}'s arrays are for different series")
-    if isinstance(state, Panel):
-        series, rows, spec = len(state.ids), state.offsets[-1], state.spec
-        expected = (
-            (state.values, "f", (rows,)),
-            (state.observed, "b", (rows,)),
-            (state.offsets, "i", (series + 1,)),
-            (state.starts, "i", (series,)),
-            (state.known, "f", (rows, len(spec.known))),
-            (state.past, "f", (rows, len(spec.past))),
-            (state.static, "f", (series, len(spec.static))),
-        )
-        if any(array.shape != shape or (array.size and array.dtype.kind != kind) for array, kind, shape in expected):
-            raise ValueError("the history's arrays do not fit together")
+    for array, shape in _shapes(state):
+        if array is not None and (array.shape != shape or array.dtype.kind not in "biuf"):
+            raise ValueError(f"{type(state).__name__} has an array that is not {shape} numbers")
+
+
+def _shapes(state: Any) -> Iterator[tuple[np.ndarray | None, tuple[int, ...]]]:
+    """The arrays that a trial forecast does not wholly read, each with the shape that it must have."""
+    match state:
+        case Panel(ids=ids, spec=spec):
+            series, rows = len(ids), state.offsets[-1]
+            yield from ((state.offsets, (series + 1,)), (state.starts, (series,)))
+            yield from ((state.values, (rows,)), (state.observed, (rows,)))
+            yield from ((state.known, (rows, len(spec.known))), (state.past, (rows, len(spec.past))))
+            yield state.static, (series, len(spec.static))
+        case Trained(validation=validation):
+            yield validation.by_step, (2, state.fitted.horizon)
+            yield validation.by_series, (2, len(state.recent))
+            yield validation.coverage, (len(NOMINAL),)
+        case Baseline(block=block) if block < 1:
+            raise ValueError("the blocks for drift have no steps")
+        case Baseline(keys=keys):
+            yield from ((state.mae, keys.shape), (state.blocks, keys.shape))
+            yield from ((state.centre, (3, len(keys))), (state.deviation, (3, len(keys))))
+            yield from ((state.persistence, (3,)), (state.together, (3,)))
+            for column in state.columns.values():
+                yield from ((column.edges, (len(keys), BINS + 1)), (column.below, (len(keys), BINS + 1)))
+                yield from ((column.rows, keys.shape), (column.usual, (2, len(keys), len(SHARES))))
+        case Selector():
+            yield state.typical, (len(state.model.names),)
+        case FittedEnsemble(leaderboard=board):
+            yield state.weights, (len(state.members), state.horizon)
+            yield from ((board.mase, (len(board.names),)), (board.weights, (len(board.names) - 2,)))
+        case Lags(edges=edges):
+            groups = len(edges) - 1
+            yield edges, (groups + 1,)
+            for linear, choice in zip(state.maps, state.choices, strict=True):
+                yield linear.weights, (len(linear.weights), edges[-1])
+                yield from ((choice.shares, (len(choice.settings), groups)), (choice.best_lookbacks, (groups,)))
 
 
 def try_forecast(trained: Trained) -> None:
@@ -68,5 +101,6 @@ def try_forecast(trained: Trained) -> None:
         raise ValueError("the horizon is out of range")
     if trained.options.model.samples_origins:  # a pretrained model's weights are not in the file, and are slow to load
         trained = dataclasses.replace(trained, fitted=FittedNaive(horizon, panel.season))
+    panel = with_future(panel, None, horizon, panel.latest, strict=False)
     with np.errstate(all="ignore"):
-        trained.columns(with_future(panel, None, horizon, panel.latest, strict=False), panel.latest, [80])
+        forecast_table(panel, panel.latest, trained.columns(panel, panel.latest, [80])[0], cutoff=False)

@@ -259,5 +259,7 @@ def _opening(path: str | os.PathLike[str]) -> Iterator[None]:
             elif isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # EINVAL: a bad offset
                 problem = f"Cannot read {path}: {error.strerror}. Check the path, and who may read it."
             else:
-                problem = f"{path} is not a farcast model file, or it is truncated or damaged. Copy it again, or fit again."
+                problem = (
+                    f"{path} is not a farcast model file, or it is truncated or damaged. Copy it again, or fit again."
+                )
             raise _RefusedError(problem) from error

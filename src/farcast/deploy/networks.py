@@ -18,7 +18,7 @@ from farcast.models.neural.fitted import FittedNetwork
 from farcast.models.neural.settings import torch_defaults
 from farcast.models.neural.windows import Batch
 
-LEAST_TORCH = "2.6"  # the first with torch.export.Dim.DYNAMIC
+LEAST_TORCH = "2.7"  # earlier ones cannot export these networks for any number of rows
 Given = dict[str, tuple[Value, tuple[int, ...]]]  # by name: the rows, and the shape of one
 
 

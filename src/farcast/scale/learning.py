@@ -11,6 +11,8 @@ import pandas as pd
 from farcast.data.panel import Panel
 from farcast.data.shards import Shard, Shards
 from farcast.data.summary import summary
+from farcast.evaluation.origins import make_folds
+from farcast.memory import check_memory
 from farcast.models.base import Sums
 from farcast.options import Options
 from farcast.runtime import spread
@@ -19,6 +21,7 @@ from farcast.trained import Trained
 MOST_SERIES = 1 / 1000  # in a sample, for each of its values: each series needs a few of the error table's origins
 USUAL_SERIES = 128  # long series may take five times the sample's size to reach this many
 LEAST_SERIES = 32
+CELL_BYTES = 140  # a fit's peak for each origin and step of its error table: measured with auto at 10,000 steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +63,11 @@ def learn(jobs: Sequence[tuple[Shards, Options]], stage: str = "") -> Iterator[L
 
 def _fit(task: tuple[Shards, Options, bool]) -> Learned:
     (shards, options, sampled), started = task, time.perf_counter()
-    trained = Trained.of(shards.whole(), options, sampled)
+    panel = shards.whole()
+    horizon = options.steps(panel)
+    origins = sum(len(fold.origins) for fold in make_folds(panel, horizon))
+    check_memory(CELL_BYTES * origins * horizon, f"A horizon of {horizon:,} steps")
+    trained = Trained.of(panel, options, sampled)
     if sampled:
         note = f"searched and calibrated on a sample of {len(shards):,} series, and then adapted to each of all"
         trained = replace(trained.without_history(), notes=(note, *trained.notes))

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from farcast.data.panel import Panel
 from farcast.errors import FarcastError, require
+from farcast.memory import check_memory
 from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run
 
 CHOICES = {
@@ -51,6 +52,7 @@ class Network(Model):
 
     cost = 2
     horizons_back: ClassVar[int] = 3  # the default window, in horizons
+    step_bytes: ClassVar[int] = 250  # training's peak for each window and step: measured at 10,000 steps
     least_channels: ClassVar[int] = 1  # what a window counts for in `batch_size`, if it has fewer
 
     def __post_init__(self) -> None:
@@ -83,6 +85,10 @@ class Network(Model):
     def window(self, horizon: int, season: int) -> int:
         return max(min(self.horizons_back * horizon, max(horizon, 1024)), min(4 * season, 1024), 12)
 
+    def memory(self, horizon: int) -> int:
+        """About the bytes that training needs, where the horizon is long enough to matter."""
+        return self.step_bytes * self.batch_size * horizon
+
     def check_installed(self) -> None:
         require("torch", "neural", f"The model {self.name}")
 
@@ -92,6 +98,7 @@ class Network(Model):
     def rehearse(self, panel: Panel, horizon: int, folds: Sequence[Fold], run: Run) -> tuple[Fitted, Prediction]:
         """One network, trained on the rows before the first fold, forecasts every fold. It then learns the rest."""
         self.check_installed()
+        check_memory(self.memory(horizon), f"{self.name} with a horizon of {horizon:,} steps")
         from farcast.models.neural.trainer import train
         from farcast.models.neural.tuning import tuned
 
@@ -113,6 +120,7 @@ class TCN(Network):
 
     name = "tcn"
     uses = ("calendar", "known", "past", "static")
+    step_bytes = 500
     width: int = 24
     depth: int | None = None
     learning_rate: float = 2e-3
@@ -189,6 +197,9 @@ class NHITS(Network):
     """Stacked blocks that pool their input and interpolate their output at different rates (Challu et al., 2023)."""
 
     name = "nhits"
+
+    def memory(self, horizon: int) -> int:
+        return 10 * horizon**2  # each block interpolates with a matrix of knots x steps
 
 
 @dataclass(frozen=True)
