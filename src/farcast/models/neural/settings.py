@@ -51,7 +51,7 @@ def torch_defaults() -> Iterator[None]:
     with _float32(), torch.inference_mode(False), torch.enable_grad(), ExitStack() as stack:
         for kind in {"cpu", device().type}:
             stack.enter_context(torch.autocast(kind, enabled=False))
-        if torch.get_default_device().type != "cpu":  # only then, since it slows every operation
+        if torch.empty(0).device.type != "cpu":  # only then, since it slows every operation
             stack.enter_context(torch.device("cpu"))
         try:
             yield
