@@ -51,9 +51,11 @@ def _is_a(value: Any, annotation: Any) -> bool:
 
 def check_shapes(state: Any) -> None:
     """The arrays of one object have shapes that fit together."""
-    arrays = ((getattr(state, name), axis) for name, axis in getattr(state, "per_series", {}).items())
-    if len({array.shape[axis] for array, axis in arrays if array is not None}) > 1:
-        raise ValueError(f"{type(state).__name__}'s arrays are for different series")
+    axes = getattr(state, "per_series", {})
+    if "keys" in axes:
+        for name, axis in axes.items():
+            if (array := getattr(state, name)) is not None and array.shape[axis] != len(state.keys):
+                raise ValueError(f"{type(state).__name__}.{name} is for other series")
     for array, shape in _shapes(state):
         if array is not None and (array.shape != shape or array.dtype.kind not in "biuf"):
             raise ValueError(f"{type(state).__name__} has an array that is not {shape} numbers")
@@ -70,7 +72,8 @@ def _shapes(state: Any) -> Iterator[tuple[np.ndarray | None, tuple[int, ...]]]:
             yield state.static, (series, len(spec.static))
         case Trained(validation=validation):
             yield validation.by_step, (2, state.fitted.horizon)
-            yield validation.by_series, (2, len(state.recent))
+            yield validation.by_series, (2, len(state.keys))
+            yield state.trained_until, state.keys.shape
             yield validation.coverage, (len(NOMINAL),)
         case Baseline(block=block) if block < 1:
             raise ValueError("the blocks for drift have no steps")
@@ -96,7 +99,7 @@ def _shapes(state: Any) -> Iterator[tuple[np.ndarray | None, tuple[int, ...]]]:
 
 def try_forecast(trained: Trained) -> None:
     """Forecast one series, which shows whether the weights and the intervals fit together."""
-    horizon, panel = trained.fitted.horizon, trained.recent.select(np.array([len(trained.recent) - 1]))
+    horizon, panel = trained.fitted.horizon, trained.recent.select(trained.recent.find(trained.keys[-1:]))
     if not 1 <= horizon <= MAX_HORIZON:
         raise ValueError("the horizon is out of range")
     if trained.options.model.samples_origins:  # a pretrained model's weights are not in the file, and are slow to load

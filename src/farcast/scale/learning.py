@@ -64,7 +64,7 @@ def learn(jobs: Sequence[tuple[Shards, Options]], stage: str = "") -> Iterator[L
 def _fit(task: tuple[Shards, Options, bool]) -> Learned:
     (shards, options, sampled), started = task, time.perf_counter()
     panel = shards.whole()
-    horizon = options.steps(panel)
+    horizon = options.grid_steps(panel)
     origins = sum(len(fold.origins) for fold in make_folds(panel, horizon))
     check_memory(CELL_BYTES * origins * horizon, f"A horizon of {horizon:,} steps")
     trained = Trained.of(panel, options, sampled)
