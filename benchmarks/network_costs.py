@@ -13,7 +13,8 @@ from torch.profiler import ProfilerActivity, profile
 import farcast
 from farcast.data.panel import Origins
 from farcast.models.neural.informer import prob_sparse, sparse_size
-from farcast.models.neural.shell import Shell, device
+from farcast.models.neural.settings import device
+from farcast.models.neural.shell import Shell
 from farcast.models.neural.windows import Windows, describe
 
 WHERE = device()

@@ -19,6 +19,7 @@ from farcast.errors import FarcastError, count
 from farcast.evaluation.origins import backtest_folds
 from farcast.evaluation.scores import scores
 from farcast.forecaster import Forecaster, split_options
+from farcast.memory import memory_explained
 from farcast.models.base import Fold
 from farcast.notes import merged
 from farcast.options import Levels, Options, check_levels
@@ -40,6 +41,7 @@ class Backtest:
     risk_coverage: Any = None  # with `reject` or `max_error`: the mean error that each way of rejecting leaves
 
 
+@memory_explained()
 def backtest(
     data: Any,
     horizon: int | str,

@@ -21,6 +21,7 @@ from farcast.data.summary import summary
 from farcast.data.tables import for_caller
 from farcast.data.time.frequency import steps_in
 from farcast.errors import FarcastError, count
+from farcast.memory import memory_explained
 from farcast.options import Levels, Options, check_levels, check_rate, check_rows
 from farcast.runtime import batches, tell
 from farcast.scale.forecasts import Request, check_future, forecast_shards
@@ -91,6 +92,7 @@ class Forecaster:
         """In steps, once fitted."""
         return self._parts.first.steps() if self._parts else self.options.horizon
 
+    @memory_explained()
     def fit(self, data: Any, *, scheduler: Any = None, scratch: Any = None, **reading: Any) -> "Forecaster":
         """`data` is a path, a frame or a Panel; `reading` takes the options of `farcast.read`.
 
@@ -122,6 +124,7 @@ class Forecaster:
             joined = data is None or isinstance(data, Shards)
             yield shards if joined else continued_shards(stored, shards, self.parts.first.context)
 
+    @memory_explained()
     def predict(
         self,
         data: Any = None,
@@ -162,6 +165,7 @@ class Forecaster:
         tell(notes + caveats)
         return None if table is None else for_caller(table, shards)
 
+    @memory_explained()
     def update(self, data: Any, **reading: Any) -> "Forecaster":
         """Take in new rows, with no refit. Later forecasts start after them. Call `save` to keep them.
 
@@ -228,10 +232,12 @@ class Forecaster:
         newer = read_like(data, self.parts.recent, **reading)
         return continued(self.trained.recent, newer, self.trained.context, bridge=True)
 
+    @memory_explained()
     def monitor(self, data: Any, **reading: Any) -> monitoring.Monitoring:
         """Judge the rows after the training end: "stable", "drift" or "not enough data"."""
         return monitoring.monitor(self.trained, self.since_training(data, **reading))
 
+    @memory_explained()
     def anomalies(self, data: Any, *, rate: float = surprises.RATE, **reading: Any) -> surprises.Anomalies:
         """The points after the training end that this model did not expect, at a false-alarm rate for each point."""
         check_rate(rate)
@@ -248,6 +254,7 @@ class Forecaster:
         assumed = bool(panel.spec.known and future is None and (panel.lengths < origins.position + steps).any())
         return with_future(panel, future, trained.fitted.horizon, origins, future is not None, steps), origins, assumed
 
+    @memory_explained()
     def explain(self, data: Any = None, *, future: Any = None, **reading: Any) -> "Explanation":
         """What the model learned, and why it forecasts what it does from the end of the data."""
         from farcast.explanation.explain import explain, in_callers_frames
@@ -255,6 +262,7 @@ class Forecaster:
         panel, origins, _ = self._ahead(data, future, reading)
         return in_callers_frames(explain(self.trained, panel, origins)[0], panel)
 
+    @memory_explained()
     def report(
         self,
         path: str | os.PathLike[str],
@@ -272,6 +280,7 @@ class Forecaster:
         caveat = "No future values were given, so the known covariates stay at their last ones." if assumed else ""
         forecast_report(self, panel, origins, path, check_levels(level), caveat)
 
+    @memory_explained()
     def export(self, path: str | os.PathLike[str], *, level: Levels = (80, 95)) -> dict[str, list[Any]]:
         """Write one ONNX file, checked against `predict`. Gives its inputs' shapes."""
         from farcast.deploy.export import export
@@ -311,6 +320,7 @@ def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, An
     return own, reading
 
 
+@memory_explained()
 def forecast(
     data: Any,
     horizon: int | str,

@@ -13,9 +13,11 @@ from farcast.data.roster import Roster
 from farcast.data.shards import Shards
 from farcast.data.time.frequency import steps_in
 from farcast.errors import FarcastError
+from farcast.memory import check_memory
 from farcast.models.base import Model
 from farcast.trust.risk import RiskOptions
 
+ROW_BYTES = 90  # the peak memory for each row of a forecast table
 HOLIDAY_YEARS = 3  # how far past the training end a forecast is sure to have that room
 Levels = float | Sequence[float] | None
 
@@ -44,6 +46,7 @@ def check_rows(steps: int, series: int) -> None:
             f"{steps:,} steps of {series:,} series pass {MAX_FORECAST_ROWS:,} rows. Ask for fewer, or go from one "
             "folder of Parquet files to another."
         )
+    check_memory(ROW_BYTES * steps * series, f"A forecast of {steps:,} steps for {series:,} series")
 
 
 @dataclass(frozen=True)

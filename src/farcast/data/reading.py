@@ -24,7 +24,7 @@ from farcast.data.sources import load
 from farcast.data.spec import Spec
 from farcast.data.tables import as_frame
 from farcast.data.timeline import Timeline
-from farcast.errors import FarcastError
+from farcast.errors import FarcastError, MachineError
 from farcast.runtime import workers
 
 VALUE = "\0value"  # a name that no column has
@@ -136,7 +136,13 @@ def read_shards(
 def scratch_folder(inside: str | os.PathLike[str] | None) -> Iterator[Path]:
     if inside is not None and not os.access(inside := Path(inside).expanduser(), os.W_OK):
         raise FarcastError(f"The scratch folder {inside} does not exist or cannot be written to. Give another.")
-    with tempfile.TemporaryDirectory(prefix="farcast-", dir=inside, ignore_cleanup_errors=True) as name:
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="farcast-", dir=inside, ignore_cleanup_errors=True)
+    except OSError as error:
+        raise MachineError(
+            f"Cannot make a scratch folder: {error.strerror or error}. Give another --scratch."
+        ) from error
+    with folder as name:
         room = Path(name).resolve()
         check_shared(room, "Give --scratch a folder that every machine mounts, and run the workers as the same user.")
         yield room

@@ -17,7 +17,7 @@ from farcast.data.history import continued, holes, updated
 from farcast.data.panel import Origins, Panel
 from farcast.data.reading import read_like
 from farcast.data.time.frequency import steps_in
-from farcast.errors import FarcastError
+from farcast.errors import FarcastError, MachineError
 from farcast.evaluation import metrics
 from farcast.forecaster import Forecaster, load
 from farcast.monitoring import Monitoring
@@ -108,7 +108,11 @@ def review(
 def locked(path: Path) -> Iterator[Forecaster]:
     """The model in a file that is about to be replaced. A second run waits, and then gets the first one's result."""
     load(check_not_table(path))  # before a lock file is made beside it
-    with FileLock(f"{path.resolve()}.lock"):
+    try:
+        lock = FileLock(f"{path.resolve()}.lock").acquire()
+    except OSError as error:
+        raise MachineError(f"Cannot write the lock file beside {path}: {error.strerror or error}.") from error
+    with lock:
         yield load(path)
 
 
