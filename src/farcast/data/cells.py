@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,17 @@ import pyarrow as pa
 from farcast.data.limits import MAX_VALUE
 from farcast.errors import FarcastError
 
-MISSING = frozenset(
-    "|na|n/a|n.a.|nan|null|none|nil|nat|<na>|missing|-|--|–|—|.|..|...|?|:|\\n|#n/a|#n/a n/a|#nv|#value!|#div/0!|"
-    "#ref!|#num!|#name?|#null!|inf|+inf|-inf|infinity|-infinity".split("|")
+_MISSING = re.compile(
+    r"|n[/.]?a\.?|nan|null|none|nil|nat|<na>|missing|--?|[–—?:]|\.{1,3}|\\n|[+-]?inf(inity)?"
+    # A spreadsheet's error values, in any language: #SPILL!, #¿NOMBRE?, #N/A, #Н/Д.
+    r"|#\S+[!?]|#\w/\w( .*)?|#(nv|yok|hiányzik|není_k_dispozici|getting_data|#+)|err:\d+"
 )
+# What statistics offices put beside a value: estimated, provisional, break, a footnote. Never k, m, t, g or l.
+_FLAG = re.compile(
+    r"(\s+([bcdefinprsuxz]{1,3}|[AEPR]|@\w)|(?<=\d)[epr]\)?|(?<=:)[a-z]{1,3}"
+    r"|\s*([*†‡]+|(?<![^\W\d])[¹²³⁴-⁹]+⁾?|\[(?i:[a-fnprsuwxz]{1,3}|\d)\]|\((?i:[a-fnprsuwxz]{1,3})\)))\s*$"
+)
+_FLAG_OR_UNIT = frozenset((" s", " d", " c", " f", " ns", " us", " sec", " in", " A"))
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _MONEY = "[$€£¥₩₹]"
 _DRESSED = re.compile(
@@ -44,6 +52,9 @@ def spelled(cell: Any) -> str:
         return cell.strip()
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         return str(int(cell))
+    if isinstance(cell, timedelta) and cell >= timedelta(0):  # how a workbook holds 24:00
+        minutes, seconds = divmod(round(cell.total_seconds()), 60)
+        return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
     return "" if pd.isna(cell) is True else str(cell)
 
 
@@ -69,19 +80,31 @@ def sample(column: pd.Series, size: int = 200) -> pd.Series:
     return column.iloc[:: max(1, len(column) // size)]
 
 
+def share_of(column: pd.Series, test: Callable[[str], object]) -> float:
+    """The share of a sample's distinct cells, blanks aside, that pass a test."""
+    texts = [text for text in distinct(sample(column, 50))[1] if text]
+    return float(np.mean([bool(test(text)) for text in texts])) if texts else 0.0
+
+
+def unflagged(text: str) -> str:
+    return _FLAG.sub("", text.strip())
+
+
 def is_missing(text: str) -> bool:
-    return unicodedata.normalize("NFKC", text).strip().lower() in MISSING
+    return bool(_MISSING.fullmatch(unicodedata.normalize("NFKC", unflagged(text)).lower()))
 
 
 def number(text: str, mark: str) -> tuple[float, str] | None:
-    """A number and its unit, under a decimal mark."""
-    found = _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).strip().lower().replace("−", "-"))
-    if not found or not _BODY[mark].fullmatch(found[5]) or bool(found[1]) != text.rstrip().endswith(")"):
+    """A number and its unit, under a decimal mark. With no unit, its flag is given, after a space."""
+    bare = unflagged(text)
+    found = _DRESSED.fullmatch(unicodedata.normalize("NFKC", bare).strip().lower().replace("−", "-"))
+    if not found or not _BODY[mark].fullmatch(found[5]) or bool(found[1]) != bare.endswith(")"):
         return None
     with suppress(ValueError):
         value = float(re.sub(rf"[^\de+{mark}-]", "", found[5]).replace(",", "."))
         negative = found[1] or "-" in found[2] + found[4] + found[6]
-        return -value if negative else value, found[3] + (found[7] or "").strip()
+        unit, flag = found[3] + (found[7] or "").strip(), text.strip().removeprefix(bare).strip()
+        return -value if negative else value, unit or (flag and f" {flag}")
     return None
 
 
@@ -179,6 +202,10 @@ class Numbers:
                     values[i] = float(cell)
                 except (TypeError, ValueError, OverflowError):
                     raise refuse(i, "which is not a number. Choose another column with --target.") from None
-        if len(units) > 1 and (len(units) > 2 or not any(re.fullmatch(f"{_MONEY}|%", unit) for unit in units)):
+        # A flag is no unit, unless it may be one and no cell goes without. Money and % may be left off.
+        flags = {unit for unit in units if unit.startswith(" ") and ("" in units or unit not in _FLAG_OR_UNIT)}
+        real = units.keys() - flags - {""}
+        optional = not flags and all(re.fullmatch(f"{_MONEY}|%", unit) for unit in real)
+        if len(real) > 1 or (real and len(units) > 1 and not optional):
             raise refuse(max(units.values()), "whose unit differs from other cells'. Give the column one unit.")
         return values[codes]

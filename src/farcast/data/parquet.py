@@ -19,6 +19,7 @@ from farcast.errors import FarcastError
 SUFFIXES = (".parquet", ".pq")
 INDEX = "__index_level_0__"  # where pandas keeps an index that has no name
 NULL = "__HIVE_DEFAULT_PARTITION__"
+TABLE_LOGS = {"Delta": "_delta_log", "Iceberg": "metadata/*.metadata.json*", "Hudi": ".hoodie"}
 
 
 @contextmanager
@@ -54,6 +55,8 @@ class Piece:
 
         path, schemas, groups = path.resolve(), [], []
         files = dataset(path, pa.schema([]), "parquet").files if path.is_dir() else [path]
+        if path.is_dir():
+            _refuse_logged_tables({path, *path.parents, *(folder for name in files for folder in Path(name).parents)})
         if not files:
             raise FarcastError(f"The folder {path} holds no Parquet file.")
         for name in map(Path, files):
@@ -100,10 +103,22 @@ class Piece:
         for name, groups in groupby(self.groups, lambda group: group.file):
             keys = _keys(name, self.path)
             with _opened(name) as file:
-                for batch in file.iter_batches(size, [group.number for group in groups], use_threads=False):
-                    own = batch.schema.names
+                own = [n for n in file.schema_arrow.names if n in self.schema.names]
+                for batch in file.iter_batches(size, [group.number for group in groups], own, use_threads=False):
                     columns = [batch[n] if n in own else pa.repeat(keys.get(n), len(batch)) for n in self.schema.names]
                     yield pa.table(columns, self.schema.names).cast(self.schema)
+
+
+def _refuse_logged_tables(folders: set[Path]) -> None:
+    """These formats keep deleted and replaced rows in their Parquet files. Only their log says which rows count."""
+    for folder in sorted(folders):
+        for kind, log in TABLE_LOGS.items():
+            if any(folder.glob(log)):
+                raise FarcastError(
+                    f"{folder} is a table in {kind} format, whose files also hold deleted and replaced rows. "
+                    f"Export its current rows to a plain Parquet folder, or load them with a {kind} reader "
+                    "and pass the frame."
+                )
 
 
 def _keys(file: Path, folder: Path) -> dict[str, str | None]:
@@ -112,11 +127,11 @@ def _keys(file: Path, folder: Path) -> dict[str, str | None]:
 
 
 def _plain(schema: pa.Schema) -> pa.Schema:
-    """Without what differs from file to file: dictionaries' codes, and pandas' notes on its own types."""
+    """Without what differs from file to file: dictionaries' codes, pandas' notes, and lists and structs."""
 
     def plain(kind: pa.DataType) -> pa.DataType:
         if pa.types.is_dictionary(kind):
             return kind.value_type
         return pa.timestamp("us") if pa.types.is_date(kind) else kind
 
-    return pa.schema([(item.name, plain(item.type)) for item in schema])
+    return pa.schema([(item.name, plain(item.type)) for item in schema if not pa.types.is_nested(item.type)])

@@ -5,9 +5,11 @@ import gzip
 import io
 import json
 import os
+import re
 import sys
 import zlib
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -19,13 +21,14 @@ import pyarrow as pa
 import pyarrow.csv
 
 from farcast.data import parquet
-from farcast.data.header import HEAD, find_header
+from farcast.data.cells import spelled
+from farcast.data.header import HEAD, find_header, joined_labels
 from farcast.data.limits import MAX_COLUMNS
 from farcast.data.spec import Spec
+from farcast.data.text import decoded
 from farcast.errors import FarcastError, count, some
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-ENCODINGS = ["utf-8", "euc-kr", "cp1252"]
 
 
 @dataclass
@@ -51,6 +54,9 @@ def load(source: Any, spec: Spec) -> Raw:
         raw = Raw(_flat(frame.to_pandas()), "polars", dates=dates)
     else:
         raise FarcastError(f"Cannot read a {type(source).__name__}. Give a path, or a pandas or polars frame.")
+    if raw.typed and (nested := [name for name, kind in raw.table.dtypes.items() if _is_nested(raw.table, name, kind)]):
+        raw.table = raw.table.drop(columns=nested)
+        raw.notes.append(f"ignored {count(len(nested), 'column')} of lists or records: {some(nested)}")
     if raw.table.empty:
         raise FarcastError("The table has no rows of data.")
     if raw.table.shape[1] > MAX_COLUMNS:
@@ -58,8 +64,18 @@ def load(source: Any, spec: Spec) -> Raw:
     return raw
 
 
+def _is_nested(table: pd.DataFrame, name: str, kind: Any) -> bool:
+    if isinstance(kind, pd.ArrowDtype):
+        return bool(pa.types.is_nested(kind.pyarrow_dtype))
+    mixed = pd.api.types.is_object_dtype(kind) and pd.api.types.infer_dtype(table[name]).startswith("mixed")
+    return mixed and not all(map(pd.api.types.is_hashable, table[name]))
+
+
 def _flat(frame: pd.DataFrame) -> pd.DataFrame:
-    """A meaningful index becomes columns."""
+    """A meaningful index becomes columns, and several levels of column names become one."""
+    if isinstance(frame.columns, pd.MultiIndex):
+        levels = ([text for text in map(spelled, name) if not text.startswith("Unnamed: ")] for name in frame.columns)
+        frame = frame.set_axis([joined_labels(labels) for labels in levels], axis=1)
     index = frame.index
     if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and index.name is None:
         frame = frame.rename_axis("time" if "time" not in frame else "index")
@@ -126,35 +142,25 @@ def _workbook(path: Path, spec: Spec) -> Raw:
     return raw
 
 
-def _decoded(content: bytes, encoding: str | None) -> tuple[str, str]:
-    """The text, and its encoding: the one given, that of a byte-order mark, or the first of ENCODINGS that fits."""
-    from bs4.dammit import UnicodeDammit
-
-    if encoding is None:
-        decoded = UnicodeDammit(content, user_encodings=ENCODINGS)
-        return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
-    try:
-        return content.decode(encoding).removeprefix("\ufeff"), encoding
-    except (LookupError, UnicodeError) as error:
-        raise FarcastError(f"The file cannot be read with --encoding {encoding}: {error}") from error
-
-
 def _rows(text: str, separator: str) -> Any:
-    return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    padded = separator == " " or f'{separator} "' in text  # otherwise leading spaces are an indent
+    return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=padded)
 
 
 def _separator(head: str) -> str:
     """The separator that gives the most rows, the header among them, the same width."""
 
     def agreement(separator: str) -> int:
-        widths = Counter(len(row) for row in islice(_rows(head, separator), HEAD) if len(row) > 1)
-        return max(widths.values(), default=0)
+        with suppress(csv.Error):  # under the wrong separator, a long line is one cell that is too long
+            widths = Counter(len(row) for row in islice(_rows(head, separator), HEAD) if len(row) > 1)
+            return max(widths.values(), default=0)
+        return 0
 
     return max("\t;|,", key=agreement) if any(mark in head for mark in "\t;|,") else " "
 
 
 def _text(content: bytes, spec: Spec) -> Raw:
-    text, encoding = _decoded(content, spec.encoding)
+    text, encoding = decoded(content, spec.encoding)
     head = text[:4_000_000]
     separator = _separator(head)
     rows = list(islice(_rows(head, separator), HEAD))
@@ -171,7 +177,7 @@ def _text(content: bytes, spec: Spec) -> Raw:
         raw = _trimmed(table, header.body, header.skipped)
     except pa.ArrowInvalid:  # rows of unequal width
         raw = _from_rows(list(_rows(text, separator)), pd.ArrowDtype(pa.string()))
-    if not spec.encoding and not encoding.startswith("utf"):
+    if not re.fullmatch(r"(?i)utf.?8(.sig)?", encoding):
         raw.notes.append(f"read the text as {encoding} (see --encoding if names look wrong)")
     raw.decimal = None if separator == ";" or (separator != "," and "," in head) else "."
     return raw

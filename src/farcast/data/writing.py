@@ -14,6 +14,7 @@ from farcast.data.destinations import FORMATS, STREAMED, check_destination, is_f
 from farcast.errors import FarcastError
 
 EXCEL_ROWS = 1_048_575
+EXCEL_DIGITS = 15  # a worksheet rounds longer numbers
 
 
 def iso_times(table: pd.DataFrame, zoned_only: bool = False, dates: bool = True) -> pd.DataFrame:
@@ -40,6 +41,12 @@ def _inert(text: object) -> object:
     """A spreadsheet that opens a CSV runs text that starts like a formula, unless an apostrophe leads it."""
     risky = isinstance(text, str) and text[:1] in ("=", "+", "-", "@", "\t", "\r") and len(text) > 1
     return f"'{text}" if risky and not str(text)[1:].replace(".", "", 1).isdigit() else text
+
+
+def _long_ids_as_text(table: pd.DataFrame) -> pd.DataFrame:
+    labels = {name: table[name].astype(str) for name in table if table[name].dtype.kind not in "fbM"}
+    too_long = rf"-?\d{{{EXCEL_DIGITS + 1},}}"
+    return table.assign(**{name: text for name, text in labels.items() if text.str.fullmatch(too_long).any()})
 
 
 def write_csv(
@@ -90,6 +97,6 @@ def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         elif suffix == ".xlsx":
             options = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
             with pd.ExcelWriter(file, engine="xlsxwriter", engine_kwargs=options) as book:
-                iso_times(table, zoned_only=True).to_excel(book, index=False)
+                _long_ids_as_text(iso_times(table, zoned_only=True)).to_excel(book, index=False)
         else:
             write_csv(table, file, "\t" if suffix == ".tsv" else ",")

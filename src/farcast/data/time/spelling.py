@@ -10,16 +10,41 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from farcast.data.cells import unflagged
 from farcast.data.time.axis import DAY, HOUR, MINUTE, SECOND, Stamps, first_days, months
 from farcast.errors import FarcastError
 
 BAD = np.iinfo(np.int64).min
+YEARS = range(1500, 2201)  # whole numbers that may be years
 _EPOCH = date(1970, 1, 1).toordinal()
 _MONTHS = (
-    "jan ene gen jän", "feb fev fév", "mar mär mrz mrt", "apr abr avr", "may mai mag mei", "jun juin giu",
-    "jul juil lug", "aug ago aoû aou", "sep set", "oct okt out ott", "nov", "dec dez dic déc",
+    "january januari janvier janeiro jänner enero gennaio", "february februari février fevrier febrero fevereiro febbraio",
+    "march märz mars marzo março maart mrz mrt", "april aprile abril avril", "may mayo maio maggio mei maj",
+    "june juni junio junho juin giugno", "july juli julio julho juillet luglio", "augustus augusti agosto août aout",
+    "september septembre septiembre setembro settembre", "october oktober octobre octubre outubro ottobre",
+    "november novembre noviembre novembro", "december dezember décembre decembre diciembre dezembro dicembre",
 )  # fmt: skip
-_MONTH_OF = {prefix: number for number, prefixes in enumerate(_MONTHS, 1) for prefix in prefixes.split()}
+_MONTH_OF = {
+    name[:size]: number for number, names in enumerate(_MONTHS, 1) for name in names.split() for size in range(3, 11)
+}
+# The parts of a time, from coarse to fine, with the words that name a column of them or stand beside their number.
+UNITS = {
+    "year": "year yr jahr año ano année annee anno jaar år rok год 연도 년도 년 年 年份",
+    "quarter": "quarter qtr q t trim trimestre quartal kwartaal 분기 季度",
+    "month": "month mo m monat mes mês mois mese maand 월 月 月份",
+    "week": "week wk w kw cw woche semana semaine settimana 주 週 周",
+    "day": "day dy d tag día dia jour giorno 일 日",
+    "hour": "hour hr h he hourending hora heure stunde 시간 시 時 时",
+    "minute": "minute 분",
+}
+_UNIT_OF = {word: unit for unit, words in UNITS.items() for word in words.split()}
+_QUARTER_OF = {
+    name: number
+    for number, names in enumerate(("i 1/4 jan-mar", "ii 2/4 apr-jun", "iii 3/4 jul-sep", "iv 4/4 oct-dec"), 1)
+    for name in names.split()
+}
+_LABEL = re.compile(r"([^\W\d_]*)[\s_.]*(\d{1,4})(?:st|nd|rd|th|er|e|º|\.0?)?\s*([^\W\d_]*)")
+_UNTIL = re.compile(r"\s*(?:[-–—~/]|\b(?:to|bis)\b)\s*")
 _FILLER = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|(?<=\d)(st|nd|rd|th)\b|\b(de|of)\b")
 _HALF = r"[ap]\.?\s?m\.?"
 _CLOCK = re.compile(
@@ -33,7 +58,39 @@ Day = tuple[str, int, int, int]  # the kind of spelling and its three numbers
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).strip().lower()
+    """Without flags, and without remarks such as (CET) or [YR1960]."""
+    return re.sub(r"\s*[(\[][^\W\d][\w/ ]*[)\]]", "", unicodedata.normalize("NFKC", unflagged(text))).strip().lower()
+
+
+def unit_named(name: str) -> str:
+    """The part of a time that a column's name promises, such as "week" for MMWR_WEEK. Empty if none."""
+    word = re.sub(
+        r"^(iso|epi|mmwr|calendar|kalender)|(no|nr|num|number|name|ofyear)$", "", re.sub(r"[\W_]", "", tidy(name))
+    )
+    word = tidy(name) if tidy(name) in _UNIT_OF else word
+    return "" if word.isascii() and len(word) < 2 else _UNIT_OF.get(word, "")
+
+
+@lru_cache(65536)
+def part(label: str) -> tuple[str, int]:
+    """The unit and number in a label such as "Mar", "Q1", "KW 5" or "01:00-02:00". Hours are in microseconds.
+
+    The unit is "number" if the label does not say, and empty if it is no part of a time.
+    """
+    text = tidy(label)
+    if month := _MONTH_OF.get(text.rstrip(".")):
+        return "month", month
+    if quarter := _QUARTER_OF.get(re.sub(r"\s|분기|quartal", "", text).rstrip(".")):
+        return "quarter", quarter
+    if (found := _LABEL.fullmatch(text)) and (unit := _UNIT_OF.get(found[1] + found[3])):
+        return unit, int(found[2]) * (HOUR if unit == "hour" else 1)
+    if whole := re.fullmatch(r"(\d{1,9})(\.0?)?", text):
+        return "number", int(whole[1])
+    # A workbook keeps a bare time on the last day of 1899, so that 24:00 is the first day of 1900.
+    text = re.sub(r"^(1900-01-01|0?1[./]0?1[./]1900)( 0?0:00(:00)?)?$", "24:00", text)
+    start, *end = _UNTIL.split(re.sub(r"^(1899-12-3.|19[07]0-01-01) | uhr$", "", text))
+    time = clock(start) if len(end) < 2 and all(clock(text) is not None for text in end) else None
+    return ("", BAD) if time is None else ("hour", time)
 
 
 @lru_cache(4096)
@@ -59,14 +116,14 @@ def _day(text: str) -> Day | None:
     if found := re.fullmatch(r"(\d{4})\W*(?:q([1-4])|([1-4])q)|q([1-4])\W*(\d{4}|\d\d)|([1-4])q\W*(\d{4}|\d\d)", text):
         quarter = found[2] or found[3] or found[4] or found[6]
         return "ymd", _year(int(found[1] or found[5] or found[7])), 3 * int(quarter) - 2, 1
-    if found := re.fullmatch(r"(\d{4})-?w(\d\d)", text):
+    if found := re.fullmatch(r"(\d{4})[- ]?w(\d\d?)", text):
         with suppress(ValueError):
             return "ymd", *date.fromisocalendar(int(found[1]), int(found[2]), 1).timetuple()[:3]
     if found := re.fullmatch(r"(\d{4})m(\d\d?)|(\d{4})(\d\d)(\d\d)", text):
         return "ymd", int(found[1] or found[3]), int(found[2] or found[4]), int(found[5] or 1)
     text = re.sub("[년월일年月日]", " ", _FILLER.sub(" ", text))
     digits, words = re.findall(r"\d+", text), re.findall(r"[^\W\d_]+", text)
-    numbers, sizes = [int(part) for part in digits], [len(part) for part in digits]
+    numbers, sizes = list(map(int, digits)), list(map(len, digits))
     if re.search(r"[^\w\s,./'-]", text) or len(words) > 1 or not set(sizes) <= {1, 2, 4}:
         return None
     if words:
@@ -84,8 +141,21 @@ def _day(text: str) -> Day | None:
 
 
 def _split(text: str) -> tuple[Day, int, int | None] | None:
-    """A stamp's day, time of day and offset from UTC."""
-    found = _STAMP.fullmatch(tidy(text))
+    """A stamp's day, time of day and offset from UTC. An interval is labelled by its start."""
+    if whole := _stamp(text.lower()) if text.isascii() else None:
+        return whole
+    text = tidy(text)
+    for until in _UNTIL.finditer(text):
+        start, end = _stamp(text[: until.start()]), text[until.end() :]
+        if start and (other := _stamp(end)) and other[0][0] == start[0][0]:
+            return start
+        if start and " " in until[0] and clock(end) is not None:
+            return start
+    return _stamp(text)
+
+
+def _stamp(text: str) -> tuple[Day, int, int | None] | None:
+    found = _STAMP.fullmatch(text)
     if not found or (day := _day(found[1])) is None:
         return None
     time = clock(found["clock"]) if found["clock"] else 0
@@ -97,14 +167,28 @@ def _split(text: str) -> tuple[Day, int, int | None] | None:
 
 
 def is_date(text: str) -> bool:
-    parts = _split(text)
-    return parts is not None and any(_ordinal(parts[0], order) != BAD for order in ("dmy", "mdy", "ymd"))
+    stamps = _split(text)
+    return stamps is not None and any(_ordinal(stamps[0], order) != BAD for order in ("dmy", "mdy", "ymd"))
+
+
+@lru_cache(65536)
+def period(text: str) -> str:
+    """The unit of time that a label spans, such as "quarter" for "2024 Q1". Empty if it is no date or year."""
+    unit, number = part(text)
+    if unit in ("year", "number") and number in YEARS:
+        return "year"
+    if not is_date(text):
+        return ""
+    text = tidy(text)
+    if letter := re.search(r"(?<![a-z])[qw](?![a-z])", text):
+        return _UNIT_OF[letter[0]]
+    return "month" if len(re.findall(r"\d+|[a-ln-zà-ÿ][^\W\d]+", text)) == 2 else "day"
 
 
 def _ordinal(day: Day, order: str) -> int:
-    part = dict(zip(order if day[0] == "open" else "ymd", day[1:], strict=True))
+    number = dict(zip(order if day[0] == "open" else "ymd", day[1:], strict=True))
     try:
-        return date(_year(part["y"]), part["m"], part["d"]).toordinal() - _EPOCH
+        return date(_year(number["y"]), number["m"], number["d"]).toordinal() - _EPOCH
     except ValueError:
         return BAD
 
@@ -145,24 +229,26 @@ def parse_iso(column: pa.ChunkedArray | pa.Array) -> Stamps | None:
 
 def parse(texts: list[str], order: str | None) -> tuple[Stamps, str | None]:
     """Distinct texts as times (BAD where a text is none), and the date order if one was needed."""
-    parts = [_split(text) for text in texts]
-    good = [part for part in parts if part]
-    days = list(dict.fromkeys(part[0] for part in good))
+    stamps = [_split(text) for text in texts]
+    good = [stamp for stamp in stamps if stamp]
+    days = list(dict.fromkeys(stamp[0] for stamp in good))
     if open_days := [day for day in days if day[0] == "open"]:
-        example = next(text for text, part in zip(texts, parts, strict=True) if part and part[0] == open_days[0])
+        example = next(text for text, stamp in zip(texts, stamps, strict=True) if stamp and stamp[0] == open_days[0])
         order = order or _settle_order(days, example)
     short = np.array([day[1:3] for day in days if day[0] == "short"]).reshape(-1, 2)
     if len(short) > 12 and np.mean(np.diff(short[:, 0]) != 0) > 0.8 > np.mean(np.diff(short[:, 1]) != 0) > 0:
         raise FarcastError(f"Dates such as {texts[0]!r} seem to have no year. Save the file with full dates.")
     number = {day: _ordinal(day, order or "ymd") for day in days}
-    local = np.array([number[p[0]] * DAY + p[1] if p and number[p[0]] != BAD else BAD for p in parts], np.int64)
-    zoned = [part[2] is not None for part in good]
-    if not any(zoned):
+    local = np.array([number[p[0]] * DAY + p[1] if p and number[p[0]] != BAD else BAD for p in stamps], np.int64)
+    zoned = [stamp[2] is not None for stamp in good]
+    lengths = {(-(offset or 0) - time) % DAY for _, time, offset in good if offset is not None}
+    until = len(lengths) == 1 and len({stamp[1] for stamp in good}) > 1  # in 00:00-01:00, an end and not an offset
+    if until or not any(zoned):
         return Stamps(local), order
     if not all(zoned):
-        bare = next(text for text, part in zip(texts, parts, strict=True) if part and part[2] is None)
+        bare = next(text for text, stamp in zip(texts, stamps, strict=True) if stamp and stamp[2] is None)
         raise FarcastError(f"Some times have a time zone and some, such as {bare!r}, have none. Give all or none one.")
-    offsets = np.array([part[2] if part and time != BAD else 0 for part, time in zip(parts, local, strict=True)])
+    offsets = np.array([stamp[2] if stamp and time != BAD else 0 for stamp, time in zip(stamps, local, strict=True)])
     utc = local - offsets
     minutes = int(offsets[utc.argmax()]) // MINUTE
     zone = f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}" if minutes else "UTC"
