@@ -77,12 +77,13 @@ def all_whole(texts: Iterable[str]) -> bool:
 
 
 def sample(column: pd.Series, size: int = 200) -> pd.Series:
-    return column.iloc[:: max(1, len(column) // size)]
+    """Not at a fixed stride, which might meet only Januaries."""
+    return column if len(column) < 2 * size else column.take(np.random.default_rng(0).integers(len(column), size=size))
 
 
 def share_of(column: pd.Series, test: Callable[[str], object]) -> float:
-    """The share of a sample's distinct cells, blanks aside, that pass a test."""
-    texts = [text for text in distinct(sample(column, 50))[1] if text]
+    """The share of a sample's cells, blanks aside, that pass a test."""
+    texts = [text for text in map(spelled, sample(column, 50).tolist()) if text]
     return float(np.mean([bool(test(text)) for text in texts])) if texts else 0.0
 
 
@@ -147,9 +148,8 @@ class Numbers:
             return 1.0 if column.notna().any() else np.nan
         if column.dtype.kind in "bMm":
             return 0.0
-        filled = column[(column != "").fillna(False)].dropna()
-        texts = [text for text in distinct(sample(filled))[1] if not self._blank(text)]
-        texts = texts or [text for text in distinct(filled)[1] if not self._blank(text)]
+        texts = [text for text in set(map(spelled, sample(column).tolist())) if not self._blank(text)]
+        texts = texts or [text for text in distinct(column)[1] if not self._blank(text)]
         return float(np.mean([is_number(text) for text in texts])) if texts else np.nan
 
     def is_flag(self, column: pd.Series) -> bool:

@@ -121,7 +121,8 @@ class _Top:
         labels = [text for column in self.values if (text := self.rows[i][column]) and period(text)]
         if len(labels) <= 0.5 * sum(self.kinds[i][column] == "number" for column in self.values):
             years = [self.rows[i - 1][column] for column in self.values] if i - 1 in self.kinds else []
-            merged = len(set(years) - {""}) < len(years) and sum(period(text) == "year" for text in years) > 0
+            given = [text for text in years if period(text) == "year"]
+            merged = 0 < len(set(given)) < len(years) and given == sorted(given) and not self.is_named(i - 1, False)
             counts = [part(text)[1] for column in self.values if (text := self.rows[i][column])]
             return merged and self.is_periods(i - 1) and all(b in (a + 1, 1) for a, b in pairwise(counts))
         labels = list(dict.fromkeys(labels))

@@ -34,6 +34,7 @@ class Records:
     stamps: Stamps  # one for each row or, with time across the header, for each value, row by row
     measures: list[str]  # with time across the header, the rest of each value column's name
     years: bool = False
+    weeks: bool = False  # whether the times were given as week numbers
     notes: list[str] = field(default_factory=list)
 
 
@@ -79,17 +80,16 @@ def _is_id_name(name: str) -> bool:
 
 
 def _label_columns(table: pd.DataFrame, spec: Spec, numbers: Numbers) -> list[str]:
-    """The leading columns that may hold ids or time."""
+    """The leading columns that may hold ids or time. Numbers count only while rows are not yet told apart."""
     top = table.iloc[: outline.TOP, :MOST_LABELS]
-    return [
-        name
-        for name in top
-        if name not in (*spec.known, *spec.past, *(spec.target or ()))
-        and (
-            name in (*(spec.id or ()), *(spec.time or ()), top.columns[0])
-            or names_time(name) or unit_named(name) or _is_id_name(name) or numbers.share(top[name]) <= 0.5
-        )
-    ]  # fmt: skip
+    names = [name for name in top if name not in (*spec.known, *spec.past, *(spec.target or ()))]
+    given = (*(spec.id or ()), *(spec.time or ()))
+    labels = [name for name in names if name in given or unit_named(name) == "year" or numbers.share(top[name]) <= 0.5]
+    for name in names:
+        likely = name == top.columns[0] or names_time(name) or unit_named(name) or _is_id_name(name)
+        if likely and name not in labels and (not labels or top[labels].duplicated().any()):
+            labels.append(name)
+    return [name for name in names if name in labels]
 
 
 def _timed(table: pd.DataFrame, spec: Spec, across: Across, numbers: Numbers) -> Records:
@@ -109,9 +109,8 @@ def _timed(table: pd.DataFrame, spec: Spec, across: Across, numbers: Numbers) ->
             raise FarcastError(f"The header {columns[bad.argmax()]!r} is not a date like the rest.")
         spec = replace(spec, date_order=order, stacked=False)
         layout = "one series a row" if not time else "one day a row" if "hour" in heads else "time down and across"
-        parts = {unit: part[:, None] for unit, part in parts.items()} | {
-            unit: part[None] for unit, part in heads.items()
-        }
+        rows, places = np.ogrid[: len(table), : len(columns)]
+        parts = {unit: part[rows] for unit, part in parts.items()} | {unit: heads[unit][places] for unit in heads}
     stamps = joined(parts, spec)
     if "week" in parts and not (columns or spec.freq or spec.aggregate) and (stamps.local == BAD).any():
         sundays = joined(parts, replace(spec, freq=SUNDAY_WEEKS))
@@ -123,7 +122,18 @@ def _timed(table: pd.DataFrame, spec: Spec, across: Across, numbers: Numbers) ->
         stamps = stamps[np.tile(np.arange(len(columns)), len(table))]
     years = not stamps.dated and (not time or unit_named(time[0]) == "year")
     years = years and int(stamps.local.min()) in YEARS and int(stamps.local.max()) in YEARS
-    return Records(table, spec, layout, time[0] if time else "time", columns, stamps, across.measures, years, notes)
+    return Records(
+        table,
+        spec,
+        layout,
+        time[0] if time else "time",
+        columns,
+        stamps,
+        across.measures,
+        years,
+        "week" in parts,
+        notes,
+    )
 
 
 def _ids(records: Records, free: list[str], share: dict[str, float]) -> tuple[str, ...]:
@@ -145,7 +155,8 @@ def _ids(records: Records, free: list[str], share: dict[str, float]) -> tuple[st
         return tuple(name for name in likely if name in labels and table[name].nunique() * 4 <= len(table))[:1]
     candidates = list(dict.fromkeys([*(name for name in free if name in likely), *labels]))[:MOST_LABELS]
     if not candidates and (spec.target or records.columns or len(free) > 1):
-        candidates = [name for name in free if share_of(table[name], str.isdecimal) == 1][:MOST_LABELS]
+        whole = 0.5 if records.measures else 1  # a row of totals has a word for its number
+        candidates = [name for name in free if share_of(table[name], str.isdecimal) >= whole][:MOST_LABELS]
     codes = {name: pd.factorize(table[name], use_na_sentinel=False)[0] for name in candidates}
     rows = len(table) if len(table) > 1_000_000 or spec.aggregate else len(table.drop_duplicates())
     for size in range(1, len(candidates) + 1):

@@ -14,15 +14,17 @@ from farcast.data.time.columns import rank
 from farcast.errors import FarcastError, count
 
 TOTAL = re.compile(
-    r"(?i)\b(?:(?:sub|sous-)?tota(?:l|ls|le|les|li|lt|al|is|ux)|\w*summ[ae]|sum|suma|som[am]?|\w*gesamt\w*|\w*ergebnis|ensemble|all|overall"
-    r"|razem|ogółem|celkem|spolu|ukupno|összesen|yhteensä|i ?alt|toplam|jumlah|tổng|итого|всего|усього|σύνολο|계|전체)\b"
-    r"|[합총소]계|[合総小总總][計计]|^計$|المجموع|รวม"
+    r"(?i)\b((grand |sub|sous-)?tota(l|ls|le|les|li|lt|al|is|ux)|\w*(summ[ae]|gesamt\w*|ergebnis)|suma?|som[am]?|all"
+    r"|overall|ensemble|razem|ogółem|celkem|spolu|ukupno|összesen|yhteensä|i ?alt|toplam|jumlah|tổng|итого|всего"
+    r"|усього|σύνολο|계|전체|計)\b|[합총소]계|[合総小总總][計计]|المجموع|รวม"
 )
 _SUMMARY = re.compile(r"(?i)\b(average|avg|mean|annual|ytd|m13|[hs][12])\b|\d[hs][12]$")
 _INDENT = re.compile(r"^[\s.·>-]+(?=[^\W\d])")
 TOP = 1000  # the rows in which merged cells and indents are looked for
 WEEK_53 = " ISO's calendar has a week 53 only in some years. If weeks are counted another way, give each its date."
 MERGED_SHARE = 0.1  # fewer blanks than this in a column are slips, not merged cells
+COMPARED = 24  # the times at which a total is compared with its terms
+AGREEING = 0.8  # the share of them at which it must be their sum: a few terms may be withheld
 ROUNDING = 0.01  # the most, as a share, by which rounding sets a total apart from the sum of its terms
 
 
@@ -33,11 +35,8 @@ def unmerged(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
         top = np.array([cells.spelled(cell) for cell in table[name].iloc[:TOP].tolist()])
         if top[0] and np.mean(top == "") >= MERGED_SHARE and not ((top[1:] == top[:-1]) & (top[1:] != "")).any():
             right = table.iloc[:, list(table).index(name) + 1 :].iloc[:, :HEAD]
-            blank = (
-                _blank(table[[name]]).all(axis=1)
-                & ~_blank(right).all(axis=1)
-                & ~_has_total(table[labels[: labels.index(name)]])
-            )
+            total = _has_total(table[labels[: labels.index(name)]])
+            blank = _blank(table[[name]])[:, 0] & ~_blank(right).all(axis=1) & ~total
             filled[name] = table[name].iloc[np.maximum.accumulate(np.where(blank, 0, np.arange(len(table))))].array
     if not filled:
         return table
@@ -78,33 +77,25 @@ def under_parents(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
 
 def timeless_notes(table: pd.DataFrame, time: tuple[str, ...], bad: np.ndarray, numbers: Numbers) -> list[str]:
     """A row without a time is dropped only if it is plainly a total, a longer period or a note. Others may be data."""
-    good = np.flatnonzero(~bad)
-    texts = table[list(time)].iloc[np.r_[good[:1], np.flatnonzero(bad)]].map(cells.spelled).agg(" ".join, axis=1)
-    units = [spelling.period(text) or spelling.part(text)[0] for text in texts.str.strip()]
-    step = rank(units[0]) if len(good) and units[0] not in ("", "number") else 0
-    coarser = []
-    for place, text, unit in zip(
-        np.flatnonzero(bad), texts.str.strip().iloc[len(good[:1]) :], units[len(good[:1]) :], strict=True
-    ):
-        if unit in ("year", "quarter", "month", "week") and rank(unit) < step:
+    good, coarser = np.flatnonzero(~bad), []
+    places = [*good[:1].tolist(), *np.flatnonzero(bad).tolist()]
+    texts = [" ".join(map(cells.spelled, row)).strip() for row in table[list(time)].iloc[places].to_numpy(object)]
+    units = [spelling.period(text) or spelling.part(text)[0] for text in texts]
+    for place, text, unit in list(zip(places, texts, units, strict=True))[len(good[:1]) :]:
+        if len(good) and {unit, units[0]} <= spelling.UNITS.keys() and rank(unit) < min(rank(units[0]), rank("day")):
             coarser.append(text)
             continue
-        row = [cells.spelled(cell) for cell in table.iloc[place]]
-        total = (
-            TOTAL.search(text)
-            or _SUMMARY.search(text)
-            or any(TOTAL.fullmatch(cell.strip(":")) or cell.lower() == "grand total" for cell in row)
-        )
+        row = [cells.spelled(cell).strip(":") for cell in table.iloc[place]]
+        total = TOTAL.search(text) or _SUMMARY.search(text) or any(map(TOTAL.fullmatch, row))
         note = not any(map(cells.is_number, row)) and not re.match(r"\d", text)
-        heading = len(good) and place < good[0] and re.fullmatch(r"\D+", text)
-        if not len(good) or not (
-            total or note or heading or _adds_up(table.drop(columns=list(time)), place, good, numbers)
-        ):
-            problem = f"{text!r}, which is not a date or a whole number" if text else "no time"
-            raise FarcastError(
-                f"Row {table.index[place]} has {problem}, in column {time[0]!r}. Correct the row, "
-                f"or name the time column with --time and its order with --date-order.{WEEK_53 if re.search('(?i)w53', text) else ''}"
-            )
+        outside = len(good) and not good[0] < place < good[-1] and not unit and re.fullmatch(r"\D+", text)
+        if len(good) and (total or note or outside or _adds_up(table.drop(columns=list(time)), place, good, numbers)):
+            continue
+        problem = f"{text!r}, which is not a date or a whole number" if text else "no time"
+        raise FarcastError(
+            f"Row {table.index[place]} has {problem}, in column {time[0]!r}. Correct the row, or name the time column "
+            f"with --time and its order with --date-order.{WEEK_53 if 'w53' in text.lower() else ''}"
+        )
     notes = [finest_note(count(len(coarser), "row"), coarser[0])] if coarser else []
     if rest := int(bad.sum()) - len(coarser):
         notes.append(f"skipped {count(rest, 'row')} of totals or notes (row {table.index[bad][0]})")
@@ -136,36 +127,39 @@ def _adds_up(table: pd.DataFrame, place: int, terms: np.ndarray, numbers: Number
         numbers(table[name].iloc[np.r_[place, terms]]) for name in names if numbers.share(table[name].iloc[terms]) == 1
     ]
     sums = [_is_sum(column[0], np.nansum(column[1:]), len(terms)) and column[0] != 0 for column in columns]
-    return len(terms) > 1 and sum(sums) > 0.5 * len(sums)
+    return len(terms) > 1 and bool(sum(sums) > 0.5 * len(sums))
 
 
 def _is_sum(total: np.ndarray, added: np.ndarray, terms: np.ndarray | int) -> np.ndarray:
     return np.asarray(np.abs(total - added) <= np.minimum(ROUNDING * np.abs(total), (terms + 1) / 2))
 
 
-def total_series(labels: pd.DataFrame, ids: list[str], rows: grid.Rows) -> np.ndarray:
-    """Which series are totals: called so or not named at all, and equal to the sum of others.
+def total_series(labels: pd.DataFrame, ids: list[str], rows: grid.Rows, least: int) -> np.ndarray:
+    """Which series are totals: called so or not named at all, and equal to the sum of at least `least` others.
 
-    `labels` has a row for each series, indexed by its measure. The others are all the rest, the run above or below, or those that share part of the id.
+    `labels` has a row for each series, indexed by its measure. The others are all the rest, the run above or below, or
+    those that share part of the id.
     """
-    marked = _has_total(labels) | _blank(labels[[name for name in ids if name in labels]]).any(axis=1)
-    found = np.zeros(len(labels), bool)
+    marked = _has_total(labels) | _blank(labels[ids]).any(axis=1)
+    terms = np.zeros(len(labels))  # the most series that each is found to be the sum of
     if not marked.any() or marked.all():
-        return found
-    valued = np.flatnonzero(rows.valued)
-    time = pd.factorize(rows.stamps.instants[valued])[0]
-    valued, time = valued[time < HEAD], time[time < HEAD]  # enough to tell
-    values = np.zeros((len(labels), HEAD, rows.values.shape[1]))
-    np.add.at(values, (rows.group[valued], time), np.nan_to_num(rows.values[valued]))
-    values = values.reshape(len(labels), -1)
-    terms = pd.DataFrame(np.c_[values, np.ones(len(labels))] * ~marked[:, None])
-    codes = {name: pd.factorize(labels[name], use_na_sentinel=False)[0] for name in ids if name in labels}
-    for key in (
-        [], [np.cumsum(marked)], [np.cumsum(marked) - marked], *([codes[name]] for name in codes),
-        *([codes[other] for other in codes if other != name] for name in codes),
-    ):  # fmt: skip
-        sums = terms.groupby([labels.index, *key]).transform("sum").to_numpy()[marked]
-        own = values[marked]
-        agree = _is_sum(own, sums[:, :-1], sums[:, -1:]) & (own != 0)
-        found[marked] |= (agree.sum(axis=1) > 0.9 * (own != 0).sum(axis=1)) & (sums[:, -1] > 1 - found.any())
-    return found
+        return terms > 0
+    times = pd.Index(pd.unique(rows.stamps.instants[marked[rows.group] & rows.valued])[:COMPARED])
+    time = times.get_indexer(rows.stamps.instants)
+    cube = np.zeros((len(labels), len(times), rows.values.shape[1]))
+    np.add.at(cube, (rows.group[time >= 0], time[time >= 0]), np.nan_to_num(rows.values[time >= 0]))
+    values = np.c_[cube.reshape(len(labels), -1), np.ones(len(labels))]  # the last column counts the terms
+
+    def compare(key: list[np.ndarray], used: np.ndarray) -> None:
+        part = values * used[:, None]
+        sums = (pd.DataFrame(part).groupby([labels.index, *key]).transform("sum").to_numpy() - part)[marked]
+        own = values[marked, :-1]
+        agree = (_is_sum(own, sums[:, :-1], sums[:, -1:]) & (own != 0)).sum(axis=1) > AGREEING * (own != 0).sum(axis=1)
+        terms[marked] = np.maximum(terms[marked], agree * sums[:, -1])
+
+    codes = [pd.factorize(labels[name], use_na_sentinel=False)[0] for name in ids]
+    shared = [key for place, code in enumerate(codes) for key in ([code], codes[:place] + codes[place + 1 :])]
+    for key in [[], [np.cumsum(marked)], [np.cumsum(marked) - marked], *shared]:
+        compare(key, ~marked)
+    compare([], terms == 0)  # one of the terms may be called "Total Wine"
+    return terms >= (1 if terms.max() >= least else least)  # among other totals, a group of one has its own too

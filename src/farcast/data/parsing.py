@@ -107,18 +107,23 @@ def _rows(
         row, series = np.repeat(np.arange(len(values)), len(measure)), (group[:, None] + measure * len(ids)).ravel()
         rows = grid.Rows(series, records.stamps, values.reshape(-1, 1), others[row], lines[row])
         if len(names) > 1:
-            ids, first = with_names(ids, list(names)), np.tile(first, len(names))
+            ids, first = _with_measures(ids, list(names)), np.tile(first, len(names))
     if (bad := rows.stamps.local == BAD).any():  # such as 30 February, in a table of months by days
         if (bad & rows.valued).any():
             line = rows.lines[np.argmax(bad & rows.valued)]
-            raise FarcastError(f"Row {line} has a value on a day or in a week that its year lacks.{outline.WEEK_53}")
+            problem = (
+                f"in a week that its year lacks.{outline.WEEK_53}"
+                if records.weeks
+                else "on a day that its month lacks."
+            )
+            raise FarcastError(f"Row {line} has a value {problem}")
         rows = rows[~bad]
     if records.measures and records.spec.time and not covariates and rows.valued.any():  # the rest of this year
         rows = rows[rows.stamps.instants <= rows.stamps.instants[rows.valued].max()]
     return rows, ids, first
 
 
-def with_names(ids: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+def _with_measures(ids: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     stacked = ids.iloc[np.tile(np.arange(len(ids)), len(names))].reset_index(drop=True)
     return stacked.assign(**{"target" if "series" in ids else "series": np.repeat(names, len(ids))})
 
@@ -144,7 +149,7 @@ def _without_totals(
     others = [name for name in records.table.columns[:2] if name not in (*records.columns, *(records.spec.time or ()))]
     labels = records.table[list(dict.fromkeys(own + others))].iloc[first]
     measure = pd.factorize(ids.iloc[:, -1])[0] if ids.shape[1] > len(own) else np.zeros(len(ids), int)
-    total = outline.total_series(labels.set_axis(measure), own, rows)
+    total = outline.total_series(labels.set_axis(measure), own, rows, 1 if earlier else 2)
     if total.any() and earlier and list(earlier.ids) == list(ids):
         had = set(earlier.ids.astype(str).itertuples(index=False))
         total[total] = [row not in had for row in ids[total].astype(str).itertuples(index=False)]

@@ -49,7 +49,7 @@ def locate(table: pd.DataFrame, spec: Spec, free: list[str], step: int | None) -
         down = with_units([table[name] for name in time])
         across.labels.columns = own = _units(across.labels, down, step)
         units = [*down, *own]
-        fits = len(set(units)) == len(units) and set(units) - {"quarter"} <= set(chain(units)) != set()
+        fits = len(set(units)) == len(units) and chain(units) and set(units) <= {*chain(units), "quarter"}
         if fits and (settled or _is_whole(across, down, spec)):
             return time, across
     if time := spec.time or _down(table, free, []):
@@ -62,7 +62,7 @@ def _in_header(names: list[str]) -> Across:
     """Of the columns whose names hold time, those of the finest kind."""
     kinds: dict[tuple[str, ...], dict[str, tuple[dict[str, str], str]]] = defaultdict(dict)
     for name in names:
-        levels = [name] if spelling.is_date(name) else name.split(LEVELS)
+        levels = [name] if name.count(LEVELS) != 1 and spelling.is_date(name) else name.split(LEVELS)
         parts, rest = {}, []
         for label in levels:
             unit = spelling.part(label)[0]
@@ -105,7 +105,8 @@ def _units(labels: pd.DataFrame, down: dict[str, pd.Series], step: int | None) -
     elif above == ("year",) and step:
         unit = "week" if step <= WEEK else "month" if step < 2 * MONTH else "quarter"
     elif above == ("year",) and "year" in labels:
-        unit = "week" if max(numbers) > 12 else "month" if max(numbers) > 4 else "quarter"
+        padded = any(label.startswith("0") for label in labels["number"])
+        unit = "week" if max(numbers) > 12 else "month" if max(numbers) > 4 or padded else "quarter"
     else:
         unit = _FILLS.get((above[0], max(numbers)), "hour" if rank(above[0]) == rank("day") else "")
         unit = unit or ("day" if step and above == ("month",) else "")
@@ -115,7 +116,7 @@ def _units(labels: pd.DataFrame, down: dict[str, pd.Series], step: int | None) -
 def _is_whole(across: Across, down: dict[str, pd.Series], spec: Spec) -> bool:
     """Whether the header's parts are a plausible set, and not series that happen to be called "H1" or "May"."""
     if not down or {"date", "year"} & set(across.labels):
-        return bool(down) or len(across.labels) >= LEAST_DATES
+        return len(across.labels) >= LEAST_DATES or bool(down and "year" in across.labels)
     if "year" in down and unit_of(down["year"]) != "year":
         return False
     parts = across.parts(spec)[0]
@@ -146,13 +147,14 @@ def _down(table: pd.DataFrame, names: list[str], across: list[str]) -> tuple[str
     parts = {unit: name for name in reversed(names[:WIDTH]) if (unit := _part_in(table[name], name in names[:2]))}
     if {"month", "week"} <= parts.keys() and table[parts["week"]].nunique() <= 6 < table[parts["month"]].nunique():
         del parts["week"]  # the week of the month
+    across = [] if across == ["year"] and "year" in parts and "month" in parts else across
     units = chain([*parts, *across])
     completing = tuple(parts[unit] for unit in units if unit not in across)
     if len(across) > 1 or across == ["date"]:
         return completing
     dates = standard or [name for name in names[:WIDTH] if _holds_dates(table[name])]
     dates = [name for name in dates if name != parts.get("hour")] or dates
-    if not dates and len(units) > 1:
+    if not dates and (len(units) > 1 or (len(counted) > 1 and completing and set(counted) <= set(parts.values()))):
         return completing
     if not (found := dates or counted):
         return ()
@@ -168,14 +170,15 @@ def _part_in(column: pd.Series, leading: bool) -> str:
     name, unit = str(column.name), unit_of(column)
     if unit in ("", "date"):
         return ""
+    if unit == "hour" and spelling.unit_named(name) != "hour":  # not 12.30, which may be a price, nor a duration
+        clock = share_of(column, re.compile(r".*[:시時时].*|\d+\.\d+\.\d+").fullmatch) > 0.5
+        return unit if clock and (column.dtype.kind != "m" or names_time(name)) else ""
     if spelling.unit_named(name) or names_time(name) or name.startswith("Unnamed: "):
         return unit
     if unit == "year":
         return unit if leading and share_of(column, spelling.period) > 0.8 else ""
-    plainly = (
-        share_of(column, re.compile(r"(?i)q\d|.*[^\W\d]{3}.*|.*[^\x00-\x7f].*|.*:.*|\d+\.\d+\.\d+").fullmatch) > 0.5
-    )
-    return unit if plainly and (unit == "hour" or cells.sample(column, 199).nunique() >= LEAST_PARTS) else ""
+    spelled_out = share_of(column, re.compile(r"(?i)q\d|[^\W\d]{3}|[^\x00-\x7f]").search) > 0.5
+    return unit if spelled_out and cells.sample(column).nunique() >= LEAST_PARTS else ""
 
 
 def _holds_dates(column: pd.Series) -> bool:
@@ -184,7 +187,7 @@ def _holds_dates(column: pd.Series) -> bool:
     if column.dtype.kind in "iufbmM" or isinstance(column.dtype, pd.PeriodDtype):
         return column.dtype.kind not in "iufbm"
     dates = share_of(column, lambda text: not text.isdecimal() and spelling.is_date(text))
-    return dates > 0.1 and share_of(column, spelling.period) > 0.5
+    return dates > 0.1 and share_of(column, spelling.period) >= 0.5
 
 
 def _finest(table: pd.DataFrame, found: list[str]) -> str:

@@ -41,11 +41,12 @@ def chain(units: Collection[str]) -> tuple[str, ...]:
 
 def unit_of(column: pd.Series) -> str:
     """The part of a time that a column holds, by its labels or else its name: "date", one of UNITS, or empty."""
-    if column.dtype.kind == "M" and not (column.dt.year <= 1900).all():
-        return "date"
-    parts = [spelling.part(text) for text in cells.distinct(cells.sample(column, 199))[1] if text]
+    texts = [text for text in map(cells.spelled, cells.sample(column).tolist()) if text]
+    parts = [spelling.part(text) for text in texts]
     if not parts:
         return ""
+    if all(text.count(".") == 2 and spelling.is_date(text) for text in texts):  # 01.02.24 is no time of day
+        return "date"
     unit = Counter(unit for unit, _ in parts).most_common(1)[0][0]
     if unit != "number":
         return unit or ("date" if cells.share_of(column, spelling.is_date) > 0.5 else "")
@@ -93,11 +94,8 @@ def read_parts(columns: dict[str, pd.Series], spec: Spec) -> tuple[dict[str, Sta
 def joined(parts: dict[str, Stamps], spec: Spec) -> Stamps:
     """Parts, whose shapes broadcast, as times. BAD where one is BAD, or where the calendar has no such day or week."""
     units = chain(parts)
-    if (
-        parts.keys() - {*units, "quarter"}
-        or not units
-        or (len(units) > 1 and "date" in units and not parts["date"].dated)
-    ):
+    undated = len(units) > 1 and "date" in units and not parts["date"].dated
+    if not units or undated or parts.keys() - {*units, "quarter"}:
         raise FarcastError(f"A time cannot be made of {' and '.join(parts)}. Name all its columns with --time.")
     stamps = parts[units[0]]
     if len(units) > 1:
@@ -200,8 +198,10 @@ def _finest_only(texts: list[str]) -> list[str]:
         return texts
     units = [spelling.period(text) for text in texts]
     kinds = Counter(filter(None, units))
-    # A stray label, such as a month that a spreadsheet made a full date, is no frequency.
-    finest = max((unit for unit in kinds if kinds[unit] >= min(3, max(kinds.values()))), key=rank, default="year")
+    # A month or two that a spreadsheet made into full dates are no frequency.
+    if kinds["day"] < 3:
+        del kinds["day"]
+    finest = max(kinds, key=rank, default="year")
     return ["" if unit and rank(unit) < rank(finest) else text for text, unit in zip(texts, units, strict=True)]
 
 

@@ -86,6 +86,11 @@ def part(label: str) -> tuple[str, int]:
         return unit, int(found[2]) * (HOUR if unit == "hour" else 1)
     if whole := re.fullmatch(r"(\d{1,9})(\.0?)?", text):
         return "number", int(whole[1])
+    if (hours := re.fullmatch(r"(\d\d?) ?[-–] ?(\d\d?)( ?h| uhr)?", text)) and int(hours[2]) - int(hours[1]) in (
+        1,
+        -23,
+    ):
+        return "hour", int(hours[1]) * HOUR
     # A workbook keeps a bare time on the last day of 1899, so that 24:00 is the first day of 1900.
     text = re.sub(r"^(1900-01-01|0?1[./]0?1[./]1900)( 0?0:00(:00)?)?$", "24:00", text)
     start, *end = _UNTIL.split(re.sub(r"^(1899-12-3.|19[07]0-01-01) | uhr$", "", text))
