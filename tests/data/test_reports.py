@@ -328,6 +328,7 @@ def test_what_cannot_be_read_is_refused_with_its_cause(file, text, message):
 
 
 def test_what_was_skipped_is_said(file):
+    assert "spreadsheet's dates" in farcast.read(file(lines("date,n|45292,1|45293,2"))).notes[0]
     assert "skipped 1 total of other rows: 'Insgesamt'" in farcast.read(file(lines(CASES["a total series"][0]))).notes
     assert "finest of several frequencies" in " ".join(
         farcast.read(file(lines(CASES["frequencies stacked down"][0]))).notes

@@ -150,8 +150,9 @@ def test_a_stray_date_is_named(file, stray):
         farcast.read(file(table.to_csv(index=False)))
 
 
-@given(st.integers(-(10**6), 10**9), st.integers(1, 500))
+@given(st.integers(-(10**6), 10**5) | st.integers(10**8, 10**9), st.integers(1, 500))
 def test_whole_numbers_continue_at_their_own_step(first, step):
+    """Those in between may be dates, such as 202401."""
     table = pd.DataFrame({"ds": first + step * np.array([0, 1, 2, 4, 5, 6]), "y": 1.5})
     assert farcast.forecast(table, 1, "seasonal-naive").ds.tolist() == [first + 7 * step]
 

@@ -19,6 +19,7 @@ from farcast.errors import FarcastError, count, some
 
 ID_NAMES = ("uniqueid", "itemid")
 LIKELY_IDS = ("id", "series", "seriesid", "item", "sku", "store", "product", "symbol", "ticker")
+SPREADSHEET_DAYS = range(20_000, 70_000)  # counted from 1899
 MOST_LABELS = 8  # the columns that are tried as ids
 
 
@@ -120,6 +121,8 @@ def _timed(table: pd.DataFrame, spec: Spec, across: Across, numbers: Numbers) ->
     if not time:
         table = outline.without_footer(table, columns, notes)
         stamps = stamps[np.tile(np.arange(len(columns)), len(table))]
+    if time and not stamps.dated and plain(time[0]) == "date" and int(stamps.local[0]) in SPREADSHEET_DAYS:
+        notes.append(f"kept {time[0]!r} as whole numbers; if they are a spreadsheet's dates, format them as dates")
     years = not stamps.dated and (not time or unit_named(time[0]) == "year")
     years = years and int(stamps.local.min()) in YEARS and int(stamps.local.max()) in YEARS
     return Records(

@@ -1,6 +1,7 @@
 """Bytes as text. charset-normalizer names the encoding, unless the user has."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 
 import numpy as np
 from charset_normalizer import from_bytes
@@ -23,7 +24,7 @@ def decoded(content: bytes, given: str | None) -> tuple[str, str]:
 
 def _words(content: bytes) -> bytes:
     """The distinct cells of text, from the top and from around a byte that is not ASCII. Digits would drown them."""
-    if b"\0" in content[:100]:  # UTF-16 cannot be cut into cells
+    if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # UTF-16 cannot be cut into cells
         return content[:WINDOW]
     odd = int(np.frombuffer(content or b" ", np.int8).argmin())
     top, around = (
