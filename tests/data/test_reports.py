@@ -316,6 +316,7 @@ def test_future_values_by_year_and_week(file):
             "date,r,n|2024-01-13,a,1|2024-01-13,b,2|2024-01-14,a,3|2024-01-14,,4|2024-01-15,a,3|2024-01-15,b,4",
             "Row 5 has no value",
         ),
+        ("date,n|2024-01-13,1|2024-01-14,2|2024-01-15,3|tomorrow,3", "Row 5 has 'tomorrow'"),
         ("t,n|1,5 k|2,3 M|3,7", "unit differs"),
         ("t,n|1,5 s|2,3 d", "unit differs"),
         ("t,n|1,1.2 B|2,900", "unit differs"),

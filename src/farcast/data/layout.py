@@ -146,7 +146,7 @@ def _ids(records: Records, free: list[str], share: dict[str, float]) -> tuple[st
         return (standard[0],)
     if records.measures:  # after the values come their totals and flags
         before = set(table.columns[: list(table).index(records.columns[0])])
-        free = [n for n in free if n in before or (share[n] <= 0.5 and not n.startswith("Unnamed: "))]
+        free = [n for n in free if n in before or _is_id_name(n) or (share[n] <= 0.5 and not n.startswith("Unnamed: "))]
         free = [n for n in free if share[n] <= 0.5 or not outline.TOTAL.search(n)]
     labels = [name for name in free if share[name] <= 0.5]
     likely = [name for name in free if _is_id_name(name)]

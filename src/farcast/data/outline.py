@@ -18,7 +18,10 @@ TOTAL = re.compile(
     r"|overall|ensemble|razem|ogółem|celkem|spolu|ukupno|összesen|yhteensä|i ?alt|toplam|jumlah|tổng|итого|всего"
     r"|усього|σύνολο|계|전체|計)\b|[합총소]계|[合総小总總][計计]|المجموع|รวม"
 )
-_SUMMARY = re.compile(r"(?i)\b(average|avg|mean|annual|ytd|m13|[hs][12])\b|\d[hs][12]$")
+_SUMMARY = re.compile(
+    r"(?i)\b(average|avg|mean|median|max(imum)?|min(imum)?|annual|ytd|durchschnitt|mittel(wert)?|moyenne|promedio"
+    r"|m[eé]dia|평균|平均|m13|[hs][12])\b|\d[hs][12]$"
+)
 _INDENT = re.compile(r"^[\s.·>-]+(?=[^\W\d])")
 TOP = 1000  # the rows in which merged cells and indents are looked for
 WEEK_53 = " ISO's calendar has a week 53 only in some years. If weeks are counted another way, give each its date."
@@ -88,8 +91,8 @@ def timeless_notes(table: pd.DataFrame, time: tuple[str, ...], bad: np.ndarray, 
         row = [cells.spelled(cell).strip(":") for cell in table.iloc[place]]
         total = TOTAL.search(text) or _SUMMARY.search(text) or any(map(TOTAL.fullmatch, row))
         note = not any(map(cells.is_number, row)) and not re.match(r"\d", text)
-        outside = len(good) and not good[0] < place < good[-1] and not unit and re.fullmatch(r"\D+", text)
-        if len(good) and (total or note or outside or _adds_up(table.drop(columns=list(time)), place, good, numbers)):
+        heading = len(good) and place < good[0] and not unit and re.fullmatch(r"\D+", text)
+        if len(good) and (total or note or heading or _adds_up(table.drop(columns=list(time)), place, good, numbers)):
             continue
         problem = f"{text!r}, which is not a date or a whole number" if text else "no time"
         raise FarcastError(
