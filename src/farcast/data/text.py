@@ -54,6 +54,7 @@ def _encoding(content: bytes) -> str:
         words = [next((line for line in str(match).splitlines() if not line.isascii()), "")[:30] for match in rivals]
         readings = (f"{word!r} in {match.encoding}" for word, match in zip(words, rivals, strict=True))
         raise FarcastError(
-            f"The text fits several encodings: {some(readings, limit=6)}. Name its own with --encoding, such as cp1252 for Western Europe."
+            f"The text fits several encodings: {some(readings, limit=6)}. "
+            "Name its own with --encoding, such as cp1252 for Western Europe."
         )
     return best.encoding

@@ -18,7 +18,8 @@ BAD = np.iinfo(np.int64).min
 YEARS = range(1500, 2201)  # whole numbers that may be years
 _EPOCH = date(1970, 1, 1).toordinal()
 _MONTHS = (
-    "january januari janvier janeiro jänner enero gennaio", "february februari février fevrier febrero fevereiro febbraio",
+    "january januari janvier janeiro jänner enero gennaio",
+    "february februari février fevrier febrero fevereiro febbraio",
     "march märz mars marzo março maart mrz mrt", "april aprile abril avril", "may mayo maio maggio mei maj",
     "june juni junio junho juin giugno", "july juli julio julho juillet luglio", "augustus augusti agosto août aout",
     "september septembre septiembre setembro settembre", "october oktober octobre octubre outubro ottobre",
