@@ -88,7 +88,7 @@ def test_updates_add_up_and_keep_the_file_small(model, fitted, tmp_path):
     assert sizes[0] == sizes[1]
 
 
-def test_an_update_corrects_values_adds_series_and_loses_nothing(model):
+def test_an_update_corrects_values_adds_series_and_loses_nothing(model, tmp_path):
     before = as_frame(model.trained.recent, "y")
     new = pd.concat([rows(480, 481, "a").assign(y=-1.0), rows(490, 491, "a").assign(y=np.nan)])
     model.update(pd.concat([new, rows(400, 500, "a").assign(unique_id="ab")]))
@@ -96,7 +96,8 @@ def test_an_update_corrects_values_adds_series_and_loses_nothing(model):
     assert after.unique_id.unique().tolist() == ["a", "ab", "b", "c"]
     both = before.merge(after, on=["unique_id", "ds"], how="left")
     assert both[both.y_x != both.y_y][["unique_id", "ds", "y_y"]].to_numpy().tolist() == [["a", TIME[480], -1]]
-    assert model.explain().by_series.mase.isna().tolist() == [False, True, False, False]
+    model.save(tmp_path / "m")
+    assert farcast.load(tmp_path / "m").explain().by_series.mase.isna().tolist() == [False, True, False, False]
 
 
 def test_rows_taken_in_are_still_judged_and_may_be_cutoffs(model):

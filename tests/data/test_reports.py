@@ -436,6 +436,10 @@ def shops(names, rows=3):
     [
         ("cp1252", ["Conceição", "Straße"]),
         ("cp949", ["부산", "대구", "인천"]),
+        ("cp1252", ["Thé", "Crème"]),
+        ("cp949", ["강남점", "똠얌꿍"]),
+        ("cp932", ["りんご", "みかん"]),
+        ("utf-8", ["é", "Ñ"]),
         ("utf-16", ["東京", "é"]),
         ("utf-8", ["…€°", "±½🙂"]),
     ],
@@ -446,13 +450,9 @@ def test_common_encodings_are_found_and_named(file, encoding, names):
     assert ("read the text as" in " ".join(panel.notes)) == (encoding != "utf-8")
 
 
-@pytest.mark.parametrize(
-    ("encoding", "names"), [("cp932", ["京都店", "神戸店"]), ("cp1251", ["Омск", "Самара"]), ("big5", ["台南", "新竹"])]
-)
-def test_other_encodings_are_read_right_or_asked_for(file, encoding, names):
+@pytest.mark.parametrize(("encoding", "names"), [("cp932", ["京都店", "神戸店"]), ("cp1251", ["Омск", "Самара"])])
+def test_names_that_fit_several_encodings_stay_apart_and_the_flag_settles_them(file, encoding, names):
     path = file(shops(names).encode(encoding))
-    try:
-        panel = farcast.read(path)
-    except FarcastError as error:
-        panel = "--encoding" in str(error) and farcast.read(path, encoding=encoding)
-    assert set(panel.ids.shop) == set(names)
+    panel = farcast.read(path)
+    assert (len(panel), "see --encoding" in " ".join(panel.notes)) == (2, True)
+    assert set(farcast.read(path, encoding=encoding).ids.shop) == set(names)

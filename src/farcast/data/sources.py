@@ -19,16 +19,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from charset_normalizer import from_bytes
 
 from farcast.data import parquet
 from farcast.data.cells import spelled
 from farcast.data.header import HEAD, find_header, joined_labels
 from farcast.data.limits import MAX_COLUMNS
 from farcast.data.spec import Spec
-from farcast.data.text import decoded
 from farcast.errors import FarcastError, count, some
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+SAMPLE_BYTES = 1 << 16  # from which an encoding is found
 
 
 @dataclass
@@ -159,8 +160,28 @@ def _separator(head: str) -> str:
     return max("\t;|,", key=agreement) if any(mark in head for mark in "\t;|,") else " "
 
 
+def _decoded(content: bytes, encoding: str | None) -> tuple[str, str]:
+    """The text, and its encoding. Valid UTF-8 is never guessed at: charset-normalizer can take it for Korean."""
+    try:
+        return content.decode(encoding or "utf-8").removeprefix("\ufeff"), encoding or "utf-8"
+    except (LookupError, UnicodeError) as error:
+        if encoding is None and isinstance(error, UnicodeDecodeError):
+            sample = content[content.rfind(b"\n", 0, error.start) + 1 :][:SAMPLE_BYTES]
+            if len(sample) == SAMPLE_BYTES and b"\0" not in sample:  # whole lines, so whole characters
+                sample = sample.rsplit(b"\n", 1)[0]
+            # Of readings that look equally clean, Windows-1252 is by far the commonest.
+            ranked = sorted(
+                from_bytes(sample), key=lambda match: (match.chaos, "cp1252" not in match.could_be_from_charset)
+            )
+            if ranked:
+                return _decoded(
+                    content, "cp1252" if "cp1252" in ranked[0].could_be_from_charset else ranked[0].encoding
+                )
+        raise FarcastError(f"The text cannot be decoded: {error}. Name its encoding with --encoding.") from error
+
+
 def _text(content: bytes, spec: Spec) -> Raw:
-    text, encoding = decoded(content, spec.encoding)
+    text, encoding = _decoded(content, spec.encoding)
     head = text[:4_000_000]
     separator = _separator(head)
     rows = list(islice(_rows(head, separator), HEAD))

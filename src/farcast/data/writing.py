@@ -1,5 +1,6 @@
 """Tables in each file format."""
 
+import io
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -95,8 +96,9 @@ def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         elif suffix == ".json":
             iso_times(table).to_json(file, orient="records", force_ascii=False, double_precision=15)
         elif suffix == ".xlsx":
-            options = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
-            with pd.ExcelWriter(file, engine="xlsxwriter", engine_kwargs=options) as book:
+            options = {"options": {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}}
+            with pd.ExcelWriter(buffer := io.BytesIO(), engine="xlsxwriter", engine_kwargs=options) as book:
                 _long_ids_as_text(iso_times(table, zoned_only=True)).to_excel(book, index=False)
+            file.write(buffer.getbuffer())  # XlsxWriter would hide a full disk behind an error of its own
         else:
             write_csv(table, file, "\t" if suffix == ".tsv" else ",")
