@@ -82,7 +82,9 @@ def test_a_failed_save_leaves_the_earlier_file(saved, monkeypatch):
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.farcast")), ids=lambda path: path.stem)
-def test_files_from_every_release_open_and_answer_as_they_did(path):
+def test_files_from_every_release_open_and_answer_as_they_did(path, request):
+    if "chronos" in path.stem:
+        request.getfixturevalue("chronos")
     expected = pd.read_csv(path.with_suffix(".csv"))
     out = farcast.load(path).predict()
     assert list(out) == list(expected)
