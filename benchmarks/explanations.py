@@ -13,7 +13,7 @@ from measure import timed
 from protocol import DATA_SETS, load
 
 import farcast
-from farcast.explanation import ridge
+from farcast.explain import ridge
 
 if __name__ == "__main__":
     for name in DATA_SETS:

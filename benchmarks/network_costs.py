@@ -14,8 +14,8 @@ import farcast
 from farcast.data.panel import Origins
 from farcast.models.neural.informer import prob_sparse, sparse_size
 from farcast.models.neural.settings import device
-from farcast.models.neural.shell import Shell
 from farcast.models.neural.windows import Windows, describe
+from farcast.models.neural.wrapper import Wrapper
 
 WHERE = device()
 
@@ -79,7 +79,7 @@ def networks(horizon=96):
     panel = farcast.read(pd.Series(np.sin(np.arange(2000.0)), pd.date_range("2024", periods=2000, freq="h")))
     for config in (farcast.TCN(), farcast.Informer(), farcast.AOSNet(), farcast.NHITS(), farcast.KAN()):
         inputs = describe(config, panel, panel, horizon, config.window(horizon, 24))
-        modules = {config.name: Shell.seeded(config, inputs, 0).net}
+        modules = {config.name: Wrapper.seeded(config, inputs, 0).net}
         if config.name == "tcn":
             modules["lstm"] = min(
                 (LSTM(w, horizon) for w in range(8, 200)), key=lambda m: abs(size(m) - size(modules["tcn"]))

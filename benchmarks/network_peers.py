@@ -15,7 +15,7 @@ from measure import process, timed
 from networks import trained
 from protocol import load
 
-from farcast.selection.registry import resolve
+from farcast.models.registry import resolve
 
 HORIZON, PEER_SECONDS = 96, 90
 

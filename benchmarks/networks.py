@@ -11,8 +11,8 @@ from long_horizon import ridge
 from measure import timed
 from protocol import load
 
-from farcast.models.base import Run
-from farcast.selection.registry import resolve
+from farcast.models.base import FitContext
+from farcast.models.registry import resolve
 
 NETWORKS = ("tcn", "informer", "aosnet", "nhits", "kan")
 
@@ -24,7 +24,7 @@ def trained(splits, horizon, name, seconds=None, seed=0, **changes):
     model = resolve(name)
     if name in NETWORKS:
         model = replace(model, validation=1 - splits.train / splits.validation, **changes)
-    fitted = model.fit(splits.until(splits.validation), horizon, Run.within(seconds, seed))
+    fitted = model.fit(splits.until(splits.validation), horizon, FitContext.within(seconds, seed))
     return lambda panel, origins: fitted.predict(panel, origins).mean
 
 

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 import farcast
-from farcast import monitoring
 from farcast.data.panel import Origins
-from farcast.operating import review
-from farcast.trained import Trained
+from farcast.monitoring import drift as monitoring
+from farcast.monitoring.retraining import review
+from farcast.pipeline import Trained
 
 WEEK, WEEKS, HISTORY = 168, 40, 52 * 168
 # Numenta's labelled windows. They are used only to count, after the events are found.

@@ -14,7 +14,7 @@ from protocol import load
 from scipy import linalg
 
 from farcast.data.panel import Origins
-from farcast.models.base import Run
+from farcast.models.base import FitContext
 from farcast.models.ridge import search
 from farcast.models.ridge.objective import Objective, splits
 from farcast.models.ridge.space import Space
@@ -66,7 +66,7 @@ if __name__ == "__main__":
     folds, steps = splits(panel, HORIZON, "calm"), np.linspace(edges[:-1], edges[1:], 9)[1::2].T.astype(int)
     objective = Objective(folds, [np.arange(len(panel))], steps)
     with single_blas():
-        fast = timed(lambda: search.grid(objective, space, 2048, panel.season, Run()))[0]
+        fast = timed(lambda: search.grid(objective, space, 2048, panel.season, FitContext()))[0]
     settings = sorted(objective.scores)
     sample = [settings[int(place)] for place in (np.arange(SAMPLED) + 0.5) * len(settings) / SAMPLED]
     seconds, errors = timed(lambda: [explicit_error(folds, setting, steps) for setting in sample])

@@ -13,7 +13,7 @@ import pandas as pd
 
 import farcast
 from farcast.data.panel import Origins
-from farcast.evaluation.windows import rank_correlation
+from farcast.risk.metrics import rank_correlation
 
 FREQUENCIES = {"monthly": (6, 12), "quarterly": (4, 4)}
 WINDOWS, RIVALS = 4, ("interval_width", "residual_scale", "mean_past_error")

@@ -15,9 +15,9 @@ from measure import timed
 from scipy.special import ndtri
 
 import farcast
-from farcast.data.tables import as_frame
+from farcast.distributed import sampling
+from farcast.io.tables import as_frame
 from farcast.models import base
-from farcast.scale import learning
 
 ENDS = {"lo_95": 0.025, "lo_80": 0.1, "hi_80": 0.9, "hi_95": 0.975}
 BIKES = ["Temperature(°C)", "Rainfall(mm)", "Holiday", "Functioning Day"]
@@ -132,7 +132,7 @@ if __name__ == "__main__":
     for task in given.only:
         data = table_of(given.folder, task)
         if given.sample:
-            base.SAMPLE_VALUES, learning.MOST_SERIES, learning.USUAL_SERIES = given.sample * len(data[0]), 1, 0
+            base.SAMPLE_VALUES, sampling.MOST_SERIES, sampling.USUAL_SERIES = given.sample * len(data[0]), 1, 0
         plain, found = (score(method, given.model, task, *data) for method in (naive, chronos if given.peer else ours))
         results.append((found[0], found[0] / plain[0], found[1] / plain[1], *found[2:]))
         print(line.format(task, *results[-1]), flush=True)

@@ -32,7 +32,7 @@ def chronos():
     except FarcastError as error:
         pytest.skip(str(error))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(chronos, "REHEARSAL_PATCHES", 1)
+        patch.setattr(chronos, "CALIBRATION_PATCHES", 1)
         yield pipeline
 
 

@@ -1,4 +1,4 @@
-"""Run the code blocks of the README and the docs, as written."""
+"""FitContext the code blocks of the README and the docs, as written."""
 
 import re
 import shlex

@@ -16,12 +16,13 @@ import torch
 from samples import assert_same, hourly
 
 import farcast
-from farcast import NHITS, AOSNet, FarcastError, Ridge, cluster, memory
+from farcast import NHITS, AOSNet, FarcastError, Ridge, memory
 from farcast.cli.main import main
-from farcast.models.base import Run
+from farcast.distributed import cluster
+from farcast.models.base import FitContext
 from farcast.models.naive import FittedNaive
 from farcast.models.neural import trainer
-from farcast.models.trees import grow
+from farcast.models.trees import fit_trees
 
 DATA = hourly(2, 120)
 TINY = {"width": 8, "max_steps": 3, "batch_size": 8}
@@ -73,9 +74,9 @@ def full_disk():
 
 def test_a_full_temporary_folder_is_named():
     x = np.random.default_rng(0).random((50, 2))
-    grow(x, x[:, 0], Run(), iterations=3)
+    fit_trees(x, x[:, 0], FitContext(), iterations=3)
     with pytest.raises(FarcastError, match="trees to the temporary folder"), full_disk():
-        grow(x, x[:, 0], Run(), iterations=3)
+        fit_trees(x, x[:, 0], FitContext(), iterations=3)
     with pytest.raises(FarcastError, match="parts in the temporary folder"), full_disk():
         farcast.load(IN_PARTS)
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from farcast.errors import FarcastError
 
 if TYPE_CHECKING:
-    from farcast.backtesting import backtest as backtest
     from farcast.data.panel import Panel as Panel
-    from farcast.data.reading import read as read
+    from farcast.evaluation.backtest import backtest as backtest
     from farcast.forecaster import Forecaster as Forecaster
     from farcast.forecaster import forecast as forecast
     from farcast.forecaster import load as load
+    from farcast.io.reading import read as read
     from farcast.models.boosted.model import Boosted as Boosted
     from farcast.models.chronos import Chronos2 as Chronos2
     from farcast.models.naive import SeasonalNaive as SeasonalNaive
@@ -23,21 +23,21 @@ if TYPE_CHECKING:
     from farcast.models.ridge.model import Ridge as Ridge
     from farcast.models.smoothing.ets import ETS as ETS
     from farcast.models.smoothing.theta import Theta as Theta
-    from farcast.operating import anomalies as anomalies
-    from farcast.operating import retrain as retrain
-    from farcast.triaging import Triage as Triage
+    from farcast.monitoring.retraining import retrain as retrain
+    from farcast.monitoring.scanning import anomalies as anomalies
+    from farcast.risk.triage import Triage as Triage
 
 # Names load on first use, so that `import farcast` and `farcast --help` do not wait for pandas.
 _HOMES = {
     "Panel": "data.panel",
-    "read": "data.reading",
+    "read": "io.reading",
     "Forecaster": "forecaster",
     "forecast": "forecaster",
     "load": "forecaster",
-    "backtest": "backtesting",
-    "Triage": "triaging",
-    "anomalies": "operating",
-    "retrain": "operating",
+    "backtest": "evaluation.backtest",
+    "Triage": "risk.triage",
+    "anomalies": "monitoring.scanning",
+    "retrain": "monitoring.retraining",
     "Ridge": "models.ridge.model",
     "SeasonalNaive": "models.naive",
     "Theta": "models.smoothing.theta",

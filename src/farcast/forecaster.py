@@ -8,32 +8,34 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from farcast import monitoring, storage, surprises
-from farcast.cluster import connected
-from farcast.data.cutoffs import cutoff_ticks, origins_at
-from farcast.data.destinations import NOT_TABLES, TABLES, check_outputs
 from farcast.data.future import Future, with_future
 from farcast.data.history import continued, continued_shards, long_hole_notes
 from farcast.data.panel import Origins, Panel
-from farcast.data.reading import read, read_like, read_shards, refuse_options
-from farcast.data.shards import Shards
 from farcast.data.summary import summary
-from farcast.data.tables import for_caller
 from farcast.data.time.frequency import steps_in
+from farcast.distributed.cluster import connected
+from farcast.distributed.forecasts import Request, check_future, forecast_shards
+from farcast.distributed.output import Output, check_reachable
+from farcast.distributed.parts import Parts
+from farcast.distributed.sampling import Learned, learn
+from farcast.distributed.shards import Shards
 from farcast.errors import FarcastError, count
+from farcast.io.cutoffs import cutoff_ticks, origins_at
+from farcast.io.destinations import NOT_TABLES, TABLES, check_outputs
+from farcast.io.reading import read, read_like, read_shards, refuse_options
+from farcast.io.tables import for_caller
 from farcast.memory import memory_explained
+from farcast.models.registry import ModelChoice, resolve
+from farcast.monitoring import drift as monitoring
+from farcast.monitoring.anomalies import RATE, Anomalies, Stage, find_anomalies
 from farcast.options import Levels, Options, check_levels, check_rate, check_rows
+from farcast.persistence import archive
+from farcast.pipeline import Trained
+from farcast.risk.model import RiskOptions
 from farcast.runtime import batches, tell
-from farcast.scale.forecasts import Request, check_future, forecast_shards
-from farcast.scale.learning import Learned, learn
-from farcast.scale.output import Output, check_reachable
-from farcast.scale.parts import Parts
-from farcast.selection.registry import ModelChoice, resolve
-from farcast.trained import Trained
-from farcast.trust.risk import RiskOptions
 
 if TYPE_CHECKING:
-    from farcast.explanation.explain import Explanation
+    from farcast.explain.explanation import Explanation
 
 
 class Forecaster:
@@ -238,11 +240,11 @@ class Forecaster:
         return monitoring.monitor(self.trained, self.since_training(data, **reading))
 
     @memory_explained()
-    def anomalies(self, data: Any, *, rate: float = surprises.RATE, **reading: Any) -> surprises.Anomalies:
+    def anomalies(self, data: Any, *, rate: float = RATE, **reading: Any) -> Anomalies:
         """The points after the training end that this model did not expect, at a false-alarm rate for each point."""
         check_rate(rate)
         trained, panel = self.trained, self.since_training(data, **reading)
-        return surprises.find_anomalies(panel, [surprises.Stage(trained, trained.first_new(panel), panel.ends)], rate)
+        return find_anomalies(panel, [Stage(trained, trained.first_new(panel), panel.ends)], rate)
 
     def _ahead(self, data: Any, future: Any, reading: dict[str, Any]) -> tuple[Panel, Origins, bool]:
         """The data with its future rows, its origins, and whether known covariates had to stay as they last were."""
@@ -257,7 +259,7 @@ class Forecaster:
     @memory_explained()
     def explain(self, data: Any = None, *, future: Any = None, **reading: Any) -> "Explanation":
         """What the model learned, and why it forecasts what it does from the end of the data."""
-        from farcast.explanation.explain import explain, in_callers_frames
+        from farcast.explain.explanation import explain, in_callers_frames
 
         panel, origins, _ = self._ahead(data, future, reading)
         return in_callers_frames(explain(self.trained, panel, origins)[0], panel)
@@ -283,14 +285,14 @@ class Forecaster:
     @memory_explained()
     def export(self, path: str | os.PathLike[str], *, level: Levels = (80, 95)) -> dict[str, list[Any]]:
         """Write one ONNX file, checked against `predict`. Gives its inputs' shapes."""
-        from farcast.deploy.export import export
+        from farcast.onnx.export import export
 
         check_outputs([self.parts.recent], (path, NOT_TABLES))
         return export(self.trained, path, check_levels(level))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         check_outputs([self.parts.recent], (path, NOT_TABLES))
-        storage.save(self.parts, path)
+        archive.save(self.parts, path)
 
 
 def _request(shards: Shards, steps: int, future: Any, levels: list[float], output: Output) -> Request:
@@ -302,7 +304,7 @@ def _request(shards: Shards, steps: int, future: Any, levels: list[float], outpu
 
 def load(path: str | os.PathLike[str]) -> Forecaster:
     """Open a model that `Forecaster.save` or `farcast fit` wrote."""
-    found = storage.load(path)
+    found = archive.load(path)
     if not isinstance(found[0], Trained):
         raise FarcastError(f"{path} holds a risk model, not a forecaster. Use it with `farcast triage --using`.")
     parts = Parts(found)

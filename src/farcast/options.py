@@ -6,16 +6,16 @@ from numbers import Real
 
 import numpy as np
 
+from farcast.data.index import SeriesIndex
 from farcast.data.limits import MAX_FORECAST_ROWS, MAX_HORIZON
 from farcast.data.outliers import without_spikes
 from farcast.data.panel import Panel
-from farcast.data.roster import Roster
-from farcast.data.shards import Shards
 from farcast.data.time.frequency import steps_in
+from farcast.distributed.shards import Shards
 from farcast.errors import FarcastError
 from farcast.memory import check_memory
 from farcast.models.base import Model
-from farcast.trust.risk import RiskOptions
+from farcast.risk.model import RiskOptions
 
 ROW_BYTES = 90  # the peak memory for each row of a forecast table
 HOLIDAY_YEARS = 3  # how far past the training end a forecast is sure to have that room
@@ -77,13 +77,13 @@ class Options:
         if str(self.horizon).lstrip("+-").isdigit() and not 1 <= int(self.horizon) <= MAX_HORIZON:
             raise FarcastError(f"The horizon must be from 1 to {MAX_HORIZON:,} steps, not {self.horizon}.")
 
-    def steps(self, data: Roster) -> int:
+    def steps(self, data: SeriesIndex) -> int:
         steps = int(replace(self, horizon=steps_in(self.horizon, data.axis, "the horizon")).horizon)
         if not isinstance(data, Shards) or data.in_memory:
             check_rows(steps, len(data))
         return steps
 
-    def grid_steps(self, data: Roster) -> int:
+    def grid_steps(self, data: SeriesIndex) -> int:
         """The steps to fit for: the horizon, and room for the holidays that a forecast of trading days skips."""
         steps = self.steps(data)
         if data.spec.holidays_worked is None:

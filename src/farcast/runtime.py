@@ -22,7 +22,7 @@ MAX_THREADS = 1024
 
 
 class Workers(Protocol):
-    """Other processes that take tasks. `farcast.cluster` provides them."""
+    """Other processes that take tasks. `farcast.distributed.cluster` provides them."""
 
     def slots(self) -> int: ...
 
@@ -114,12 +114,12 @@ def _threaded(work: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterato
         pool.shutdown(cancel_futures=True)
 
 
-def parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def thread_map(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Map small steps over the cores with threads. Inside a pool it runs in place, so threads never multiply."""
     return list(map(work, items) if confined.get() or len(items) < 2 else _threaded(work, items, len(items)))
 
 
-def spread(
+def parallel_map(
     work: Callable[[T], R], items: Iterable[T], total: int, stage: str = "", in_turn: bool = False
 ) -> Iterator[R]:
     """Map large steps over the workers, or without any over the cores. Results come in order, a few held at a time.

@@ -6,9 +6,9 @@ from samples import long, wave
 import farcast
 from farcast import Boosted, Ridge
 from farcast.data.panel import Origins
-from farcast.models.base import Run
+from farcast.models.base import FitContext
 from farcast.models.boosted.model import _out_of_sample
-from farcast.models.trees import grow
+from farcast.models.trees import fit_trees
 
 
 @pytest.mark.parametrize("loss", ["RMSE", "MAE"])
@@ -21,9 +21,9 @@ def test_trees_as_arrays_answer_as_catboost_does(loss):
     peer = CatBoost(settings | {"boosting_type": "Plain", "allow_writing_files": False, "logging_level": "Silent"}).fit(
         x, y
     )
-    np.testing.assert_allclose(grow(x, y, Run(), **settings)(x), peer.predict(x), atol=1e-5)
-    assert len(grow(x, y, Run(deadline=0), **settings).leaves) == 1
-    assert grow(x, np.full(3000, 2.0), Run())(x[:2]).tolist() == [2, 2]
+    np.testing.assert_allclose(fit_trees(x, y, FitContext(), **settings)(x), peer.predict(x), atol=1e-5)
+    assert len(fit_trees(x, y, FitContext(deadline=0), **settings).leaves) == 1
+    assert fit_trees(x, np.full(3000, 2.0), FitContext())(x[:2]).tolist() == [2, 2]
 
 
 def test_trees_learn_an_interaction_with_covariates_that_ridge_cannot():

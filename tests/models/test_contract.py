@@ -11,7 +11,7 @@ import farcast
 from farcast.data.panel import Origins
 from farcast.models.boosted.model import Boosted
 from farcast.models.neural.configs import Network
-from farcast.selection.registry import MODELS, resolve
+from farcast.models.registry import MODELS, resolve
 
 HORIZON = 6
 NUMBERS = ["forecast", "lo_80", "hi_80", "lo_95", "hi_95"]
@@ -84,7 +84,7 @@ def test_batch_size_and_subsets_of_origins_change_nothing(fitted):
 
 
 def test_a_change_of_units_carries_through(model, fitted):
-    shift = 5e4 * model.shift_free  # a multiplicative season depends on where zero is
+    shift = 5e4 * model.shift_invariant  # a multiplicative season depends on where zero is
     moved = fit(model, TRAIN.assign(y=1000 * TRAIN.y + shift)).predict()
     np.testing.assert_allclose((moved.forecast - shift) / 1000, fitted.predict().forecast, atol=0.02)
 

@@ -17,10 +17,10 @@ from scipy.signal import hilbert
 import farcast
 from farcast import KAN, NHITS, TCN, AOSNet, FarcastError, Informer
 from farcast.data.panel import Origins
-from farcast.models.base import Run
+from farcast.models.base import FitContext
 from farcast.models.neural import aosnet, informer, kan, losses, tcn, trainer
-from farcast.models.neural.shell import Shell
 from farcast.models.neural.windows import Windows, describe
+from farcast.models.neural.wrapper import Wrapper
 
 TINY = {"width": 16, "lookback": 40, "max_steps": 120, "batch_size": 48, "learning_rate": 0.01}
 QUICK = TINY | {"max_steps": 30}
@@ -30,7 +30,7 @@ def untrained(config, data, horizon=8):
     panel = farcast.read(data)
     inputs = describe(config, panel, panel, horizon, config.lookback)
     batch = Windows(panel, inputs, torch.device("cpu")).gather(Origins(np.array([0]), np.array([200])), panel.ends)[0]
-    return Shell.seeded(config, inputs, 0).eval(), batch
+    return Wrapper.seeded(config, inputs, 0).eval(), batch
 
 
 @pytest.mark.parametrize(
@@ -248,7 +248,7 @@ def test_training_stops_early_and_restores_the_best_weights(monkeypatch):
 
 def test_a_spent_time_limit_still_gives_a_model_and_a_diverging_loss_gives_none():
     panel = farcast.read(hourly(1))
-    assert np.isfinite(NHITS(max_steps=10**9).fit(panel, 4, Run(deadline=0)).loss)
+    assert np.isfinite(NHITS(max_steps=10**9).fit(panel, 4, FitContext(deadline=0)).loss)
     with pytest.raises(FarcastError, match="not finite"):
         NHITS(**TINY | {"learning_rate": 1e30}).fit(panel, 4)
 

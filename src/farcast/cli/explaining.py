@@ -17,7 +17,7 @@ def explain(
 ) -> None:
     """Show what the model learned about the data."""
     from farcast.cli import terminal
-    from farcast.data import destinations
+    from farcast.io import destinations
 
     destinations.check_outputs([model, future], (output, terminal.PAGES))
     forecaster = farcast.load(model)

@@ -12,7 +12,7 @@ from farcast.cli.options import Data, Flags, Future, Horizon, Json, Level, Model
 from farcast.errors import FarcastError
 
 if TYPE_CHECKING:
-    from farcast.data.shards import Shards
+    from farcast.distributed.shards import Shards
 
 LEVELS = [80.0, 95.0]
 
@@ -23,8 +23,8 @@ def _reading(
 ) -> "Iterator[Shards]":
     """The data as shards, with the cluster connected and the library's notes shown."""
     from farcast.cli.terminal import narrating, tidy_exit
-    from farcast.cluster import connected
-    from farcast.data.reading import read_shards
+    from farcast.distributed.cluster import connected
+    from farcast.io.reading import read_shards
 
     scratch = cluster.get("scratch")
     with (
@@ -50,7 +50,7 @@ def _summary(forecaster: "farcast.Forecaster", shards: "Shards", steps: int | No
 
 def _draw(panel: "farcast.Panel", table: Any, plot: Path) -> None:
     from farcast.cli.terminal import say
-    from farcast.data.tables import as_pandas
+    from farcast.io.tables import as_pandas
     from farcast.report.plot import plot_forecast
 
     plot_forecast(panel, as_pandas(table), plot)
@@ -73,8 +73,8 @@ def forecast(
 ) -> None:
     """Fit and forecast in one go."""
     from farcast.cli import terminal
-    from farcast.data import destinations
     from farcast.data.future import Future as FutureValues
+    from farcast.io import destinations
     from farcast.options import check_levels
 
     destinations.check_outputs(
@@ -105,7 +105,7 @@ def fit(
 ) -> None:
     """Train once, and save the model."""
     from farcast.cli import terminal
-    from farcast.data import destinations
+    from farcast.io import destinations
 
     destinations.check_outputs([data], (output, destinations.NOT_TABLES))
     forecaster = farcast.Forecaster(horizon, model or "auto", **fitting)
@@ -139,7 +139,7 @@ def predict(
 ) -> None:
     """Forecast with a saved model, without refitting."""
     from farcast.cli import following, terminal
-    from farcast.data import destinations
+    from farcast.io import destinations
 
     if plot and cutoff:
         raise FarcastError("--plot draws one forecast from the end of the data, so it cannot go with --cutoff.")
@@ -181,7 +181,7 @@ def backtest(
 ) -> None:
     """Compare models on rolling origins."""
     from farcast.cli import terminal
-    from farcast.data import destinations
+    from farcast.io import destinations
 
     tables = (output, destinations.TABLES), (forecasts, destinations.TABLES)
     destinations.check_outputs([data], *tables, (plot, terminal.PICTURES), (report, terminal.PAGES))

@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from farcast.cli import explaining, forecasting, operating, trusting
+from farcast.cli import explaining, forecasting, operating, triage
 from farcast.cli.options import grouped
 from farcast.errors import FarcastError
 from farcast.memory import memory_explained
@@ -20,7 +20,7 @@ for command in (
     forecasting.fit,
     forecasting.predict,
     explaining.explain,
-    trusting.triage,
+    triage.triage,
     operating.update,
     operating.monitor,
     operating.anomalies,

@@ -16,7 +16,7 @@ def update(model: ModelFile, data: Data, reading: Flags, json: Json = False) -> 
     """Add new rows to a saved model's history, with no refit."""
     from farcast.cli import terminal
     from farcast.data.summary import facts
-    from farcast.operating.retraining import locked
+    from farcast.monitoring.retraining import locked
 
     with terminal.narrating(), locked(model.expanduser()) as forecaster:
         forecaster.update(data, **reading).save(model)
@@ -41,8 +41,8 @@ def monitor(
 ) -> None:
     """Check the rows after the model's training end for drift. Exit status 3 means drift."""
     from farcast.cli import terminal
-    from farcast.data import destinations
-    from farcast.data.reading import read_like
+    from farcast.io import destinations
+    from farcast.io.reading import read_like
 
     if (every or window) and not retrain:
         raise FarcastError("--every and --window go with --retrain.")
@@ -94,7 +94,7 @@ def anomalies(
 ) -> None:
     """Find the points that the forecast did not expect, merged into events. The default model is ridge."""
     from farcast.cli import terminal
-    from farcast.data import destinations
+    from farcast.io import destinations
 
     if using and (horizon or model or fitting):
         raise FarcastError("--using takes the horizon, the model and its options from the file. Leave those out.")
@@ -137,7 +137,7 @@ def export(
 ) -> None:
     """Write one ONNX file that needs onnxruntime alone, after checking it against predict."""
     from farcast.cli import terminal
-    from farcast.data import destinations
+    from farcast.io import destinations
 
     destinations.check_outputs([model], (output, (".onnx",)))
     inputs = farcast.load(model).export(output, level=level or [80, 95])
@@ -159,6 +159,6 @@ def serve(
     """Answer POST /forecast over HTTP, and pick up the model file when it is replaced."""
     for module in ("fastapi", "uvicorn", "prometheus_client"):
         require(module, "serve", "farcast serve")
-    from farcast.deploy import server
+    from farcast.server.app import serve as listen
 
-    server.serve(model, host, port, max_body)
+    listen(model, host, port, max_body)

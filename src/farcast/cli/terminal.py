@@ -18,8 +18,8 @@ from rich.text import Text
 
 from farcast.data.panel import Panel
 from farcast.data.summary import summary as summary_lines
-from farcast.data.tables import as_pandas
-from farcast.data.writing import iso_times, write_csv, write_parts, write_table
+from farcast.io.tables import as_pandas
+from farcast.io.writing import iso_times, write_csv, write_parts, write_table
 from farcast.runtime import listener, log
 
 SHOWN_ROWS = 60

@@ -1,1 +1,1 @@
-"""File or frame to `Panel` and back. Only this package knows about file formats and calendars."""
+"""`Panel`, the time axis, gaps and calendars. Nothing here knows a file format."""

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from farcast.data import cells, gaps
-from farcast.data.cells import Numbers
-from farcast.data.covariates import encode
-from farcast.data.layout import find
+from farcast.data import gaps
+from farcast.data.index import SeriesIndex
 from farcast.data.panel import Origins, Panel, ragged
-from farcast.data.roster import Roster
-from farcast.data.sources import load
-from farcast.data.time.columns import conform, read_times
-from farcast.data.time.spelling import BAD
 from farcast.errors import FarcastError, some
+from farcast.io import cells
+from farcast.io.cells import Numbers
+from farcast.io.covariates import encode
+from farcast.io.layout import find
+from farcast.io.sources import load
+from farcast.io.time_columns import conform, read_times
+from farcast.io.time_spelling import BAD
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,8 @@ class Future:
     ids: tuple[str, ...]  # the id columns that were given; with none, the values serve every series
 
     @staticmethod
-    def of(source: Any, roster: Roster) -> "Future":
-        return source if isinstance(source, Future) else _read(source, roster)
+    def of(source: Any, index: SeriesIndex) -> "Future":
+        return source if isinstance(source, Future) else _read(source, index)
 
     def only(self, ids: pd.DataFrame) -> "Future":
         """The part that some series need."""
@@ -61,7 +62,7 @@ def with_future(
     on closed days, and those after the first `wanted` open steps.
     """
     needed = np.zeros(len(panel), np.int64)
-    np.maximum.at(needed, origins.series, origins.position + horizon * bool(panel.driver_names))
+    np.maximum.at(needed, origins.series, origins.position + horizon * bool(panel.known_covariate_names))
     panel = panel.extended(needed)
     known = panel.known if source is None else Future.of(source, panel).joined(panel)
     if not panel.spec.known:
@@ -90,7 +91,7 @@ def with_future(
     return replace(panel, known=gaps.carry_forward(known, panel.offsets))
 
 
-def _read(source: Any, panel: Roster) -> Future:
+def _read(source: Any, panel: SeriesIndex) -> Future:
     spec = panel.spec
     raw = load(source, replace(spec, sheet=None))
     table = raw.table

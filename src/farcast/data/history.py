@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 
 from farcast.data import gaps
-from farcast.data.assembly import id_order, left_out
+from farcast.data.index import SeriesIndex
 from farcast.data.limits import MAX_SPARSITY, SMALL_GRID
 from farcast.data.panel import Panel
-from farcast.data.roster import Roster
-from farcast.data.shards import Shard, Shards
-from farcast.data.timeline import no_values
+from farcast.distributed.shards import Shard, Shards
 from farcast.errors import FarcastError
+from farcast.io.assembly import id_order, left_out
+from farcast.io.timeline import no_values
 from farcast.notes import Tally, merged
-from farcast.runtime import spread
+from farcast.runtime import parallel_map
 
 
-def holes(stored: Roster, newer: Roster) -> np.ndarray:
+def holes(stored: SeriesIndex, newer: SeriesIndex) -> np.ndarray:
     """For each newer series, the steps between its stored values and its new rows, which neither side has."""
     place = stored.find(newer.keys)
     if newer.spec.sparse_rows:  # no row means 0, for as long as either table runs
@@ -26,7 +26,7 @@ def holes(stored: Roster, newer: Roster) -> np.ndarray:
     return np.where(place < 0, 0, np.maximum(newer.starts - stored.starts[place] - stored.ends[place], 0))
 
 
-def long_hole_notes(stored: Roster, newer: Roster, context: int) -> list[str]:
+def long_hole_notes(stored: SeriesIndex, newer: SeriesIndex, context: int) -> list[str]:
     """A note on the series whose forecast, which reads `context` steps, would reach into a long hole."""
     steps = holes(stored, newer)
     long = (steps > gaps.longest_short_hole(stored.season)) & (newer.ends < context)
@@ -77,7 +77,7 @@ def continued_shards(stored: Shards, newer: Shards, context: int) -> Shards:
     if newer.in_memory:
         return Shards.of(continued(needed(slice(None)).whole(), newer.whole(), context)).divided()
     jobs = ((needed(run), shard, context) for run, shard in newer.runs())
-    parts = list(spread(_continued_shard, jobs, len(newer.shards), "joining the model's history"))
+    parts = list(parallel_map(_continued_shard, jobs, len(newer.shards), "joining the model's history"))
     if not any(len(part) for part in parts):
         raise no_values(newer.spec)
     notes = merged([*newer.notes, *(note for part in parts for note in part.notes)])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from farcast.data import gaps
-from farcast.data.roster import Roster, Style
+from farcast.data.index import SeriesIndex, Style
 from farcast.data.seasons import find_seasons
 from farcast.data.spec import Spec
 from farcast.data.time import holidays
@@ -60,7 +60,7 @@ def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Panel(Roster):
+class Panel(SeriesIndex):
     """Series `s` is rows `offsets[s]:offsets[s + 1]`, and its first row is at tick `starts[s]`.
 
     Where `observed` is false, `values` holds a fill made from earlier rows only. Rows after a series' last
@@ -177,11 +177,11 @@ class Panel(Roster):
         return np.arange(len(self.values)) + (self.starts - self.offsets[:-1])[self.row_series]
 
     @property
-    def driver_names(self) -> tuple[str, ...]:
+    def known_covariate_names(self) -> tuple[str, ...]:
         return self.spec.known + ("holidays",) * bool(self.spec.holidays)
 
     @cached_property
-    def drivers(self) -> np.ndarray:
+    def known_covariates(self) -> np.ndarray:
         """Everything that is known ahead for each row: the known covariates, then holidays."""
         if not self.spec.holidays:
             return self.known

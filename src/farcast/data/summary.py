@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from farcast.data.roster import Roster
+from farcast.data.index import SeriesIndex
 from farcast.errors import count, some
 
 ROLES = ("time", "id", "target", "known", "past", "static")
 
 
-def _stale(panel: Roster, horizon: int) -> np.ndarray:
+def _stale(panel: SeriesIndex, horizon: int) -> np.ndarray:
     """The series whose forecast starts before the rest's."""
     origins = panel.starts + panel.origin_rows(horizon)
     return np.asarray(origins < origins.max())
 
 
-def _blank_ends(panel: Roster, horizon: int) -> list[str]:
+def _blank_ends(panel: SeriesIndex, horizon: int) -> list[str]:
     """How the blank rows at the ends of series were taken."""
     gap = panel.origin_rows(horizon) - panel.ends
     notes = panel.noted("took the last blank rows of {count} as a gap, and forecast from after it: {names}", gap > 0)
@@ -29,7 +29,7 @@ def _blank_ends(panel: Roster, horizon: int) -> list[str]:
     return notes
 
 
-def facts(panel: Roster, horizon: int = 0) -> dict[str, Any]:
+def facts(panel: SeriesIndex, horizon: int = 0) -> dict[str, Any]:
     """`horizon` is the longest run of blank last rows that does not make a series stale."""
     spec = panel.spec
     values = int(panel.counts.sum())
@@ -57,7 +57,7 @@ def facts(panel: Roster, horizon: int = 0) -> dict[str, Any]:
     }
 
 
-def repairs(panel: Roster, horizon: int) -> list[str]:
+def repairs(panel: SeriesIndex, horizon: int) -> list[str]:
     """What was repaired or assumed."""
     notes = list(panel.notes)
     if missing := int(panel.ends.sum() - panel.counts.sum()):
@@ -66,7 +66,7 @@ def repairs(panel: Roster, horizon: int) -> list[str]:
     return notes + _blank_ends(panel, horizon) + stale
 
 
-def summary(panel: Roster, horizon: int = 0) -> list[str]:
+def summary(panel: SeriesIndex, horizon: int = 0) -> list[str]:
     """Two or three lines: the data, the roles, and what was repaired."""
     found = facts(panel, horizon)
     seasons = f"season {' and '.join(map(str, panel.seasons))}" if panel.seasons else "no season"

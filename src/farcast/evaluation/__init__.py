@@ -1,1 +1,1 @@
-"""Rolling origins, metrics, and the error table."""
+"""Splits, out-of-fold residuals, measures and backtests. To add a measure, see `scores.py`."""

@@ -20,7 +20,7 @@ def smape(actual: np.ndarray, forecast: np.ndarray) -> np.ndarray:
     return 200 * ratio(np.abs(actual - forecast), np.abs(actual) + np.abs(forecast))
 
 
-def naive_error(panel: Panel, origins: Origins) -> np.ndarray:
+def mase_scale(panel: Panel, origins: Origins) -> np.ndarray:
     """MASE's divisor: the mean absolute change over a season before each origin, or over a step if there is none."""
     start = panel.offsets[origins.series]
     scale = np.full(len(origins), np.nan)

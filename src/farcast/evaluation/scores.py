@@ -11,7 +11,7 @@ from farcast.models.naive import FittedNaive
 def score_sums(panel: Panel, origins: Origins, columns: dict[str, np.ndarray], levels: list[float]) -> pd.DataFrame:
     """A row for each origin: the sum of each score's defined terms, and under "n SCORE" their number."""
     forecast = columns["forecast"]
-    actual, scale = panel.actuals(origins, forecast.shape[1]), metrics.naive_error(panel, origins)[:, None]
+    actual, scale = panel.actuals(origins, forecast.shape[1]), metrics.mase_scale(panel, origins)[:, None]
     naive = FittedNaive(forecast.shape[1], panel.season).predict(panel, origins).mean
     error, seen = np.abs(actual - forecast), ~np.isnan(actual)
     terms = {

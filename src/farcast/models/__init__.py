@@ -1,1 +1,1 @@
-"""Panel to arrays: every model, behind one small contract."""
+"""A `Panel` to a `Forecast`: each model, the ensemble, `auto` and the registry. Start with `naive.py`."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from farcast.data.panel import Origins, Panel
 from farcast.errors import some
-from farcast.runtime import spread
+from farcast.runtime import parallel_map
 
 SAMPLE_VALUES = 2_000_000
 Sums = dict[tuple[int, ...], Any]  # statistics of some series, which add to those of others
@@ -22,7 +22,7 @@ def unsaved() -> Any:
 
 
 @dataclass(frozen=True)
-class Run:
+class FitContext:
     """What one fit may spend, and its seed."""
 
     seed: int = 0
@@ -31,8 +31,8 @@ class Run:
     sampled: bool = False  # the panel stands for many more series, so learn nothing that only its own could use
 
     @staticmethod
-    def within(seconds: float | None, seed: int) -> "Run":
-        return Run(seed, np.inf if seconds is None else time.time() + seconds)
+    def within(seconds: float | None, seed: int) -> "FitContext":
+        return FitContext(seed, np.inf if seconds is None else time.time() + seconds)
 
     @property
     def seconds_left(self) -> float:
@@ -46,12 +46,12 @@ class Run:
     def expired(self) -> bool:
         return self.seconds_left <= 0
 
-    def share(self, part: float) -> "Run":
+    def share(self, part: float) -> "FitContext":
         """A run that ends when this part of the remaining time is spent."""
         return replace(self, deadline=time.time() + part * max(self.seconds_left, 0))
 
 
-DEFAULT_RUN = Run()
+DEFAULT_CONTEXT = FitContext()
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Fold:
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted(ABC):
+class FittedModel(ABC):
     """A trained model. Its fields (numbers, text, arrays and other such dataclasses) are all that gets saved."""
 
     horizon: int
@@ -108,11 +108,11 @@ class Fitted(ABC):
         """What these series add to the weights."""
         return {}
 
-    def pooled(self, sums: Sums) -> "Fitted":
+    def pooled(self, sums: Sums) -> "FittedModel":
         """With weights from the sums over all series."""
         return self
 
-    def adopt(self, panel: Panel) -> "Fitted":
+    def adopt(self, panel: Panel) -> "FittedModel":
         """The same weights for these series, with what is kept for each series taken from its own rows.
 
         Classes list such fields in `per_series`, each with its axis of series.
@@ -124,12 +124,12 @@ class Model(ABC):
     name: ClassVar[str]
     uses: ClassVar[tuple[str, ...]] = ()  # of "calendar", "known", "past" and "static"
 
-    shift_free: ClassVar[bool] = True  # adding a constant to the data adds it to the forecast
+    shift_invariant: ClassVar[bool] = True  # adding a constant to the data adds it to the forecast
     cost: ClassVar[float] = 1  # its claim on a time limit that it shares with others
 
     @property
-    def samples_origins(self) -> bool:
-        """It is too dear to rehearse everywhere, and leaves the rest NaN."""
+    def costly(self) -> bool:
+        """It is too dear to cross_validate everywhere, and leaves the rest NaN."""
         return False
 
     @property
@@ -138,23 +138,27 @@ class Model(ABC):
         return SAMPLE_VALUES
 
     @abstractmethod
-    def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted: ...
+    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel: ...
 
-    def rehearse(self, panel: Panel, horizon: int, folds: Sequence[Fold], run: Run) -> tuple[Fitted, Prediction]:
+    def cross_validate(
+        self, panel: Panel, horizon: int, folds: Sequence[Fold], ctx: FitContext
+    ) -> tuple[FittedModel, Prediction]:
         """Fit on all rows, and also forecast each fold's origins out of sample. Override this to share work."""
-        fitted = self.fit(panel, horizon, run.share(1 / (len(folds) + 1)))
+        fitted = self.fit(panel, horizon, ctx.share(1 / (len(folds) + 1)))
 
         def forecast(done: int) -> Prediction:
-            early = self.fit(panel.until(folds[done].ends), horizon, run.share(1 / (len(folds) - done)))
+            early = self.fit(panel.until(folds[done].ends), horizon, ctx.share(1 / (len(folds) - done)))
             return early.predict(panel, folds[done].origins)
 
-        return fitted, Prediction.join(list(spread(forecast, range(len(folds)), len(folds), in_turn=True)), horizon)
+        return fitted, Prediction.join(
+            list(parallel_map(forecast, range(len(folds)), len(folds), in_turn=True)), horizon
+        )
 
     def check_installed(self) -> None:  # noqa: B027
         """Raise, before any work, if an extra that this model needs is missing."""
 
     def unused(self, panel: Panel, uses: Collection[str] | None = None) -> list[str]:
         """A note on the covariates that this model cannot use."""
-        given = {"known": panel.driver_names, "past": panel.spec.past, "static": panel.spec.static}
+        given = {"known": panel.known_covariate_names, "past": panel.spec.past, "static": panel.spec.static}
         names = [name for role in given if role not in (self.uses if uses is None else uses) for name in given[role]]
         return [f"{self.name} cannot use {some(names)}, and ignores {'them' if len(names) > 1 else 'it'}"] * bool(names)

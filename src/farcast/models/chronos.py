@@ -14,7 +14,7 @@ import numpy as np
 
 from farcast.data.panel import Origins, Panel, scattered
 from farcast.errors import FarcastError, require
-from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run
+from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, Fold, Model, Prediction
 from farcast.runtime import batches, track
 
 PATCH = 16
@@ -22,7 +22,7 @@ NATIVE_HORIZON = 1024  # the steps that one pass gives
 PATHS = 9  # for each pass after the first, the library continues this many quantiles of the earlier ones
 QUANTILES = [0.1, 0.3, 0.5, 0.7, 0.9]
 FILES = ("config.json", "model.safetensors")
-REHEARSAL_PATCHES = 25_000  # the work spent on calibration, which is what bounds its origins
+CALIBRATION_PATCHES = 25_000  # the work spent on calibration, which is what bounds its origins
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Chronos2(Model):
 
     name = "chronos-2"
     uses = ("known", "past")
-    samples_origins = True
+    costly = True
     cost = 10
     weights: str = "amazon/chronos-2"
     context: int = 4096
@@ -43,7 +43,7 @@ class Chronos2(Model):
     def check_installed(self) -> None:
         require("chronos", "pretrained", "The model chronos-2")
 
-    def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted:
+    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
         folder = Path(self.weights).expanduser()
         weights = str(folder.resolve()) if folder.is_dir() else str(self.weights)
         revision = _pipeline(weights)[1]
@@ -52,20 +52,22 @@ class Chronos2(Model):
             notes = (f"chronos-2 was trained for {NATIVE_HORIZON:,} steps, and continues its own forecast after them",)
         return FittedChronos(horizon, self.context, weights, revision, raw_covariates=False, notes=notes)
 
-    def rehearse(self, panel: Panel, horizon: int, folds: Sequence[Fold], run: Run) -> tuple[Fitted, Prediction]:
+    def cross_validate(
+        self, panel: Panel, horizon: int, folds: Sequence[Fold], ctx: FitContext
+    ) -> tuple[FittedModel, Prediction]:
         """Nothing is trained, but each forecast is dear. So only a sample of the origins is forecast; the rest are NaN."""
         fitted, origins = self.fit(panel, horizon), Origins.join([fold.origins for fold in folds])
         mean, spread = np.full((2, len(origins), horizon), np.nan)
-        channels = 1 + panel.drivers.shape[1] + panel.past.shape[1]
+        channels = 1 + panel.known_covariates.shape[1] + panel.past.shape[1]
         passes = 1 + PATHS * (math.ceil(horizon / NATIVE_HORIZON) - 1)
         steps = min(self.context, panel.ends.mean()) + min(horizon, NATIVE_HORIZON)
         patches = passes * channels * (steps + 2 * PATCH) / PATCH
-        order = np.argsort(scattered(np.arange(len(origins))))[: max(int(REHEARSAL_PATCHES / patches), 24)]
+        order = np.argsort(scattered(np.arange(len(origins))))[: max(int(CALIBRATION_PATCHES / patches), 24)]
         parts = batches(len(order), int(1500 / patches))
         for part in track(parts, "chronos-2: calibrating", len(parts)):
             found = fitted.predict(panel, origins[order[part]])
             mean[order[part]], spread[order[part]] = found.mean, found.spread
-            if run.expired:
+            if ctx.expired:
                 break
         return fitted, Prediction(mean, spread)
 
@@ -137,7 +139,7 @@ def _encoded(column: np.ndarray, target: np.ndarray, is_text: bool) -> np.ndarra
 
 
 @dataclass(frozen=True, eq=False)
-class FittedChronos(Fitted):
+class FittedChronos(FittedModel):
     weights: str
     revision: str | None = None  # the hub's commit; None for a folder
     raw_covariates: bool = True  # as in 0.2.0, whose models keep their forecasts: text goes in as its codes
@@ -171,11 +173,13 @@ class FittedChronos(Fitted):
 
     def _task(self, panel: Panel, x: np.ndarray, rows: np.ndarray, after: np.ndarray, moved: bool) -> dict[str, Any]:
         """One origin as the library takes it: the target `x` at `rows`, and the covariates there and `after`."""
-        columns = [*panel.drivers[np.r_[rows, after]].T, *panel.past[rows].T]
+        columns = [*panel.known_covariates[np.r_[rows, after]].T, *panel.past[rows].T]
         past, future = {}, {}
-        for place, (name, column) in enumerate(zip(panel.driver_names + panel.spec.past, columns, strict=True)):
+        for place, (name, column) in enumerate(
+            zip(panel.known_covariate_names + panel.spec.past, columns, strict=True)
+        ):
             values = moved * (column if self.raw_covariates else _encoded(column, x, name in panel.spec.levels))
             past[f"{place:04}"] = values[: len(rows)]
-            if place < len(panel.driver_names):
+            if place < len(panel.known_covariate_names):
                 future[f"{place:04}"] = values[len(rows) :]
         return {"target": x, "past_covariates": past, "future_covariates": future}

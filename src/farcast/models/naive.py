@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
-from farcast.models.base import DEFAULT_RUN, Fitted, Model, Prediction, Run
+from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, Model, Prediction
 
 
 @dataclass(frozen=True)
@@ -14,12 +14,12 @@ class SeasonalNaive(Model):
 
     name = "seasonal-naive"
 
-    def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted:
+    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
         return FittedNaive(horizon, panel.season)
 
 
 @dataclass(frozen=True, eq=False)
-class FittedNaive(Fitted):
+class FittedNaive(FittedModel):
     def predict(self, panel: Panel, origins: Origins) -> Prediction:
         last = panel.history(origins, self.context)
         repeated = last[:, np.arange(self.horizon) % self.context]

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from farcast.errors import require
-from farcast.models.base import Run
+from farcast.models.base import FitContext
 
 
 def minimise(
     losses: Callable[[list[Any]], list[float]],
     trials: int,
-    run: Run,
+    ctx: FitContext,
     purpose: str,
     first: dict[str, Any] | None = None,
     wave: int = 1,
@@ -23,7 +23,7 @@ def minimise(
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
-        sampler = optuna.samplers.TPESampler(seed=run.seed, n_startup_trials=min(10, max(trials // 2, 2)))
+        sampler = optuna.samplers.TPESampler(seed=ctx.seed, n_startup_trials=min(10, max(trials // 2, 2)))
         study = optuna.create_study(sampler=sampler)
         if first:
             study.enqueue_trial(first)
@@ -31,7 +31,7 @@ def minimise(
             asked = [study.ask() for _ in range(min(wave, trials - done))]
             for trial, loss in zip(asked, losses(asked), strict=True):
                 study.tell(trial, loss)
-            if run.expired:
+            if ctx.expired:
                 break
     finally:
         optuna.logging.set_verbosity(verbosity)

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from farcast.errors import MachineError
-from farcast.models.base import Run
-from farcast.runtime import batches, cores, parallel
+from farcast.models.base import FitContext
+from farcast.runtime import batches, cores, thread_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Trees:
         )
         starts = np.arange(len(self.leaves), dtype=np.int32)[:, None] * self.leaves.shape[1]
 
-        def run(part: slice) -> np.ndarray:
+        def evaluate(part: slice) -> np.ndarray:
             columns = np.ascontiguousarray(x[part].T, np.float32)
             passed = (columns[tests[:, 0].astype(int)] > tests[:, 1:].astype(np.float32)).view(np.uint8)
             leaf = np.zeros((len(self.leaves), columns.shape[1]), np.uint8)
@@ -40,7 +40,7 @@ class Trees:
                 leaf += passed[which[:, level]] * bit
             return np.asarray(self.leaves.take(leaf + starts).sum(axis=0, dtype=float) + self.bias)
 
-        return np.concatenate([np.zeros(0), *parallel(run, batches(len(x), 1024))])
+        return np.concatenate([np.zeros(0), *thread_map(evaluate, batches(len(x), 1024))])
 
     def plus(self, more: "Trees") -> "Trees":
         arrays = (np.r_[getattr(self, name), getattr(more, name)] for name in ("features", "thresholds", "leaves"))
@@ -48,15 +48,15 @@ class Trees:
 
 
 class _Deadline:
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, ctx: FitContext) -> None:
+        self.ctx = ctx
 
     def after_iteration(self, info: Any) -> bool:
-        return not self.run.expired
+        return not self.ctx.expired
 
 
-def grow(
-    x: np.ndarray, y: np.ndarray, run: Run, weight: np.ndarray | None = None, depth: int = 6, **settings: Any
+def fit_trees(
+    x: np.ndarray, y: np.ndarray, ctx: FitContext, weight: np.ndarray | None = None, depth: int = 6, **settings: Any
 ) -> Trees:
     """`settings` are CatBoost's. Where it would refuse, with nothing to learn, the result is a constant."""
     from catboost import CatBoost, CatBoostError, Pool
@@ -68,9 +68,9 @@ def grow(
             np.zeros((0, 2**depth), np.float32),
             float(y.mean()) if len(y) else 0.0,
         )
-    quiet = {"allow_writing_files": False, "logging_level": "Silent", "thread_count": cores(), "random_seed": run.seed}
+    quiet = {"allow_writing_files": False, "logging_level": "Silent", "thread_count": cores(), "random_seed": ctx.seed}
     model = CatBoost({"depth": depth, "boosting_type": "Plain"} | quiet | settings)
-    model.fit(Pool(x, y, weight=weight), callbacks=[_Deadline(run)] if run.limited else None)
+    model.fit(Pool(x, y, weight=weight), callbacks=[_Deadline(ctx)] if ctx.limited else None)
     try:
         with tempfile.TemporaryDirectory() as folder:  # its only way to give out the trees
             model.save_model(str(path := Path(folder, "trees.json")), "json")

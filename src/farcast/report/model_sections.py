@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from farcast.data.panel import Panel
-from farcast.explanation.explain import Explanation
+from farcast.explain.explanation import Explanation
 from farcast.report import charts
 from farcast.report.charts import BLUE, FROM_ZERO, GREY, INK, each_series, figure, line, lines
 from farcast.report.page import Chart, Section, Table
-from farcast.trust.rejection import Selector
+from farcast.risk.rejection import Selector
 
 
 def joined(ids: pd.DataFrame) -> pd.Series:

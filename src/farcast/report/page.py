@@ -9,8 +9,8 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from farcast.data.destinations import replacing
-from farcast.data.writing import iso_times
+from farcast.io.destinations import replacing
+from farcast.io.writing import iso_times
 from farcast.report import fonts
 from farcast.report.charts import Figure
 

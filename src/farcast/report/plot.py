@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
-from farcast.data.destinations import replacing
 from farcast.data.panel import Panel
-from farcast.data.tables import ticks_of
+from farcast.io.destinations import replacing
+from farcast.io.tables import ticks_of
 from farcast.report.charts import BLUE, INK, RED, lead_up
 from farcast.report.fonts import korean_font
 

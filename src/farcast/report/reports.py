@@ -7,19 +7,19 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from farcast.backtesting import Backtest
 from farcast.data.panel import Origins, Panel
 from farcast.data.summary import summary
-from farcast.data.tables import as_pandas, ticks_of
 from farcast.errors import count, some
-from farcast.explanation.explain import against_naive, explain
-from farcast.explanation.ridge import in_units
+from farcast.evaluation.backtest import Backtest
+from farcast.explain.explanation import against_naive, explain
+from farcast.explain.ridge import in_units
 from farcast.forecaster import Forecaster
-from farcast.monitoring import Monitoring
+from farcast.io.tables import as_pandas, ticks_of
+from farcast.monitoring.anomalies import Anomalies
+from farcast.monitoring.drift import Monitoring
 from farcast.report import charts, model_sections
 from farcast.report.charts import BLUE, FROM_ZERO, GREY, INK, RED, Figure, figure, line, lines
 from farcast.report.page import Chart, Section, Table, write
-from farcast.surprises import Anomalies
 
 Path = str | os.PathLike[str]
 SHOWN = 24

@@ -117,7 +117,7 @@ def _describe(
 
     start, stop = panel.offsets[origins.series, None], panel.offsets[origins.series + 1, None] - 1
     target = np.minimum(start + origins.position[:, None] + steps, stop)
-    for name, values in zip(panel.driver_names, panel.drivers.T, strict=True):
+    for name, values in zip(panel.known_covariate_names, panel.known_covariates.T, strict=True):
         ahead, past = values[target], values[rows]
         then = _by_phase(past, m, CYCLES)[each, :, steps % m]
         columns += [ahead, then[..., 0]]

@@ -8,14 +8,14 @@ import numpy as np
 
 from farcast.data.panel import Origins, Panel, ragged
 from farcast.errors import FarcastError
-from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run
+from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, Fold, Model, Prediction
 from farcast.models.boosted.features import Layout, describe
 from farcast.models.ridge.model import Ridge, Searched
-from farcast.models.trees import Trees, grow
-from farcast.runtime import batches, parallel, single_blas, spread
+from farcast.models.trees import Trees, fit_trees
+from farcast.runtime import batches, parallel_map, single_blas, thread_map
 
 BLOCKS = 3
-FOLD_EFFORT = 0.4  # the share of the rows and trees for the models that only rehearse
+FOLD_EFFORT = 0.4  # the share of the rows and trees for the models that only cross_validate
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Boosted(Model):
 
     name = "boosted"
     uses = ("calendar", "known", "past", "static")
-    shift_free = False
+    shift_invariant = False
     cost = 12
     rows: int = 60_000
     trees: int = 400
@@ -38,23 +38,25 @@ class Boosted(Model):
         if min(self.rows, self.trees, self.learning_rate, self.depth) <= 0 or self.depth > 8:
             raise FarcastError("Boosted's rows, trees, learning_rate and depth must be above 0, and depth at most 8.")
 
-    def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted:
-        return self.rehearse(panel, horizon, (), run)[0]
+    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
+        return self.cross_validate(panel, horizon, (), ctx)[0]
 
-    def rehearse(self, panel: Panel, horizon: int, folds: Sequence[Fold], run: Run) -> tuple[Fitted, Prediction]:
+    def cross_validate(
+        self, panel: Panel, horizon: int, folds: Sequence[Fold], ctx: FitContext
+    ) -> tuple[FittedModel, Prediction]:
         with single_blas():
-            searched = Ridge().searched(panel, horizon, run.share(0.4)).pooled()
+            searched = Ridge().searched(panel, horizon, ctx.share(0.4)).pooled()
             layout = Layout.of(panel, horizon)
-            lessons = _Lessons.of(searched, layout, panel, self.rows, run.seed)
+            lessons = _Lessons.of(searched, layout, panel, self.rows, ctx.seed)
             everything = Fold(panel.ends, panel.latest)
-            bases = parallel(lambda fold: searched.fit(panel.until(fold.ends)), [everything, *folds])
+            bases = thread_map(lambda fold: searched.fit(panel.until(fold.ends)), [everything, *folds])
 
-        def fitted(base: Fitted, ends: np.ndarray, effort: float, run: Run) -> FittedBoosted:
+        def fitted(base: FittedModel, ends: np.ndarray, effort: float, ctx: FitContext) -> FittedBoosted:
             rows = np.flatnonzero(lessons.position < ends[lessons.series])
             rows = rows[: max(int(effort * self.rows), 1)]
             number = int(np.clip(len(rows) / 60, 20, self.trees * effort))
-            trees = grow(
-                lessons.features[rows], lessons.target[rows], run, lessons.weight[rows], self.depth, iterations=number,
+            trees = fit_trees(
+                lessons.features[rows], lessons.target[rows], ctx, lessons.weight[rows], self.depth, iterations=number,
                 learning_rate=min(self.learning_rate / effort, 0.3), rsm=0.2, border_count=63, l2_leaf_reg=10,
                 bootstrap_type="No", loss_function="RMSE" if panel.sparse else "MAE",
             )  # fmt: skip
@@ -63,11 +65,11 @@ class Boosted(Model):
         def work(place: int) -> Any:
             """First the model itself, then each fold's forecasts."""
             if not place:
-                return fitted(bases[0], panel.ends, 1, run.share(0.6 if folds else 1))
+                return fitted(bases[0], panel.ends, 1, ctx.share(0.6 if folds else 1))
             fold, share = folds[place - 1], 1 / (len(bases) - place)
-            return fitted(bases[place], fold.ends, FOLD_EFFORT, run.share(share)).predict(panel, fold.origins)
+            return fitted(bases[place], fold.ends, FOLD_EFFORT, ctx.share(share)).predict(panel, fold.origins)
 
-        final, *parts = spread(work, range(len(bases)), len(bases), "boosted: growing trees", in_turn=True)
+        final, *parts = parallel_map(work, range(len(bases)), len(bases), "boosted: growing trees", in_turn=True)
         return final, Prediction.join(parts, horizon)
 
 
@@ -85,7 +87,7 @@ def _out_of_sample(searched: Searched, panel: Panel, origins: Origins) -> np.nda
         hidden = (block == label) | (reach == label)
         forecast[block_of == label] = searched.fit(panel, hidden).predict(panel, origins[block_of == label]).mean
 
-    parallel(fill, range(BLOCKS))
+    thread_map(fill, range(BLOCKS))
     return forecast
 
 
@@ -126,8 +128,8 @@ class _Lessons:
 
 
 @dataclass(frozen=True, eq=False)
-class FittedBoosted(Fitted):
-    base: Fitted
+class FittedBoosted(FittedModel):
+    base: FittedModel
     layout: Layout
     trees: Trees
     softness: float
@@ -143,6 +145,6 @@ class FittedBoosted(Fitted):
     def caveats(self, panel: Panel, origins: Origins) -> list[str]:
         return self.base.caveats(panel, origins)
 
-    def adopt(self, panel: Panel) -> Fitted:
+    def adopt(self, panel: Panel) -> FittedModel:
         """The base keeps the sample's weights, whose errors the trees have learnt."""
         return replace(self, base=self.base.adopt(panel))

@@ -6,8 +6,8 @@ from torch.nn import functional as F
 
 from farcast.models.neural.configs import AOSNet
 from farcast.models.neural.fitted import Inputs
-from farcast.models.neural.shell import Dropout, of_series
 from farcast.models.neural.windows import Batch
+from farcast.models.neural.wrapper import Dropout, of_series
 
 EPSILON = 1e-3
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from farcast.data.panel import Panel
 from farcast.errors import FarcastError, require
 from farcast.memory import check_memory
-from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run
+from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, Fold, Model, Prediction
 
 CHOICES = {
     "loss": ("mse", "mae", "huber", "quantile", "frequency"),
@@ -92,22 +92,24 @@ class Network(Model):
     def check_installed(self) -> None:
         require("torch", "neural", f"The model {self.name}")
 
-    def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted:
-        return self.rehearse(panel, horizon, (), run)[0]
+    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
+        return self.cross_validate(panel, horizon, (), ctx)[0]
 
-    def rehearse(self, panel: Panel, horizon: int, folds: Sequence[Fold], run: Run) -> tuple[Fitted, Prediction]:
+    def cross_validate(
+        self, panel: Panel, horizon: int, folds: Sequence[Fold], ctx: FitContext
+    ) -> tuple[FittedModel, Prediction]:
         """One network, trained on the rows before the first fold, forecasts every fold. It then learns the rest."""
         self.check_installed()
         check_memory(self.memory(horizon), f"{self.name} with a horizon of {horizon:,} steps")
         from farcast.models.neural.trainer import train
         from farcast.models.neural.tuning import tuned
 
-        config: Any = tuned(self, panel, horizon, run.share(0.6)) if self.tune else self
+        config: Any = tuned(self, panel, horizon, ctx.share(0.6)) if self.tune else self
         if not folds:
-            return train(config, panel, horizon, run), Prediction.join([], horizon)
-        early = train(config, panel.until(folds[0].ends), horizon, run.share(0.55), panel.ends)
+            return train(config, panel, horizon, ctx), Prediction.join([], horizon)
+        early = train(config, panel.until(folds[0].ends), horizon, ctx.share(0.55), panel.ends)
         rehearsed = Prediction.join([early.predict(panel, fold.origins) for fold in folds], horizon)
-        return train(config, panel, horizon, run.share(0.9), start=early), rehearsed
+        return train(config, panel, horizon, ctx.share(0.9), start=early), rehearsed
 
 
 @dataclass(frozen=True)

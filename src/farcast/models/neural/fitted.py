@@ -9,8 +9,8 @@ import pandas as pd
 
 from farcast.data.panel import Origins, Panel
 from farcast.errors import FarcastError, some
-from farcast.models.base import Fitted, Prediction
-from farcast.models.features import Encoder
+from farcast.models.base import FittedModel, Prediction
+from farcast.models.encoder import Encoder
 from farcast.models.neural.configs import AOSNet, Network
 
 
@@ -58,7 +58,7 @@ def scales(config: Network, training: Panel) -> tuple[np.ndarray, np.ndarray]:
 
 
 @dataclass(frozen=True, eq=False)
-class FittedNetwork(Fitted):
+class FittedNetwork(FittedModel):
     config: Network
     inputs: Inputs
     weights: tuple[dict[str, np.ndarray], ...]  # one set for each seed
@@ -92,7 +92,7 @@ class FittedNetwork(Fitted):
     def together(self) -> bool:
         return bool(self.inputs.teams.shape[1] > 1)
 
-    def adopt(self, panel: Panel) -> Fitted:
+    def adopt(self, panel: Panel) -> FittedModel:
         centre, scale = scales(self.config, panel.until(training_ends(panel, self.horizon, self.config.validation)))
         return replace(self, inputs=replace(self.inputs, keys=panel.keys, centre=centre, scale=scale))
 

@@ -11,18 +11,18 @@ from farcast.data.panel import Origins, Panel
 from farcast.models.base import Prediction
 from farcast.models.neural.fitted import FittedNetwork
 from farcast.models.neural.settings import device, exact, torch_defaults
-from farcast.models.neural.shell import Shell
 from farcast.models.neural.windows import Batch, Windows
+from farcast.models.neural.wrapper import Wrapper
 from farcast.runtime import batches
 
 _sampling = threading.Lock()  # MC dropout sets a generator on the shared module
 
 
 @torch_defaults()
-def restore(fitted: FittedNetwork) -> list[Shell]:
+def restore(fitted: FittedNetwork) -> list[Wrapper]:
     modules = []
     for weights in fitted.weights:
-        module = Shell.seeded(fitted.config, fitted.inputs, 0)
+        module = Wrapper.seeded(fitted.config, fitted.inputs, 0)
         module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         modules.append(module.to(device()).eval().requires_grad_(False))
     return modules
@@ -32,7 +32,7 @@ def restore(fitted: FittedNetwork) -> list[Shell]:
 def per_origin(
     fitted: FittedNetwork, panel: Panel, origins: Origins, read: Callable[[Batch], list[Tensor]], width: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Run each team once at each time. Gives what `read` found for each origin's own channel, its centre and scale."""
+    """FitContext each team once at each time. Gives what `read` found for each origin's own channel, its centre and scale."""
     windows = Windows(panel, fitted.inputs, next(fitted.modules[0].parameters()).device)
     when = np.c_[windows.team[origins.series], panel.starts[origins.series] + origins.position]
     _, example, window = np.unique(when, axis=0, return_index=True, return_inverse=True)
@@ -49,7 +49,7 @@ def per_origin(
     return found, centre[:, None], scale[:, None]
 
 
-def forecast(fitted: FittedNetwork, modules: list[Shell], panel: Panel, origins: Origins) -> Prediction:
+def forecast(fitted: FittedNetwork, modules: list[Wrapper], panel: Panel, origins: Origins) -> Prediction:
     config = fitted.config
 
     def read(batch: Batch) -> list[Tensor]:

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 
 from farcast.models.neural.configs import Informer
 from farcast.models.neural.fitted import Inputs
-from farcast.models.neural.shell import Dropout, of_series
 from farcast.models.neural.windows import Batch
+from farcast.models.neural.wrapper import Dropout, of_series
 
 POSITIONS = 96  # in the horizon, by default, at most
 

@@ -6,8 +6,8 @@ from torch.nn import functional as F
 
 from farcast.models.neural.configs import NHITS
 from farcast.models.neural.fitted import Inputs
-from farcast.models.neural.shell import Dropout
 from farcast.models.neural.windows import Batch
+from farcast.models.neural.wrapper import Dropout
 
 RATES = ((8, 12), (4, 4), (1, 1))  # steps pooled, and steps between knots, from coarse to fine
 

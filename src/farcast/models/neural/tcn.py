@@ -6,8 +6,8 @@ from torch.nn import functional as F
 
 from farcast.models.neural.configs import TCN
 from farcast.models.neural.fitted import Inputs
-from farcast.models.neural.shell import Dropout
 from farcast.models.neural.windows import Batch
+from farcast.models.neural.wrapper import Dropout
 
 
 def receptive_field(kernel: int, depth: int, patch: int = 1) -> int:

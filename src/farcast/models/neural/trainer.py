@@ -10,14 +10,14 @@ import torch
 from farcast.data import gaps
 from farcast.data.panel import Origins, Panel
 from farcast.errors import FarcastError
-from farcast.models.base import Fitted, Run
+from farcast.models.base import FitContext, FittedModel
 from farcast.models.naive import FittedNaive
 from farcast.models.neural.configs import Network
 from farcast.models.neural.fitted import FittedNetwork, Inputs, training_ends
 from farcast.models.neural.losses import band_loss, point_loss
 from farcast.models.neural.settings import device, exact, threads_at_most, torch_defaults
-from farcast.models.neural.shell import Shell
 from farcast.models.neural.windows import Windows, describe
+from farcast.models.neural.wrapper import Wrapper
 from farcast.runtime import batches, cores, track
 
 CHECKS = 20
@@ -31,17 +31,17 @@ def train(
     config: Network,
     panel: Panel,
     horizon: int,
-    run: Run,
+    ctx: FitContext,
     final_ends: np.ndarray | None = None,
-    start: Fitted | None = None,
-) -> Fitted:
+    start: FittedModel | None = None,
+) -> FittedModel:
     """`final_ends` are the lengths that size the window, if more rows are to come. `start` is continued from."""
     cut = training_ends(panel, horizon, config.validation)
     training, where = panel.until(cut), device()
     room = int(np.quantile(panel.ends if final_ends is None else final_ends, 0.75)) // 2
     earlier = start if isinstance(start, FittedNetwork) else None
     lookback = config.lookback or max(min(config.window(horizon, panel.season), room), 4)
-    inputs = describe(config, panel, training, horizon, lookback, run.sampled)
+    inputs = describe(config, panel, training, horizon, lookback, ctx.sampled)
     if earlier and _widths(inputs) != _widths(earlier.inputs):
         earlier = None  # a covariate began to vary late, so the input has another shape
     inputs = replace(inputs, cycles=earlier.inputs.cycles) if earlier else inputs
@@ -62,18 +62,18 @@ def train(
     weights, losses = [], []
     members = config.samples if config.uncertainty == "seeds" else 1
     for member in range(members):
-        seed = run.seed * 1009 + member
-        module = Shell.seeded(config, inputs, seed)
+        seed = ctx.seed * 1009 + member
+        module = Wrapper.seeded(config, inputs, seed)
         if earlier:
             module.load_state_dict({name: torch.tensor(array) for name, array in earlier.weights[member].items()})
-        own = replace(run.share(1 / (members - member)), seed=seed)
+        own = replace(ctx.share(1 / (members - member)), seed=seed)
         # Sums round by how threads share them, and descent magnifies that to a visible change in the forecast.
         # A run against the clock cannot be repeated anyway, so it takes the cores.
-        with exact(), threads_at_most(cores() if run.limited else 1):
+        with exact(), threads_at_most(cores() if ctx.limited else 1):
             losses.append(_descend(module.to(where), windows, runs, cut, held, own, bool(earlier)))
         weights.append({name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()})
     return FittedNetwork(
-        horizon, max(lookback, panel.season), config, inputs, tuple(weights), run.seed, float(np.mean(losses))
+        horizon, max(lookback, panel.season), config, inputs, tuple(weights), ctx.seed, float(np.mean(losses))
     )
 
 
@@ -82,7 +82,7 @@ def _widths(inputs: Inputs) -> tuple[int, ...]:
 
 
 @torch.no_grad()
-def _validate(module: Shell, windows: Windows, held: Origins, size: int) -> float:
+def _validate(module: Wrapper, windows: Windows, held: Origins, size: int) -> float:
     module.eval()
     total = number = 0.0
     for part in batches(len(held), size):
@@ -95,12 +95,12 @@ def _validate(module: Shell, windows: Windows, held: Origins, size: int) -> floa
 
 
 def _descend(
-    module: Shell,
+    module: Wrapper,
     windows: Windows,
     runs: tuple[np.ndarray, ...],
     cut: np.ndarray,
     held: Origins,
-    run: Run,
+    ctx: FitContext,
     continued: bool,
 ) -> float:
     """AdamW on a cosine schedule. Leaves the module with the weights that did best on `held`, and gives that loss."""
@@ -109,8 +109,8 @@ def _descend(
     steps = math.ceil(config.max_steps * share)
     size = max(config.batch_size // max(windows.teams.shape[1], config.least_channels), min(8, config.batch_size))
     optimiser = torch.optim.AdamW(module.parameters(), weight_decay=0.01, fused=where.type != "mps")
-    rng = np.random.default_rng([run.seed, continued])
-    module.draw_from(torch.Generator(where).manual_seed(run.seed))
+    rng = np.random.default_rng([ctx.seed, continued])
+    module.draw_from(torch.Generator(where).manual_seed(ctx.seed))
     series, first, count = runs
     stops = np.cumsum(count)
     mixed = where.type == "cuda" and windows.inputs.lookback * config.width * size >= MIXED_PRECISION
@@ -119,7 +119,7 @@ def _descend(
         return {name: tensor.clone() for name, tensor in module.state_dict().items()}
 
     best, best_weights = (_validate(module, windows, held, size), snapshot()) if continued else (math.inf, None)
-    started, allowed, checks, stale = time.monotonic(), max(run.seconds_left, 1e-9), 0, 0
+    started, allowed, checks, stale = time.monotonic(), max(ctx.seconds_left, 1e-9), 0, 0
     for step in track(range(1, steps + 1), f"{config.name}: training", steps):
         # Under a time limit the schedule follows the clock, so that it still comes to its end.
         progress = min(max((step - 1) / steps, (time.monotonic() - started) / allowed), 1)
@@ -140,7 +140,7 @@ def _descend(
         torch.nn.utils.clip_grad_norm_(module.parameters(), 1.0, foreach=where.type != "mps")
         optimiser.step()
 
-        last = step == steps or run.expired
+        last = step == steps or ctx.expired
         if last or (progress * CHECKS * share >= checks + 1 and step >= 10 * (checks + 1)):
             checks, found = checks + 1, _validate(module, windows, held, size)
             best, best_weights, stale = (found, snapshot(), 0) if found < best else (best, best_weights, stale + 1)

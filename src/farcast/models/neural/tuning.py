@@ -6,18 +6,18 @@ from typing import Any
 
 from farcast.data.panel import Panel
 from farcast.errors import FarcastError, MachineError
-from farcast.models.base import Run
+from farcast.models.base import FitContext
 from farcast.models.neural.configs import Network
 from farcast.models.neural.fitted import FittedNetwork
 from farcast.models.neural.settings import device, threads_at_most
 from farcast.models.neural.trainer import train
 from farcast.models.study import minimise
-from farcast.runtime import cores, spread
+from farcast.runtime import cores, parallel_map
 
 WAVE = 4  # trials that may run at once
 
 
-def tuned(config: Network, panel: Panel, horizon: int, run: Run) -> Network:
+def tuned(config: Network, panel: Panel, horizon: int, ctx: FitContext) -> Network:
     """Window, width and depth range around the config's own, which is the first trial."""
     window = config.lookback or max(min(config.window(horizon, panel.season), int(panel.ends.max()) // 2), 4)
     own = {"lookback": window, "width": config.width, "depth": config.depth or 4, "dropout": config.dropout}
@@ -39,10 +39,10 @@ def tuned(config: Network, panel: Panel, horizon: int, run: Run) -> Network:
 
     def loss(job: tuple[int, Network]) -> float:
         number, network = job
-        if number and run.expired:
+        if number and ctx.expired:
             return math.inf
         try:
-            fitted = train(replace(network, uncertainty=None), panel, horizon, run.share(1 / (config.tune - number)))
+            fitted = train(replace(network, uncertainty=None), panel, horizon, ctx.share(1 / (config.tune - number)))
         except MachineError:
             raise
         except FarcastError:  # it diverged
@@ -51,11 +51,11 @@ def tuned(config: Network, panel: Panel, horizon: int, run: Run) -> Network:
 
     def losses(trials: list[Any]) -> list[float]:
         jobs = [(trial.number, candidate(trial)) for trial in trials]
-        in_turn = run.limited or device().type != "cpu"
+        in_turn = ctx.limited or device().type != "cpu"
         with threads_at_most(cores()):  # trials side by side would put back each other's settings
-            found = list(spread(loss, jobs, len(jobs), f"{config.name}: tuning", in_turn))
+            found = list(parallel_map(loss, jobs, len(jobs), f"{config.name}: tuning", in_turn))
         tried.extend(zip(found, (network for _, network in jobs), strict=True))
         return found
 
-    minimise(losses, config.tune, run, "tune=", own | ({"heads": heads} if heads else {}), WAVE)
+    minimise(losses, config.tune, ctx, "tune=", own | ({"heads": heads} if heads else {}), WAVE)
     return min(tried, key=lambda pair: pair[0])[1]

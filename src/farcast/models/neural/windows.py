@@ -9,7 +9,7 @@ from torch import Tensor
 
 from farcast.data.panel import Origins, Panel
 from farcast.data.time.calendar import phases
-from farcast.models.features import Encoder
+from farcast.models.encoder import Encoder
 from farcast.models.neural.configs import Network
 from farcast.models.neural.fitted import Inputs, scales
 
@@ -112,7 +112,7 @@ class Windows:
         after = panel.rows_after(each, inputs.horizon)
         ahead = torch.from_numpy(self._calendar(ticks)).to(self.device)[:, None].expand(-1, members.shape[1], -1, -1)
         if len(inputs.known):
-            ahead = torch.cat([ahead, tensor(inputs.known(panel.drivers[np.c_[rows, after]]))], -1)
+            ahead = torch.cat([ahead, tensor(inputs.known(panel.known_covariates[np.c_[rows, after]]))], -1)
         batch = Batch(
             tensor((values - centre[:, None]) / divisor * present.reshape(-1, 1)),
             tensor(seen),

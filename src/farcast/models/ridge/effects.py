@@ -13,13 +13,13 @@ import numpy as np
 
 from farcast.data.panel import Panel, ragged
 from farcast.models.base import unsaved
-from farcast.models.features import Encoder
+from farcast.models.encoder import Encoder
 from farcast.runtime import batches
 
 BLOCKS = 4
 KNOTS = 3
 PENALTIES = (1e-6, 1e-3, 1e-2, 1e-1)  # on the pooled effect, for each row
-TETHERS = (1e-3, 3.0, 30.0, 1e9)  # on a series' departure from the pooled effect, in rows
+SHRINKAGES = (1e-3, 3.0, 30.0, 1e9)  # on a series' departure from the pooled effect, in rows
 MAX_ROWS = 400_000
 
 
@@ -28,7 +28,7 @@ class Recipe:
     lag: int
     bends: bool
     penalty: float
-    tether: float
+    shrinkage: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Effects:
     def by_column(self, panel: Panel, rows: np.ndarray) -> np.ndarray:
         """A new series gets no effect, as there is no scale to give it in."""
         known = panel.match(self.keys)[panel.row_series[rows]]
-        return self.encoder(panel.drivers[rows]) * self.slopes[known] * (known >= 0)[..., None]
+        return self.encoder(panel.known_covariates[rows]) * self.slopes[known] * (known >= 0)[..., None]
 
     def __call__(self, panel: Panel) -> np.ndarray:
         rows = np.arange(len(panel.values))
@@ -51,7 +51,7 @@ class Effects:
 
     def adopt(self, panel: Panel, recipe: Recipe) -> "Effects":
         sums = _products(panel, self.encoder, recipe.lag, 1, len(self.keys))[0]
-        slopes = _solved(sums, self.encoder, recipe, self.pooled, recipe.tether)
+        slopes = _solved(sums, self.encoder, recipe, self.pooled, recipe.shrinkage)
         return Effects(self.encoder, panel.keys, slopes * panel.deviation[:, None])
 
 
@@ -66,7 +66,7 @@ def _products(panel: Panel, encoder: Encoder, lag: int, blocks: int, among: int)
     for part in batches(len(rows), 4_000_000 // width**2):
         now, then = rows[part], rows[part] - lag
         change = (panel.values[now] - panel.values[then]) / panel.standard[1][series[part]]
-        x = np.c_[encoder(panel.drivers[now]) - encoder(panel.drivers[then]), change]
+        x = np.c_[encoder(panel.known_covariates[now]) - encoder(panel.known_covariates[then]), change]
         x *= (panel.observed[now] & panel.observed[then])[:, None]
         cells, first = np.unique(cell[part], return_index=True)
         sums[cells] += np.add.reduceat(x[:, :, None] * x[:, None, :], first)
@@ -85,7 +85,7 @@ def _solved(sums: np.ndarray, encoder: Encoder, recipe: Recipe, prior: np.ndarra
 def _slopes(sums: np.ndarray, encoder: Encoder, recipe: Recipe, rows: float) -> tuple[np.ndarray, np.ndarray]:
     """Each series' slopes, and the pooled ones."""
     pooled = _solved(sums.sum(axis=0)[None], encoder, recipe, np.zeros(len(encoder)), recipe.penalty * rows)
-    return _solved(sums, encoder, recipe, pooled[0], recipe.tether) if len(sums) > 1 else pooled, pooled[0]
+    return _solved(sums, encoder, recipe, pooled[0], recipe.shrinkage) if len(sums) > 1 else pooled, pooled[0]
 
 
 def choose_recipe(panel: Panel, horizon: int) -> Recipe | None:
@@ -99,8 +99,10 @@ def choose_recipe(panel: Panel, horizon: int) -> Recipe | None:
     sums = {lag: _products(panel, encoder, lag, BLOCKS, len(panel)) for lag in lags}
     test, rows = sums[judged_on], min(panel.ends.sum(), MAX_ROWS)
     errors: dict[Recipe | None, float] = {None: test[..., -1, -1].sum() * 0.999}
-    for lag, bends, penalty, tether in product(lags, (False, True), PENALTIES, TETHERS[: 1 + 3 * (len(panel) > 1)]):
-        recipe, whole = Recipe(lag, bends, penalty, tether), sums[lag].sum(axis=0)
+    for lag, bends, penalty, shrinkage in product(
+        lags, (False, True), PENALTIES, SHRINKAGES[: 1 + 3 * (len(panel) > 1)]
+    ):
+        recipe, whole = Recipe(lag, bends, penalty, shrinkage), sums[lag].sum(axis=0)
         slopes = np.array([_slopes(whole - block, encoder, recipe, rows)[0] for block in sums[lag]])
         residual = np.concatenate([-slopes, np.ones((BLOCKS, len(panel), 1))], axis=2)
         errors[recipe] = np.einsum("bsi,bsij,bsj->", residual, test, residual)

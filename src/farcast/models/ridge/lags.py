@@ -10,7 +10,7 @@ from farcast.models.base import Sums
 from farcast.models.ridge.objective import Training
 from farcast.models.ridge.plan import Plan
 from farcast.models.ridge.weights import Choice, LinearMap, blend, map_moments, solve_map
-from farcast.runtime import batches, parallel
+from farcast.runtime import batches, thread_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ def fit_lags(panel: Panel, plan: Plan, hidden: np.ndarray | None = None) -> Lags
     """Learn from no window that touches a `hidden` row. None if the rows are too few."""
     training = Training(panel, panel.ends, int(plan.edges[-1]), plan.weighting, hidden)
     jobs = [(np.arange(len(panel)), plan.pooled), *((unit.series, unit.choice) for unit in plan.units)]
-    pooled, *own = parallel(lambda job: solve_map(map_moments(training, *job), job[1], plan.edges), jobs)
+    pooled, *own = thread_map(lambda job: solve_map(map_moments(training, *job), job[1], plan.edges), jobs)
     if pooled is None:
         return None
     maps, choices, map_of = [pooled], [plan.pooled], np.zeros(len(panel), np.int32)

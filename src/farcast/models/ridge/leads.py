@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
-from farcast.models.features import Encoder
+from farcast.models.encoder import Encoder
 from farcast.models.ridge.lags import Lags
 
 LAGS = 48

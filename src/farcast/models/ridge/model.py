@@ -8,14 +8,14 @@ import numpy as np
 
 from farcast.data.panel import Origins, Panel
 from farcast.errors import count, some
-from farcast.models.base import DEFAULT_RUN, Fitted, Fold, Model, Prediction, Run, Sums, unsaved
+from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, Fold, Model, Prediction, Sums, unsaved
 from farcast.models.naive import FittedNaive
 from farcast.models.ridge.lags import Lags, fit_lags
 from farcast.models.ridge.leads import Leads, fit_leads
 from farcast.models.ridge.plan import Plan, make_plan
 from farcast.models.ridge.preparation import Preparation, Steps, choose_steps, prepare
 from farcast.models.ridge.space import Space
-from farcast.runtime import single_blas, spread
+from farcast.runtime import parallel_map, single_blas
 
 
 @dataclass(frozen=True)
@@ -42,46 +42,48 @@ class Ridge(Space, Model):
     cost = 8
 
     @property
-    def shift_free(self) -> bool:  # type: ignore[override]
+    def shift_invariant(self) -> bool:  # type: ignore[override]
         return not self.log  # left to validation, a logarithm is taken only where growth is multiplicative
 
     @property
     def sample_values(self) -> float:
         return np.inf if self.pins_groups else super().sample_values  # a sample cannot stand for groups of a set size
 
-    def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted:
-        return self.rehearse(panel, horizon, (), run)[0]
+    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
+        return self.cross_validate(panel, horizon, (), ctx)[0]
 
-    def rehearse(self, panel: Panel, horizon: int, folds: Sequence[Fold], run: Run) -> tuple[Fitted, Prediction]:
+    def cross_validate(
+        self, panel: Panel, horizon: int, folds: Sequence[Fold], ctx: FitContext
+    ) -> tuple[FittedModel, Prediction]:
         with single_blas():
-            searched = self.searched(panel, horizon, run.share(0.6))
+            searched = self.searched(panel, horizon, ctx.share(0.6))
 
             def forecast(fold: Fold) -> Prediction:
                 return searched.fit(panel.until(fold.ends)).predict(panel, fold.origins)
 
             in_turn = bool(searched.plan and searched.plan.units)
-            parts = list(spread(forecast, folds, len(folds), "ridge: calibrating", in_turn))
+            parts = list(parallel_map(forecast, folds, len(folds), "ridge: calibrating", in_turn))
             fitted = searched.fit(panel)
         notes = list(fitted.notes)
         if isinstance(fitted, FittedRidge) and (used := fitted.lags.lookback) < (self.lookback or 0):
             notes.append(f"the series are too short for a lookback of {self.lookback}, so ridge uses {used}")
         return replace(fitted, notes=tuple(notes)), Prediction.join(parts, horizon)
 
-    def searched(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> "Searched":
+    def searched(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> "Searched":
         """Choose the settings on this panel. Members of one ensemble share the search."""
-        if not any(one is panel for one in run.shared.values()):
-            return self._searched(panel, horizon, run)
-        if self not in run.shared:
-            run.shared[self] = self._searched(panel, horizon, run)
-        return cast(Searched, run.shared[self])
+        if not any(one is panel for one in ctx.shared.values()):
+            return self._searched(panel, horizon, ctx)
+        if self not in ctx.shared:
+            ctx.shared[self] = self._searched(panel, horizon, ctx)
+        return cast(Searched, ctx.shared[self])
 
-    def _searched(self, panel: Panel, horizon: int, run: Run) -> "Searched":
+    def _searched(self, panel: Panel, horizon: int, ctx: FitContext) -> "Searched":
         # A direct map needs windows longer than its steps. For short series it learns fewer, and is applied repeatedly.
         length = np.median(np.repeat(panel.ends, np.ceil(panel.ends / panel.ends.mean()).astype(int)))
         reaches = list(dict.fromkeys(int(np.clip(length // part, 1, horizon)) for part in (5, 20, np.inf)))
         steps = choose_steps(panel, horizon, reaches[0], self.log, self.long_season, self.weighting)
         rest = prepare(panel, steps).apply(panel)[0]
-        plans = (make_plan(rest, reach, replace(self, weighting=steps.weighting), run) for reach in reaches)
+        plans = (make_plan(rest, reach, replace(self, weighting=steps.weighting), ctx) for reach in reaches)
         return Searched(horizon, next((plan for plan in plans if plan), None), steps)
 
 
@@ -94,7 +96,7 @@ class Searched:
     def pooled(self) -> "Searched":
         return replace(self, plan=self.plan and replace(self.plan, units=()))
 
-    def fit(self, panel: Panel, hidden: np.ndarray | None = None) -> Fitted:
+    def fit(self, panel: Panel, hidden: np.ndarray | None = None) -> FittedModel:
         """Solve for the weights on these rows, of the same series that were searched, less any that are `hidden`."""
         preparation = prepare(panel, self.steps)
         rest = preparation.apply(panel)[0]
@@ -103,7 +105,7 @@ class Searched:
             note = f"the longest series has {count(int(panel.ends.max()), 'value')}, too few for ridge: used seasonal naive"
             return FittedNaive(self.horizon, panel.season, notes=(note,))
         leads = fit_leads(rest, lags, self.horizon) if panel.spec.past else None
-        idle = panel.driver_names * (preparation.effects is None) + panel.spec.past * (leads is None)
+        idle = panel.known_covariate_names * (preparation.effects is None) + panel.spec.past * (leads is None)
         notes = (f"ridge found no gain from {some(idle)} in validation",) * bool(idle)
         context = max(lags.lookback, panel.season, leads.length if leads else 1)
         shortest = min(lags.lookback, max(2 * panel.season, 8, lags.lookback // 8))
@@ -113,7 +115,7 @@ class Searched:
 
 
 @dataclass(frozen=True, eq=False)
-class FittedRidge(Fitted):
+class FittedRidge(FittedModel):
     preparation: Preparation
     lags: Lags
     leads: Leads | None
@@ -151,10 +153,10 @@ class FittedRidge(Fitted):
         _, rest, lags = self._adopted(panel)
         return lags.moments(rest, self.searched.plan)
 
-    def pooled(self, sums: Sums) -> Fitted:
+    def pooled(self, sums: Sums) -> FittedModel:
         with single_blas():
             return replace(self, lags=self.lags.solved(sums))
 
-    def adopt(self, panel: Panel) -> Fitted:
+    def adopt(self, panel: Panel) -> FittedModel:
         preparation, _, lags = self._adopted(panel)
         return replace(self, preparation=preparation, lags=lags)

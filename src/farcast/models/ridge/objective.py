@@ -9,7 +9,7 @@ from farcast.data import gaps
 from farcast.data.panel import Origins, Panel, ragged, scattered
 from farcast.models.ridge.moments import Moments, Runs, Scaled, extras, window_moments
 from farcast.models.ridge.solver import Setting, Solver
-from farcast.runtime import parallel
+from farcast.runtime import thread_map
 
 FOLDS = 3
 HELD_OUT = 0.5  # the share of each series that the folds validate on
@@ -173,7 +173,7 @@ class Objective:
             for unit in self.units:
                 pairs = self._pairs(unit, warmup, spans)
                 jobs = [(fold, pair, group) for group in groups.values() for fold, pair in enumerate(pairs) if pair]
-                parallel(lambda job: self._score(*job), jobs)
+                thread_map(lambda job: self._score(*job), jobs)
 
     def _score(self, fold: int, pair: Pair, group: list[Setting]) -> None:
         solver = Solver(pair[0], max(group))
@@ -190,7 +190,7 @@ class Objective:
         kept = self._kept.get(warmup)
         if kept and all(pair is None or set(spans) <= set(pair[0].spans) for pair in kept):
             return kept
-        pairs = parallel(lambda fold: _pair(fold, unit, warmup, self.steps.ravel(), spans), self.folds)
+        pairs = thread_map(lambda fold: _pair(fold, unit, warmup, self.steps.ravel(), spans), self.folds)
         if len(self.units) == 1 and warmup <= 1024:
             self._kept = dict(list(self._kept.items())[-1:]) | {warmup: pairs}
         return pairs

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from farcast.data.panel import Panel
-from farcast.models.base import Run
-from farcast.models.ridge import kinds, search
+from farcast.models.base import FitContext
+from farcast.models.ridge import search, similarity
 from farcast.models.ridge.objective import Objective, Split, splits
 from farcast.models.ridge.space import LONGEST, Space
 from farcast.models.ridge.weights import Choice
-from farcast.runtime import spread, track
+from farcast.runtime import parallel_map, track
 
 MAX_OWN = 24  # up to this many series may each go their own way; more are clustered
 CLUSTERS = 8
@@ -46,7 +46,7 @@ class Plan:
         """For series that were not searched: the unit that each is most like, or -1 if there are none."""
         if not self.units:
             return np.full(len(panel), -1)
-        found = kinds.spectra(panel, self.extent[1])
+        found = similarity.spectra(panel, self.extent[1])
         return np.asarray(np.argmin([np.sum((found - unit.spectrum) ** 2, axis=1) for unit in self.units], axis=0))
 
 
@@ -62,7 +62,7 @@ def _longest(folds: list[Split], units: list[np.ndarray], limit: int) -> int:
     return min(folds[0].training.longest(series, limit) for series in units)
 
 
-def make_plan(panel: Panel, reach: int, space: Space, run: Run) -> Plan | None:
+def make_plan(panel: Panel, reach: int, space: Space, ctx: FitContext) -> Plan | None:
     """None if the series are too short to validate anything."""
     weighting = space.weighting or "calm"
     folds, edges, everyone = splits(panel, reach, weighting), space.edges(reach), np.arange(len(panel))
@@ -80,13 +80,13 @@ def make_plan(panel: Panel, reach: int, space: Space, run: Run) -> Plan | None:
         objective = Objective(folds, sample, steps)
         steady = space.scope or wander[np.concatenate(units)].mean() < STEADY
         narrowed = space if steady else replace(space, scope="local")
-        choice = getattr(search, space.search)(objective, narrowed, _longest(folds, sample, limit), panel.season, run)
+        choice = getattr(search, space.search)(objective, narrowed, _longest(folds, sample, limit), panel.season, ctx)
         origins = [sum(fold.validation.count[np.concatenate(part)].sum() for fold in folds) for part in (units, sample)]
         return choice, search.honest_error(objective) * origins[0] / max(origins[1], 1)
 
     pinned = space.pins_groups
     size = space.series_group or (len(panel) if pinned else 1 if len(panel) <= MAX_OWN else -(-len(panel) // CLUSTERS))
-    groups = kinds.groups(panel, size)
+    groups = similarity.groups(panel, size)
     cells = [[series] if space.share_weights is not False else list(series[:, None]) for series in groups]
     enough = 1 if pinned else 4 * panel.season
     cells = [able for cell in cells if (able := [unit for unit in cell if _longest(folds, [unit], enough) == enough])]
@@ -97,9 +97,9 @@ def make_plan(panel: Panel, reach: int, space: Space, run: Run) -> Plan | None:
     # With fewer windows to learn from, a group has little use for a longer lookback than the pool's.
     usual = np.exp(np.average([np.log(s.lookback) for s in pooled.settings], weights=pooled.shares.sum(axis=1)))
     limit = space.lookback or (512 if usual < 700 else 1024)
-    found = list(spread(lambda cell: searched(cell, limit), cells, len(cells), "ridge: searching by series"))
+    found = list(parallel_map(lambda cell: searched(cell, limit), cells, len(cells), "ridge: searching by series"))
     length = int(np.median(panel.ends))
-    spectra = kinds.spectra(panel, length) if cells else np.zeros((0, 0))
+    spectra = similarity.spectra(panel, length) if cells else np.zeros((0, 0))
     units = tuple(
         Unit(series, choice, spectra[series].mean(axis=0))
         for cell, (choice, _) in zip(cells, found, strict=True)

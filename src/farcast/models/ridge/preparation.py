@@ -13,7 +13,7 @@ from farcast.models.ridge.plan import Plan
 from farcast.models.ridge.search import usual_lookback
 from farcast.models.ridge.solver import Setting
 from farcast.models.ridge.weights import Choice
-from farcast.runtime import parallel
+from farcast.runtime import thread_map
 
 PROBE_VALUES = 400_000
 MARGIN = 0.99  # a step must bring the error under this share of what it was, in both probes
@@ -130,7 +130,7 @@ def choose_steps(
     for change in changes:
         rival = replace(best, **change)
         rival = with_recipe(rival) if "log" in change else rival
-        found = parallel(lambda steps: _probe(sample, horizon, reach, steps), [rival] + [best] * (errors is None))
+        found = thread_map(lambda steps: _probe(sample, horizon, reach, steps), [rival] + [best] * (errors is None))
         errors = found[1] if errors is None else errors
         if (found[0] < errors).all() and found[0].sum() < MARGIN * errors.sum():
             best, errors = rival, found[0]

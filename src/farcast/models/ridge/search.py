@@ -7,13 +7,13 @@ import numpy as np
 
 from farcast.data.panel import Panel
 from farcast.data.time.axis import DAY
-from farcast.models.base import Run
+from farcast.models.base import FitContext
 from farcast.models.ridge.objective import Objective
 from farcast.models.ridge.solver import Setting
 from farcast.models.ridge.space import ALPHAS, STRENGTHS, Space
 from farcast.models.ridge.weights import Choice
 from farcast.models.study import minimise
-from farcast.runtime import spread
+from farcast.runtime import parallel_map
 
 BEST = 5  # lookbacks averaged in each horizon group
 USUAL_ALPHA = 0.25
@@ -76,21 +76,21 @@ def honest_error(objective: Objective) -> np.ndarray:
     return np.sum([_shares(objective, folds[folds != fold], BEST) * scores[:, fold] for fold in folds], axis=(0, 1))
 
 
-def grid(objective: Objective, space: Space, longest: int, season: int, run: Run) -> Choice:
+def grid(objective: Objective, space: Space, longest: int, season: int, ctx: FitContext) -> Choice:
     """Short lookbacks first, where every penalty is cheap; longer ones only around the penalties that did well."""
     alphas: tuple[float, ...] = ALPHAS
     for warmup, lookbacks in space.lookbacks(longest, season).items():
         if objective.scores:
             chosen = choose(objective, 1)
             reaching = np.array([3 * setting.lookback > warmup for setting in chosen.settings]) @ chosen.shares
-            if run.expired or (warmup > 1100 and reaching.mean() < 0.25):  # the dearest tier must show promise
+            if ctx.expired or (warmup > 1100 and reaching.mean() < 0.25):  # the dearest tier must show promise
                 break
             centre = np.average([np.log(s.alpha) for s in chosen.settings], weights=chosen.shares.sum(axis=1)) + 0.5
             nearest = sorted(ALPHAS, key=lambda alpha: abs(np.log(alpha) - centre))
             alphas = tuple(nearest[: 2 if warmup > 1100 else 3 if warmup > 600 else 4 if warmup > 200 else None])
         objective.evaluate(space.settings(warmup, lookbacks, alphas, season))
     # Noise in time equals a larger penalty, so the grid has covered it. Noise in frequency is tried on the best.
-    if space.augmentation is None and not run.expired:
+    if space.augmentation is None and not ctx.expired:
         choice = choose(objective, 1)
         leader = choice.settings[int(choice.shares.sum(axis=1).argmax())]
         if leader.lookback <= 600:
@@ -99,7 +99,7 @@ def grid(objective: Objective, space: Space, longest: int, season: int, run: Run
     return choose(objective, BEST)
 
 
-def tpe(objective: Objective, space: Space, longest: int, season: int, run: Run) -> Choice:
+def tpe(objective: Objective, space: Space, longest: int, season: int, ctx: FitContext) -> Choice:
     """One Optuna study for each horizon group, over the paper's ranges. A trial tries every penalty of the grid."""
     groups = len(objective.steps)
 
@@ -120,11 +120,11 @@ def tpe(objective: Objective, space: Space, longest: int, season: int, run: Run)
         return float(min(objective.scores[setting][:, group].sum() for setting in settings))
 
     def study(group: int) -> dict[Setting, np.ndarray]:
-        if not (group and run.expired):
-            seeded = replace(run, seed=run.seed + group)
+        if not (group and ctx.expired):
+            seeded = replace(ctx, seed=ctx.seed + group)
             minimise(lambda trials: [trial_error(one, group) for one in trials], space.trials, seeded, 'search="tpe"')
         return objective.scores
 
-    for scores in spread(study, range(groups), groups, in_turn=True):
+    for scores in parallel_map(study, range(groups), groups, in_turn=True):
         objective.scores |= scores
     return choose(objective, 1)

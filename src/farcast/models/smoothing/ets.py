@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
-from farcast.models.base import DEFAULT_RUN, Fitted, Model, Prediction, Run
+from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, Model, Prediction
 from farcast.models.smoothing.window import Window, each_origin, history_length
 
 ALPHAS = (0.05, 0.15, 0.3, 0.5, 0.75, 1.0)
@@ -19,14 +19,14 @@ class ETS(Model):
     """Runs a grid of smoothing rates, and averages their forecasts by likelihood, less a charge for each parameter."""
 
     name = "ets"
-    shift_free = False
+    shift_invariant = False
 
-    def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted:
+    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
         return FittedETS(horizon, history_length(panel.season))
 
 
 @dataclass(frozen=True, eq=False)
-class FittedETS(Fitted):
+class FittedETS(FittedModel):
     def predict(self, panel: Panel, origins: Origins) -> Prediction:
         return Prediction(each_origin(panel, origins, self.context, self.horizon, _ets, 512))
 

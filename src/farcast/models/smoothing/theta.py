@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
-from farcast.models.base import DEFAULT_RUN, Fitted, Model, Prediction, Run
+from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, Model, Prediction
 from farcast.models.smoothing.window import Window, each_origin, history_length
 
 ALPHAS = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0])[:, None]
@@ -16,14 +16,14 @@ class Theta(Model):
     """The season is multiplicative for a positive series, and additive otherwise."""
 
     name = "theta"
-    shift_free = False
+    shift_invariant = False
 
-    def fit(self, panel: Panel, horizon: int, run: Run = DEFAULT_RUN) -> Fitted:
+    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
         return FittedTheta(horizon, history_length(panel.season))
 
 
 @dataclass(frozen=True, eq=False)
-class FittedTheta(Fitted):
+class FittedTheta(FittedModel):
     def predict(self, panel: Panel, origins: Origins) -> Prediction:
         return Prediction(each_origin(panel, origins, self.context, self.horizon, _theta, 1024))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
-from farcast.runtime import batches, parallel
+from farcast.runtime import batches, thread_map
 
 SPARSE = 0.4  # the share of zeros from which demand is intermittent
 
@@ -71,7 +71,7 @@ def intermittent(window: Window) -> np.ndarray:
 def each_origin(
     panel: Panel, origins: Origins, length: int, horizon: int, method: Callable[[Window, int], np.ndarray], size: int
 ) -> np.ndarray:
-    """Run a method over batches of origins with about as much history. Intermittent ones get their mean demand."""
+    """FitContext a method over batches of origins with about as much history. Intermittent ones get their mean demand."""
     order, season = np.argsort(origins.position, kind="stable"), panel.season
 
     def run(part: slice) -> np.ndarray:
@@ -90,5 +90,5 @@ def each_origin(
 
     forecast = np.empty((len(origins), horizon))
     if len(origins):
-        forecast[order] = np.concatenate(parallel(run, batches(len(origins), size)))
+        forecast[order] = np.concatenate(thread_map(run, batches(len(origins), size)))
     return forecast

@@ -1,0 +1,54 @@
+"""The commands about what to trust."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import farcast
+from farcast.cli.options import Data, Flags, Json, Models, Output
+from farcast.errors import FarcastError
+
+
+def triage(
+    data: Data,
+    reading: Flags,
+    horizon: Annotated[str | None, Option("--horizon", "-H", help="Learn a risk model for this horizon.")] = None,
+    using: Annotated[Path | None, Option(help="Apply a saved risk model, zero-shot.")] = None,
+    adapt: Annotated[
+        float | None, Option(help="With --using: first fine-tune on this share of the data's windows.")
+    ] = None,
+    save: Annotated[Path | None, Option(help="Write the risk model to this file.")] = None,
+    reject: Annotated[float, Option(help="The share of histories to flag.")] = 0.2,
+    model: Models = None,
+    rank: Annotated[str, Option(help="Rank errors among all series, or within each: all or series.")] = "all",
+    descriptors: Annotated[str, Option(help="native or tsfel.")] = "native",
+    output: Output = None,
+    json: Json = False,
+) -> None:
+    """Score each series' history for risk, before any forecast is made."""
+    from farcast.cli import terminal
+    from farcast.io import destinations
+    from farcast.options import check_share
+
+    if (horizon is None) == (using is None) or (adapt is not None and using is None):
+        raise FarcastError(
+            "Give either --horizon N to learn a risk model, or --using FILE (and perhaps --adapt) to apply one."
+        )
+    check_share(reject, "The share to reject")
+    destinations.check_outputs([data, using], (output, destinations.FORMATS), (save, destinations.NOT_TABLES))
+    with terminal.narrating():
+        panel = farcast.read(data, **reading)
+        if using is None:
+            risk = farcast.Triage.fit(panel, str(horizon), model or "auto", rank=rank, descriptors=descriptors)
+        else:
+            risk = farcast.Triage.load(using)
+            if adapt is None:
+                terminal.describe(panel)
+            else:
+                risk = risk.adapt(panel, adapt)
+        table = risk.score(panel, reject)
+    if save:
+        risk.save(save)
+        terminal.say(f"Saved the risk model to {save}.")
+    terminal.deliver(table, output, {"honesty": vars(risk.honesty)} if json else None, "risk")

@@ -1,1 +1,0 @@
-"""Running a model somewhere else: as one ONNX file, or behind HTTP."""

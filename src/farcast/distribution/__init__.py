@@ -1,0 +1,1 @@
+"""`Forecast`, its calibration, its bounds and its output columns."""

@@ -1,0 +1,153 @@
+"""`explain`: the facts about a fitted model that the report shows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from farcast.data.panel import Origins, Panel
+from farcast.errors import count
+from farcast.evaluation.metrics import ratio
+from farcast.evaluation.validation import NOMINAL
+from farcast.explain import probes, ridge
+from farcast.io.tables import for_caller, forecast_table
+from farcast.models.base import FittedModel
+from farcast.models.boosted.model import FittedBoosted
+from farcast.models.ensemble import FittedEnsemble
+from farcast.models.neural.fitted import FittedNetwork
+from farcast.models.ridge.model import FittedRidge
+from farcast.pipeline import Trained
+
+CELLS = 40_000  # series x steps in the tables that go step by step
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """`summary` is sentences, `exponent` a number, and the rest are tables, or None where they do not apply."""
+
+    summary: tuple[str, ...]
+    leaderboard: Any
+    by_step: Any  # MASE in validation, beside seasonal naive's
+    by_series: Any  # the same, with skill, risk and whether to check the series by hand
+    coverage: Any
+    weights: Any = None  # an ensemble's, by step
+    settings: Any = None  # ridge's, by group of series and of steps
+    exponent: float = np.nan
+    lag_weights: Any = None  # a row for each lag, a column for each step
+    strongest_lags: Any = None
+    alike: Any = None
+    split: Any = None  # a ridge forecast's parts, which sum to it
+    effects: Any = None  # another model's forecast, and how much of it each covariate accounts for
+    oscillation: Any = None  # AOSNet's last window, prior, gate, amplitude, phase and frequency
+    rejections: Any = None  # the descriptors that raise each rejected series' risk
+
+    def __str__(self) -> str:
+        return "\n".join(self.summary)
+
+
+def explain(trained: Trained, panel: Panel, latest: Origins) -> tuple[Explanation, np.ndarray]:
+    """`panel` has its future rows, and `latest` an origin for each series. Also gives the series that the
+    step-by-step tables cover."""
+    fitted, validation, selector = trained.fitted, trained.validation, trained.selector
+    risk, reject = None, np.zeros(len(panel), bool)
+    found: dict[str, Any] = {}
+    if selector:
+        risk, reject = selector.judge(panel, latest)
+        found["rejections"] = probes.rejections(selector, panel, latest, risk, reject)
+    by_series = _by_series(trained, panel, risk, reject)
+    series = _shown(trained, panel, by_series)
+    summary = [*_accuracy(trained), _checks(panel, by_series["check"].to_numpy(), reject.any())]
+    origins, steps = latest[series], np.arange(1, fitted.horizon + 1)
+
+    found |= _causes(trained, panel, origins)
+    if isinstance(fitted, FittedEnsemble):
+        found["weights"] = _weights(fitted, steps)
+    parts = _parts(fitted)
+    if linear := next((part for part in parts if isinstance(part, FittedRidge)), None):
+        summary += ridge.sentences(linear, panel)
+        found |= ridge.tables(linear.lags, trained.training_series, panel)
+    networks = (part for part in parts if isinstance(part, FittedNetwork))
+    if aosnet := next((network for network in networks if network.config.name == "aosnet"), None):
+        found["oscillation"] = probes.oscillation(aosnet, panel, origins)
+
+    by_step = pd.DataFrame({"step": steps, "mase": validation.by_step[0], "seasonal_naive": validation.by_step[1]})
+    coverage = pd.DataFrame({"nominal": np.array(NOMINAL) / 100, "held": validation.coverage})
+    return Explanation(tuple(summary), _leaderboard(trained), by_step, by_series, coverage, **found), series
+
+
+def in_callers_frames(explanation: Explanation, panel: Panel) -> Explanation:
+    tables = {name: value for name, value in vars(explanation).items() if isinstance(value, pd.DataFrame)}
+    return replace(explanation, **{name: for_caller(table, panel) for name, table in tables.items()})
+
+
+def against_naive(skill: float) -> str:
+    return f"its errors were {abs(skill):.0%} {'smaller' if skill >= 0 else 'larger'} than those of seasonal naive"
+
+
+def _parts(fitted: FittedModel) -> list[FittedModel]:
+    members = list(fitted.members) if isinstance(fitted, FittedEnsemble) else [fitted]
+    return members + [member.base for member in members if isinstance(member, FittedBoosted)]
+
+
+def _shown(trained: Trained, panel: Panel, by_series: pd.DataFrame) -> np.ndarray:
+    """All the series if they are few; otherwise the largest, and the riskiest or the worst forecast."""
+    limit = int(np.clip(CELLS // trained.fitted.horizon, 8, 60))
+    if len(panel) <= limit:
+        return np.arange(len(panel))
+    worry = by_series["risk" if trained.selector else "mase"].fillna(0).to_numpy()
+    largest, worst = (np.argsort(-key, kind="stable")[: limit // 2] for key in (np.abs(panel.standard[0]), worry))
+    return np.union1d(largest, worst)
+
+
+def _by_series(trained: Trained, panel: Panel, risk: np.ndarray | None, reject: np.ndarray) -> pd.DataFrame:
+    known = panel.match(trained.keys)
+    mase, naive = np.where(known >= 0, trained.validation.by_series[:, known], np.nan)
+    doubtful = (mase > 1.2 * naive) | (panel.ends < max(2 * panel.season, 8))
+    table = panel.ids.assign(mase=mase, skill=1 - ratio(mase, naive), check=reject if reject.any() else doubtful)
+    return table if risk is None else table.assign(risk=risk)
+
+
+def _leaderboard(trained: Trained) -> pd.DataFrame:
+    if not isinstance(trained.fitted, FittedEnsemble):
+        mase = pd.DataFrame(trained.validation.by_step).mean(axis=1)
+        return pd.DataFrame({"model": [trained.options.model.name, "seasonal naive"], "mase": mase})
+    board = trained.fitted.leaderboard
+    table = pd.DataFrame({"model": board.names, "mase": board.mase, "weight": np.r_[board.weights, np.nan, np.nan]})
+    return table.sort_values("mase", ignore_index=True)
+
+
+def _weights(fitted: FittedEnsemble, steps: np.ndarray) -> pd.DataFrame:
+    step, model = np.tile(steps, len(fitted.names)), np.repeat(fitted.names, len(steps))
+    return pd.DataFrame({"step": step, "model": model, "weight": fitted.weights.ravel()})
+
+
+def _causes(trained: Trained, panel: Panel, origins: Origins) -> dict[str, pd.DataFrame]:
+    """Ridge's exact `split` of the forecast, or else the covariates' `effects` on it, if there are any."""
+    fitted, forecast = trained.fitted, probes.point_forecast(trained, panel, origins)
+    if isinstance(fitted, FittedRidge) and not trained.options.clip_outliers:
+        name, parts = "split", ridge.split(fitted, panel, origins)
+        if (floor := forecast - fitted.predict(panel, origins).mean).any():
+            parts["floor"] = floor
+    else:
+        name, parts = "effects", probes.effects(trained, panel, origins, forecast)
+    return {name: forecast_table(panel, origins, {"forecast": forecast} | parts)} if parts else {}
+
+
+def _accuracy(trained: Trained) -> list[str]:
+    """A sentence on the errors, and one on the intervals."""
+    skill, held = trained.validation.skill, dict(zip(NOMINAL, trained.validation.coverage, strict=True))
+    errors = "There was too little variation or history to compare it with seasonal naive."
+    if not np.isnan(skill):
+        errors = f"In validation {against_naive(skill)}, which repeats the last season."
+    if np.isnan(held[80]):
+        return [errors, "There was too little history to check the intervals."]
+    intervals = f"the 80% interval held {held[80]:.0%} of the time and the 95% interval {held[95]:.0%}"
+    return [errors, f"On the latest validation rows, {intervals}."]
+
+
+def _checks(panel: Panel, check: np.ndarray, rejected: bool | np.bool_) -> str:
+    if not check.any():
+        return "No series stands out as needing a check by hand."
+    why = "rejected as risky" if rejected else "very short, or well behind seasonal naive"
+    return f"Check {count(int(check.sum()), 'series')} by hand ({why}): {panel.names(check)}."

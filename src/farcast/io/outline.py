@@ -1,0 +1,171 @@
+"""What a report adds to its rows for the eye: merged cells, indents, totals and notes."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from farcast.errors import FarcastError, count
+from farcast.io import cells, grid, time_spelling
+from farcast.io.cells import Numbers
+from farcast.io.header import HEAD, LEVELS
+from farcast.io.time_columns import rank
+
+TOTAL = re.compile(
+    r"(?i)\b((grand |sub|sous-)?tota(l|ls|le|les|li|lt|al|is|ux)|\w*(summ[ae]|gesamt\w*|ergebnis)|suma?|som[am]?|all"
+    r"|overall|ensemble|razem|ogółem|celkem|spolu|ukupno|összesen|yhteensä|i ?alt|toplam|jumlah|tổng|итого|всего"
+    r"|усього|σύνολο|계|전체|計)\b|[합총소]계|[合総小总總][計计]|المجموع|รวม"
+)
+_SUMMARY = re.compile(
+    r"(?i)\b(average|avg|mean|median|max(imum)?|min(imum)?|annual|ytd|durchschnitt|mittel(wert)?|moyenne|promedio"
+    r"|m[eé]dia|평균|平均|m13|[hs][12])\b|\d[hs][12]$"
+)
+_INDENT = re.compile(r"^[\s.·>-]+(?=[^\W\d])")
+TOP = 1000  # the rows in which merged cells and indents are looked for
+WEEK_53 = " ISO's calendar has a week 53 only in some years. If weeks are counted another way, give each its date."
+MERGED_SHARE = 0.1  # fewer blanks than this in a column are slips, not merged cells
+COMPARED = 24  # the times at which a total is compared with its terms
+AGREEING = 0.8  # the share of them at which it must be their sum: a few terms may be withheld
+ROUNDING = 0.01  # the most, as a share, by which rounding sets a total apart from the sum of its terms
+
+
+def unmerged(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
+    """A cell that is merged downwards leaves blanks under its label. They are filled if the rows then all differ."""
+    filled = {}
+    for name in labels:
+        top = np.array([cells.spelled(cell) for cell in table[name].iloc[:TOP].tolist()])
+        if top[0] and np.mean(top == "") >= MERGED_SHARE and not ((top[1:] == top[:-1]) & (top[1:] != "")).any():
+            right = table.iloc[:, list(table).index(name) + 1 :].iloc[:, :HEAD]
+            total = _has_total(table[labels[: labels.index(name)]])
+            blank = _blank(table[[name]])[:, 0] & ~_blank(right).all(axis=1) & ~total
+            filled[name] = table[name].iloc[np.maximum.accumulate(np.where(blank, 0, np.arange(len(table))))].array
+    if not filled:
+        return table
+    whole = table.assign(**filled)
+    return table if whole[labels][~_has_total(whole[labels])].duplicated().any() else whole
+
+
+def _blank(table: pd.DataFrame) -> np.ndarray:
+    return np.asarray((table.isna() | (table.astype(object) == "")).to_numpy(bool))
+
+
+def _has_total(labels: pd.DataFrame) -> np.ndarray:
+    found = np.zeros(len(labels), bool)
+    for name in labels:
+        if labels[name].dtype.kind == "O" or cells.is_text(labels[name]):
+            codes, texts = cells.distinct(labels[name])
+            found |= np.array([bool(TOTAL.search(text)) for text in texts], bool)[codes]
+    return found
+
+
+def under_parents(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
+    """An indented label that stands under several parents gets theirs in front: "North / Other"."""
+    tops = {name: [_INDENT.match(str(cell)) for cell in table[name].iloc[:TOP].tolist()] for name in labels}
+    if (name := next((name for name in labels if any(tops[name]) and not all(tops[name])), None)) is None:
+        return table
+    column = table[name]
+    paths, trail, seen = [], [(-1, "")], defaultdict(set)
+    for text in map(str, column.tolist()):
+        label = _INDENT.sub("", text)
+        depth = len(text) - len(label)
+        trail = [*(step for step in trail if step[0] < depth), (depth, label.strip())]
+        paths.append(tuple(label for _, label in trail[1:]))
+        seen[label.strip()].add(paths[-1])
+    repeated = {label for label, found in seen.items() if len(found) > 1 and min(map(len, found)) > 1}
+    named = [LEVELS.join(path) if path[-1] in repeated else cell for path, cell in zip(paths, column, strict=True)]
+    return table.assign(**{name: named}) if repeated else table
+
+
+def timeless_notes(table: pd.DataFrame, time: tuple[str, ...], bad: np.ndarray, numbers: Numbers) -> list[str]:
+    """A row without a time is dropped only if it is plainly a total, a longer period or a note. Others may be data."""
+    good, coarser = np.flatnonzero(~bad), []
+    places = [*good[:1].tolist(), *np.flatnonzero(bad).tolist()]
+    texts = [" ".join(map(cells.spelled, row)).strip() for row in table[list(time)].iloc[places].to_numpy(object)]
+    units = [time_spelling.period(text) or time_spelling.part(text)[0] for text in texts]
+    for place, text, unit in list(zip(places, texts, units, strict=True))[len(good[:1]) :]:
+        if (
+            len(good)
+            and {unit, units[0]} <= time_spelling.UNITS.keys()
+            and rank(unit) < min(rank(units[0]), rank("day"))
+        ):
+            coarser.append(text)
+            continue
+        row = [cells.spelled(cell).strip(":") for cell in table.iloc[place]]
+        total = TOTAL.search(text) or _SUMMARY.search(text) or any(map(TOTAL.fullmatch, row))
+        note = not any(map(cells.is_number, row)) and not re.match(r"\d", text)
+        heading = len(good) and place < good[0] and not unit and re.fullmatch(r"\D+", text)
+        if len(good) and (total or note or heading or _adds_up(table.drop(columns=list(time)), place, good, numbers)):
+            continue
+        problem = f"{text!r}, which is not a date or a whole number" if text else "no time"
+        raise FarcastError(
+            f"Row {table.index[place]} has {problem}, in column {time[0]!r}. Correct the row, or name the time column "
+            f"with --time and its order with --date-order.{WEEK_53 if 'w53' in text.lower() else ''}"
+        )
+    notes = [finest_note(count(len(coarser), "row"), coarser[0])] if coarser else []
+    if rest := int(bad.sum()) - len(coarser):
+        notes.append(f"skipped {count(rest, 'row')} of totals or notes (row {table.index[bad][0]})")
+    return notes
+
+
+def without_footer(table: pd.DataFrame, values: list[str], notes: list[str]) -> pd.DataFrame:
+    """Where each row is a series: without the rows after the last number, from the first that reads as a note."""
+    end = len(table)
+    last = table.iloc[-HEAD:][[table.columns[0], *values]].to_numpy(object)
+    for back, (label, *row) in enumerate((map(cells.spelled, row) for row in last[::-1]), 1):
+        if any(map(cells.is_number, row)):
+            if end < len(table):
+                notes.append(f"skipped {count(len(table) - end, 'row')} of notes (row {table.index[end]})")
+            return table.iloc[:end]
+        if re.search(r"[:©]|^\W|\s\S+\s\S+\s", label) or not all(map(cells.is_missing, row)):
+            end = len(table) - back
+    return table
+
+
+def finest_note(skipped: str, example: str) -> str:
+    return f"read the finest of several frequencies, and skipped {skipped} such as {example!r}"
+
+
+def _adds_up(table: pd.DataFrame, place: int, terms: np.ndarray, numbers: Numbers) -> bool:
+    """Whether most of a row's numbers are the sums of their columns."""
+    names = [name for name in table.columns[:HEAD] if cells.is_number(cells.spelled(table[name].iloc[place]))]
+    columns = [
+        numbers(table[name].iloc[np.r_[place, terms]]) for name in names if numbers.share(table[name].iloc[terms]) == 1
+    ]
+    sums = [_is_sum(column[0], np.nansum(column[1:]), len(terms)) and column[0] != 0 for column in columns]
+    return len(terms) > 1 and bool(sum(sums) > 0.5 * len(sums))
+
+
+def _is_sum(total: np.ndarray, added: np.ndarray, terms: np.ndarray | int) -> np.ndarray:
+    return np.asarray(np.abs(total - added) <= np.minimum(ROUNDING * np.abs(total), (terms + 1) / 2))
+
+
+def total_series(labels: pd.DataFrame, ids: list[str], rows: grid.Rows, least: int) -> np.ndarray:
+    """Which series are totals: called so or not named at all, and equal to the sum of at least `least` others.
+
+    `labels` has a row for each series, indexed by its measure. The others are all the rest, the run above or below, or
+    those that share part of the id.
+    """
+    marked = _has_total(labels) | _blank(labels[ids]).any(axis=1)
+    terms = np.zeros(len(labels))  # the most series that each is found to be the sum of
+    if not marked.any() or marked.all():
+        return terms > 0
+    times = pd.Index(pd.unique(rows.stamps.instants[marked[rows.group] & rows.valued])[:COMPARED])
+    time = times.get_indexer(rows.stamps.instants)
+    cube = np.zeros((len(labels), len(times), rows.values.shape[1]))
+    np.add.at(cube, (rows.group[time >= 0], time[time >= 0]), np.nan_to_num(rows.values[time >= 0]))
+    values = np.c_[cube.reshape(len(labels), -1), np.ones(len(labels))]  # the last column counts the terms
+
+    def compare(key: list[np.ndarray], used: np.ndarray) -> None:
+        part = values * used[:, None]
+        sums = (pd.DataFrame(part).groupby([labels.index, *key]).transform("sum").to_numpy() - part)[marked]
+        own = values[marked, :-1]
+        agree = (_is_sum(own, sums[:, :-1], sums[:, -1:]) & (own != 0)).sum(axis=1) > AGREEING * (own != 0).sum(axis=1)
+        terms[marked] = np.maximum(terms[marked], agree * sums[:, -1])
+
+    codes = [pd.factorize(labels[name], use_na_sentinel=False)[0] for name in ids]
+    shared = [key for place, code in enumerate(codes) for key in ([code], codes[:place] + codes[place + 1 :])]
+    for key in [[], [np.cumsum(marked)], [np.cumsum(marked) - marked], *shared]:
+        compare(key, ~marked)
+    compare([], terms == 0)  # one of the terms may be called "Total Wine"
+    return terms >= (1 if terms.max() >= least else least)  # among other totals, a group of one has its own too

@@ -1,0 +1,203 @@
+"""Where a table keeps its time: down its side, across its header, or part in each."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from farcast.data.spec import Spec
+from farcast.data.time.axis import DAY, MONTH, WEEK, Stamps
+from farcast.errors import FarcastError, some
+from farcast.io import cells, time_spelling
+from farcast.io.cells import plain, share_of
+from farcast.io.header import LEVELS, WIDTH, names_time
+from farcast.io.time_columns import chain, is_serial, rank, read_parts, unit_of, with_units
+
+STANDARD = ("ds", "timestamp")
+LEAST_DATES, LEAST_PARTS = 3, 4  # fewer in a header are taken for the names of series
+# Bare numbers across the header are time only if they fill the unit above: 1 to 12 beside a year are its months.
+_FILLS = {("year", 12): "month", ("year", 52): "week", ("year", 53): "week", ("month", 31): "day", ("date", 31): "day"}
+
+
+@dataclass
+class Across:
+    """The columns whose names are times, or parts of one."""
+
+    labels: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row for each column, a column for each unit
+    measures: list[str] = field(default_factory=list)  # the rest of each name, such as "women" in "2024 / women"
+    coarser: list[str] = field(default_factory=list)  # columns of longer periods, which are left out
+
+    def parts(self, spec: Spec) -> tuple[dict[str, Stamps], str | None]:
+        parts, order = read_parts({unit: self.labels[unit] for unit in self.labels}, spec)
+        if "hour" in parts and len(hours := parts["hour"].local) > 1 and hours[-1] == 0 < hours[0] < hours[-2]:
+            hours[-1] = DAY  # 01:00 to 23:00, then 00:00
+        return parts, order
+
+
+def locate(table: pd.DataFrame, spec: Spec, free: list[str], step: int | None) -> tuple[tuple[str, ...], Across]:
+    """The time columns, and the times in the header. `step` is that of earlier data that was read by this spec."""
+    settled = spec.stacked is not None
+    across = Across() if spec.target or spec.stacked else _in_header(free)
+    if len(across.labels):
+        rest = [name for name in free if name not in across.labels.index and name not in across.coarser]
+        own = _units(across.labels, {}, step)
+        steps = "date" in own and "date" not in across.labels  # bare numbers are the time only if nothing else is
+        time = spec.time or (() if settled else _down(table, rest, [] if steps else own))
+        down = with_units([table[name] for name in time])
+        across.labels.columns = own = _units(across.labels, down, step)
+        units = [*down, *own]
+        fits = len(set(units)) == len(units) and chain(units) and set(units) <= {*chain(units), "quarter"}
+        if fits and (settled or _is_whole(across, down, spec)):
+            return time, across
+    if time := spec.time or _down(table, free, []):
+        return time, Across()
+    names = some(map(repr, table), limit=12)
+    raise FarcastError(f"No column holds dates. Name the time column with --time; there are {names}.")
+
+
+def _in_header(names: list[str]) -> Across:
+    """Of the columns whose names hold time, those of the finest kind."""
+    kinds: dict[tuple[str, ...], dict[str, tuple[dict[str, str], str]]] = defaultdict(dict)
+    for name in names:
+        levels = [name] if name.count(LEVELS) != 1 and time_spelling.is_date(name) else name.split(LEVELS)
+        parts, rest = {}, []
+        for label in levels:
+            unit = time_spelling.part(label)[0]
+            if time_spelling.is_date(label) and not (unit == "hour" and (":" in label or ("hour",) in kinds)):
+                unit = "date"
+            unit = "year" if len(levels) > 1 and time_spelling.period(label) == "year" else unit
+            if unit and unit not in parts:
+                parts[unit] = label
+            else:
+                rest.append(label)
+        if parts:
+            kind = tuple(time_spelling.period(label) if unit == "date" else unit for unit, label in parts.items())
+            kinds[kind][name] = parts, LEVELS.join(rest)
+
+    def fineness(kind: tuple[str, ...]) -> tuple[int, int]:
+        below_year = kind != ("number",) and "number" in kind
+        return max(rank("month" if below_year else "year") if u == "number" else rank(u) for u in kind), len(kind)
+
+    if not kinds:
+        return Across()
+    least = min(LEAST_DATES, max(map(len, kinds.values())))
+    finest = max((kind for kind in kinds if len(kinds[kind]) >= least), key=fineness)
+    if "year" in finest and (unplaced := kinds.get(tuple(unit for unit in finest if unit != "year"))):
+        raise FarcastError(
+            f"Column {next(iter(unplaced))!r} has no year above it. Put each year over its first column."
+        )
+    labels = pd.DataFrame([parts for parts, _ in kinds[finest].values()], list(kinds[finest]), dtype=object)
+    coarser = [name for kind in kinds if fineness(kind) < fineness(finest) for name in kinds[kind]]
+    return Across(labels, [measure for _, measure in kinds[finest].values()], coarser)
+
+
+def _units(labels: pd.DataFrame, down: dict[str, pd.Series], step: int | None) -> list[str]:
+    """The unit of each level of the header. That of bare numbers follows from the parts that there are."""
+    if "number" not in labels:
+        return list(labels)
+    numbers = [time_spelling.part(label)[1] for label in labels["number"]]
+    above = chain([*down, *labels])[-1:]
+    if not above:
+        unit = "year" if set(numbers) <= set(time_spelling.YEARS) else "date"
+    elif above == ("year",) and step:
+        unit = "week" if step <= WEEK else "month" if step < 2 * MONTH else "quarter"
+    elif above == ("year",) and "year" in labels:
+        padded = any(label.startswith("0") for label in labels["number"])
+        unit = "week" if max(numbers) > 12 else "month" if max(numbers) > 4 or padded else "quarter"
+    else:
+        unit = _FILLS.get((above[0], max(numbers)), "hour" if rank(above[0]) == rank("day") else "")
+        unit = unit or ("day" if step and above == ("month",) else "")
+    return [unit if level == "number" else level for level in labels]
+
+
+def _is_whole(across: Across, down: dict[str, pd.Series], spec: Spec) -> bool:
+    """Whether the header's parts are a plausible set, and not series that happen to be called "H1" or "May"."""
+    if not down or {"date", "year"} & set(across.labels):
+        return len(across.labels) >= LEAST_DATES or bool(down and "year" in across.labels)
+    if "year" in down and unit_of(down["year"]) != "year":
+        return False
+    parts = across.parts(spec)[0]
+    unit = max(parts, key=rank)
+    numbers = np.unique(parts[unit].local)
+    if numbers[0] == time_spelling.BAD or len(numbers) < LEAST_PARTS:
+        return False
+    if "date" in down:
+        dates = pd.DatetimeIndex(read_parts({"date": down["date"]}, spec)[0]["date"].local.view("M8[us]")).dropna()
+        if not dates.is_normalized or (unit == "day" and (dates.day > 1).any()):
+            return False
+    if unit == "hour":
+        return all(":" in name for name in across.labels.index) or bool(
+            len(numbers) >= 24 and (np.diff(numbers) == DAY / len(numbers)).all()
+        )
+    named = all(time_spelling.part(label)[0] == unit for label in across.labels[unit])
+    return named or len(numbers) == numbers[-1]
+
+
+def _down(table: pd.DataFrame, names: list[str], across: list[str]) -> tuple[str, ...]:
+    """The columns that hold the time, or that complete the units across the header."""
+    counted = [
+        n
+        for n in names
+        if names_time(n) and share_of(table[n], re.compile(r"-?\d+([.,]0*)?|\d+[년年]").fullmatch) > 0.5
+    ]
+    standard = [name for name in counted if plain(name) in STANDARD]
+    parts = {unit: name for name in reversed(names[:WIDTH]) if (unit := _part_in(table[name], name in names[:2]))}
+    if {"month", "week"} <= parts.keys() and table[parts["week"]].nunique() <= 6 < table[parts["month"]].nunique():
+        del parts["week"]  # the week of the month
+    across = [] if across == ["year"] and "year" in parts and "month" in parts else across
+    units = chain([*parts, *across])
+    completing = tuple(parts[unit] for unit in units if unit not in across)
+    if len(across) > 1 or across == ["date"]:
+        return completing
+    dates = standard or [name for name in names[:WIDTH] if _holds_dates(table[name])]
+    dates = [name for name in dates if name != parts.get("hour")] or dates
+    if not dates and (len(units) > 1 or (len(counted) > 1 and completing and set(counted) <= set(parts.values()))):
+        return completing
+    if not (found := dates or counted):
+        return ()
+    name = _finest(table, found)
+    only_days = share_of(
+        table[name], lambda text: time_spelling.is_date(text) and not re.search(r"[1-9]0?:|:0?[1-9]", text)
+    )
+    if only_days == 1 and "hour" in parts and parts["hour"] != name and table[name].duplicated().any():
+        return name, *(parts[unit] for unit in chain(["date", *parts.keys() & {"hour", "minute"}])[1:])
+    return (name,)
+
+
+def _part_in(column: pd.Series, leading: bool) -> str:
+    """The part of a time that a column holds, unless it may as well hold something else, such as "T1" or 2000."""
+    name, unit = str(column.name), unit_of(column)
+    if unit in ("", "date"):
+        return ""
+    if unit == "hour" and time_spelling.unit_named(name) != "hour":  # not 12.30, which may be a price, nor a duration
+        clock = share_of(column, re.compile(r".*[:시時时].*|\d+\.\d+\.\d+").fullmatch) > 0.5
+        return unit if clock and (column.dtype.kind != "m" or names_time(name)) else ""
+    if time_spelling.unit_named(name) or names_time(name) or name.startswith("Unnamed: "):
+        return unit
+    if unit == "year":
+        return unit if leading and share_of(column, time_spelling.period) > 0.8 else ""
+    spelled_out = share_of(column, re.compile(r"(?i)q\d|[^\W\d]{3}|[^\x00-\x7f]").search) > 0.5
+    return unit if spelled_out and cells.sample(column).nunique() >= LEAST_PARTS else ""
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    if names_time(str(column.name)) and is_serial(column):
+        return True
+    if column.dtype.kind in "iufbmM" or isinstance(column.dtype, pd.PeriodDtype):
+        return column.dtype.kind not in "iufbm"
+    dates = share_of(column, lambda text: not text.isdecimal() and time_spelling.is_date(text))
+    return dates > 0.1 and share_of(column, time_spelling.period) >= 0.5
+
+
+def _finest(table: pd.DataFrame, found: list[str]) -> str:
+    """Of several columns, one is the time if the others, such as its date or its month, follow from it."""
+    if len(standard := [name for name in found if plain(name) in STANDARD]) == 1 or len(found) == 1:
+        return (standard or found)[0]
+    sizes = table[found].nunique()
+    if len(table[found].drop_duplicates()) != sizes.max() or (sizes == sizes.max()).sum() > 1:
+        raise FarcastError(
+            f"Several columns could be the time: {some(map(repr, found), limit=12)}. Choose with --time."
+        )
+    return str(sizes.idxmax())

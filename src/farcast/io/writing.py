@@ -1,0 +1,104 @@
+"""Tables in each file format."""
+
+import io
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet
+
+from farcast.errors import FarcastError
+from farcast.io.destinations import FORMATS, STREAMED, check_destination, is_folder, replacing, replacing_folder
+
+EXCEL_ROWS = 1_048_575
+EXCEL_DIGITS = 15  # a worksheet rounds longer numbers
+
+
+def iso_times(table: pd.DataFrame, zoned_only: bool = False, dates: bool = True) -> pd.DataFrame:
+    """With times as ISO text: dates alone if every time is midnight, unless more rows may follow that are not."""
+    spelled = {}
+    for name, dtype in table.dtypes.items():
+        if dtype.kind == "M" and (table[name].dt.tz is not None or not zoned_only):
+            codes, stamps = pd.factorize(table[name])
+            if stamps.tz is None:
+                plain = stamps.to_numpy()
+                unit = next(
+                    (u for u in ("D", "s", "ms")[not dates :] if (plain.astype(f"M8[{u}]") == plain).all()), "us"
+                )
+                texts = np.datetime_as_string(plain, unit).tolist()  # type: ignore[call-overload]
+            else:
+                texts = [stamp.isoformat() for stamp in stamps]
+            spelled[name] = np.array([*texts, None], object)[codes]
+        elif isinstance(dtype, pd.PeriodDtype):
+            spelled[name] = table[name].astype(str)
+    return table.assign(**spelled)
+
+
+def _inert(text: object) -> object:
+    """A spreadsheet that opens a CSV runs text that starts like a formula, unless an apostrophe leads it."""
+    risky = isinstance(text, str) and text[:1] in ("=", "+", "-", "@", "\t", "\r") and len(text) > 1
+    return f"'{text}" if risky and not str(text)[1:].replace(".", "", 1).isdigit() else text
+
+
+def _long_ids_as_text(table: pd.DataFrame) -> pd.DataFrame:
+    labels = {name: table[name].astype(str) for name in table if table[name].dtype.kind not in "fbM"}
+    too_long = rf"-?\d{{{EXCEL_DIGITS + 1},}}"
+    return table.assign(**{name: text for name, text in labels.items() if text.str.fullmatch(too_long).any()})
+
+
+def write_csv(
+    table: pd.DataFrame, file: IO[bytes], separator: str = ",", header: bool = True, dates: bool = True
+) -> None:
+    labels = {
+        name: table[name].astype("category").map(_inert, na_action="ignore")
+        for name in table
+        if table[name].dtype.kind not in "iufbM"
+    }
+    text = iso_times(table.assign(**labels), dates=dates).rename(columns=_inert)
+    text.to_csv(file, sep=separator, index=False, header=header, encoding="utf-8", lineterminator="\n")
+
+
+def write_part(table: pd.DataFrame, folder: Path, number: int) -> None:
+    write_table(table, folder / f"part-{number:06}.parquet")
+
+
+def write_parts(parts: Iterable[pd.DataFrame], path: str | os.PathLike[str], dates: bool = False) -> int:
+    """Write tables one after another, holding one at a time. Gives the number of rows."""
+    suffix, rows = check_destination(path, STREAMED).suffix.lower(), 0
+    with replacing(path) as file, ExitStack() as stack:
+        for number, part in enumerate(part for part in parts if part.shape[1]):
+            if suffix != ".parquet":
+                write_csv(part, file, "\t" if suffix == ".tsv" else ",", header=not number, dates=dates)
+            else:
+                arrow = pyarrow.Table.from_pandas(part, preserve_index=False)
+                if not number:
+                    writer = stack.enter_context(pyarrow.parquet.ParquetWriter(file, arrow.schema))
+                writer.write_table(arrow)
+            rows += len(part)
+    return rows
+
+
+def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    if is_folder(path):
+        with replacing_folder(path) as folder:
+            write_part(table, folder, 0)
+        return
+    suffix = check_destination(path, FORMATS).suffix.lower()
+    if suffix == ".xlsx" and len(table) > EXCEL_ROWS:
+        raise FarcastError(f"A worksheet cannot hold {len(table):,} rows. Write .csv or .parquet.")
+    with replacing(path) as file:
+        if suffix == ".parquet":
+            table.to_parquet(file, index=False)
+        elif suffix == ".json":
+            iso_times(table).to_json(file, orient="records", force_ascii=False, double_precision=15)
+        elif suffix == ".xlsx":
+            options = {"options": {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}}
+            with pd.ExcelWriter(buffer := io.BytesIO(), engine="xlsxwriter", engine_kwargs=options) as book:
+                _long_ids_as_text(iso_times(table, zoned_only=True)).to_excel(book, index=False)
+            file.write(buffer.getbuffer())  # XlsxWriter would hide a full disk behind an error of its own
+        else:
+            write_csv(table, file, "\t" if suffix == ".tsv" else ",")

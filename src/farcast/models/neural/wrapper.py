@@ -1,0 +1,76 @@
+"""What surrounds every network: window normalisation, the quantile head and dropout."""
+
+import importlib
+import threading
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from farcast.models.neural.configs import Network
+from farcast.models.neural.fitted import Inputs
+from farcast.models.neural.windows import Batch
+
+_building = threading.Lock()
+
+
+class Dropout(nn.Module):
+    """Draws from its own generator. With `shared`, every window gets one mask, so the batch cannot matter."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate, self.shared = rate, False
+        self.generator: torch.Generator | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.generator is None or not self.rate or not (self.training or self.shared):
+            return x
+        noise = torch.rand(x.shape[self.shared :], generator=self.generator, device=self.generator.device)
+        return x * (noise >= self.rate).to(x) / (1 - self.rate)
+
+
+def of_series(table: Tensor, series: Tensor) -> Tensor:
+    """Each series' row of a learned table. A new series gets the mean row."""
+    return nn.functional.embedding(series % (len(table) + 1), torch.cat([table, table.mean(0, keepdim=True)]))
+
+
+class Wrapper(nn.Module):
+    def __init__(self, config: Network, inputs: Inputs) -> None:
+        super().__init__()
+        self.config = config
+        self.net = importlib.import_module(f"farcast.models.neural.{config.name}").Net(config, inputs)
+        self.band = None
+        if "quantile" in (config.uncertainty, config.loss):
+            self.band = nn.Sequential(
+                nn.Linear(2 * inputs.lookback + 1, 32), nn.GELU(), nn.Linear(32, 2 * inputs.horizon)
+            )
+
+    @staticmethod
+    def seeded(config: Network, inputs: Inputs, seed: int) -> "Wrapper":
+        """Layers draw their first weights from torch's global generator, which is put back as it was."""
+        with _building, torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            return Wrapper(config, inputs)
+
+    def draw_from(self, generator: torch.Generator | None, shared: bool = False) -> None:
+        for module in self.modules():
+            if isinstance(module, Dropout):
+                module.generator, module.shared = generator, shared
+
+    def normalised(self, batch: Batch) -> tuple[Batch, Tensor, Tensor]:
+        mean = batch.x.mean(-1, keepdim=True)
+        deviation = ((batch.x - mean).square().mean(-1, keepdim=True) + 1e-3).sqrt()
+        if not self.config.window_norm:
+            mean, deviation = torch.zeros_like(mean), torch.ones_like(deviation)
+        target = None if batch.target is None or not self.training else (batch.target - mean) / deviation
+        return replace(batch, x=(batch.x - mean) / deviation, target=target), mean, deviation
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        """The forecast, and its distances to the 10% and 90% quantiles (x 2 x horizon) if there is that head."""
+        batch, mean, deviation = self.normalised(batch)
+        forecast = self.net(batch).float() * deviation + mean
+        if self.band is None:
+            return forecast, None
+        change = (batch.x - torch.cat([batch.x[..., :1], batch.x[..., :-1]], -1)).abs()
+        distances = nn.functional.softplus(self.band(torch.cat([batch.x, change, deviation.log()], -1)).float())
+        return forecast, distances.unflatten(-1, (2, -1)) * deviation[..., None]

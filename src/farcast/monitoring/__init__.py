@@ -1,0 +1,1 @@
+"""A model in production: drift, anomalies and retraining."""

@@ -1,0 +1,121 @@
+"""Points that a trained model did not expect, and the events that they form.
+
+A spike is a large error one step ahead. A slow departure is an error a horizon ahead that stays on one side for
+a quarter of a horizon. Both are measured against the series' own earlier errors.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from farcast.data import gaps
+from farcast.data.panel import Origins, Panel, ragged
+from farcast.errors import FarcastError
+from farcast.io.tables import for_caller, times
+from farcast.monitoring import thresholds
+from farcast.monitoring.drift import replay
+from farcast.pipeline import Trained
+
+RATE = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Anomalies:
+    events: Any  # id, start, end, peak, actual and expected there, score, points, anomaly ("spike" or "slow")
+    points: Any  # id, time, actual, expected, score (1 is the threshold), anomaly
+    rate: float
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A model, and the rows `begin:stop` of each series that it scores."""
+
+    trained: Trained
+    begin: np.ndarray
+    stop: np.ndarray
+
+
+def _errors(stage: Stage, panel: Panel, truth: np.ndarray) -> pd.DataFrame:
+    """For each observed row of the stage, and each kind: what was expected, the error with the intervals'
+    time-of-season pattern taken out, and the size that the intervals gave such an error."""
+    trained, horizon = stage.trained, stage.trained.fitted.horizon
+    panel, stride = panel.with_seasons(trained.recent.seasons), max(horizon // 4, 1)
+    series, place = ragged(np.maximum(stage.stop - stage.begin, 0))
+    position = stage.begin[series] + place
+    seen = panel.observed[panel.offsets[series] + position]
+    series, position = series[seen], position[seen]
+    table = pd.DataFrame({"series": series, "position": position})
+    actual = truth[panel.offsets[series] + position]
+    far = (position + panel.starts[series]) // stride * stride - panel.starts[series] - (horizon - stride)
+    for kind, origin, steps in (
+        ("spike", position, slice(0, 1)),
+        ("slow", far * (horizon > 1), slice(horizon - stride, None)),
+    ):
+        names, rows = [kind, f"{kind}_expected", f"{kind}_size"], np.flatnonzero(origin >= 1)
+        table[names] = np.nan
+        if len(rows):
+            distinct, which = np.unique(np.c_[series[rows], origin[rows]], axis=0, return_inverse=True)
+            found = replay(trained, panel, Origins(*distinct.T), steps, [80])
+            cell = which.ravel(), (position - origin)[rows] - steps.start
+            expected, width, overall = found["forecast"][cell], found["width"][cell], found["overall_width"][cell]
+            usual = trained.intervals.step_shares()[steps][cell[1]]
+            pattern = np.where(width > 0, width / (overall * usual + 1e-300), 1)
+            table.loc[rows, names] = np.c_[(actual[rows] - expected) / pattern, expected, overall * usual]
+    return table
+
+
+def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: float) -> pd.DataFrame:
+    first = stages[0].trained  # its validation errors give the first thresholds
+    scored = pd.concat(_errors(stage, panel, truth) for stage in stages)
+    if scored.empty:
+        end = panel.axis.label(first.end)
+        raise FarcastError(f"There is no value after the model's training end, {end}. Give newer data.")
+    scored = scored.sort_values(["series", "position"], ignore_index=True)
+    series, position, horizon = scored["series"].to_numpy(), scored["position"].to_numpy(), first.fitted.horizon
+    ticks, share = panel.starts[series] + position, rate / (1 + (horizon > 1))
+    least = 1e-9 * scored["spike_expected"].abs().to_numpy() + 1e-100
+    spike = thresholds.relative(scored["spike"], scored["spike_size"], series, 1, least)
+    prior = first.intervals.typical_scores(0, ndtri(0.5 + (np.arange(400) + 0.5) / 800))
+    spike = np.nan_to_num(spike / thresholds.thresholds(spike, ticks, share, prior))
+    span = max(horizon // 4, 1)
+    lasting = scored["slow"].groupby(series).rolling(span).mean().reset_index(drop=True)
+    slow = thresholds.relative(lasting, scored["slow_size"], series, span, least)
+    # A mean of many errors is near normal, and its few independent examples could not support a fitted tail.
+    limit = -ndtri(share / 2) / ndtri(0.9) if span >= 12 else thresholds.thresholds(slow, ticks, share, prior)
+    slow = np.nan_to_num(slow / limit)
+    score = np.maximum(spike, slow)
+    is_slow = slow > np.maximum(spike, 1)
+    expected = np.where(is_slow, scored["slow_expected"], scored["spike_expected"])
+    return scored[["series", "position"]].assign(score=score, expected=expected, slow=is_slow)
+
+
+def find_anomalies(panel: Panel, stages: Sequence[Stage], rate: float) -> Anomalies:
+    """An anomaly in a model's input spoils its next forecasts, and echoes a season later. So a point is flagged only
+    if it is also unexpected when the flagged points before it are taken for gaps."""
+    scored = _scores(panel, panel.values, stages, rate)
+    series, position, score, expected, slow = (scored[name].to_numpy() for name in scored)
+    first, rows, ticks = stages[0].trained, panel.offsets[series] + position, panel.starts[series] + position
+    if (score > 1).any():
+        kept = panel.observed.copy()
+        kept[rows[score > 1]] = False
+        cleaned = replace(panel, values=gaps.fill(panel.values, kept, panel.offsets, first.recent.season))
+        score = np.minimum(score, _scores(cleaned, panel.values, stages, rate)["score"].to_numpy())
+    flagged = score > 1
+    points = panel.ids.iloc[series].reset_index(drop=True).assign(**{panel.style.time_name: times(panel, ticks)})
+    points = points.assign(actual=panel.values[rows], expected=expected, score=score, anomaly=flagged)
+    event = thresholds.merge(series[flagged], ticks[flagged], max(first.fitted.horizon, 2))
+    events = _events(panel, points[flagged], event, np.where(slow, "slow", "spike"))
+    return Anomalies(for_caller(events, panel), for_caller(points, panel), rate)
+
+
+def _events(panel: Panel, flagged: pd.DataFrame, event: np.ndarray, kinds: np.ndarray) -> pd.DataFrame:
+    time, grouped = panel.style.time_name, flagged.groupby(event)
+    highest = grouped["score"].idxmax().to_numpy(int)
+    peaks = flagged.loc[highest].reset_index(drop=True)
+    events = peaks[list(panel.ids)].assign(start=grouped[time].min(), end=grouped[time].max(), peak=peaks[time])
+    events = events.assign(**peaks[["actual", "expected", "score"]], points=grouped.size())
+    return events.assign(anomaly=kinds[highest])

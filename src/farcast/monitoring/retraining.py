@@ -1,0 +1,146 @@
+"""Retraining: a saved model gives way only to a challenger that beats it on rows that neither has seen."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from farcast.data.history import continued, holes, updated
+from farcast.data.panel import Origins, Panel
+from farcast.data.time.frequency import steps_in
+from farcast.errors import FarcastError, MachineError
+from farcast.evaluation import metrics
+from farcast.forecaster import Forecaster, load
+from farcast.io.destinations import check_not_table, copy_access, replacing
+from farcast.io.reading import read_like
+from farcast.monitoring import drift as monitoring
+from farcast.monitoring.drift import Monitoring
+from farcast.monitoring.reference import RUN
+from farcast.persistence import archive
+from farcast.pipeline import Trained
+
+
+@dataclass(frozen=True, eq=False)
+class Retraining:
+    monitoring: Monitoring  # of the model as it was
+    replaced: bool
+    outcome: str
+    fitted: bool = False  # whether a challenger was
+
+
+def challenge(champion: Trained, panel: Panel, window: int | None = None) -> tuple[Trained | None, str]:
+    """Fit on all but the latest rows, and compare on those. A challenger that wins is fitted again, on them too."""
+    horizon, last = champion.fitted.horizon, panel.last
+    held = int(np.clip((last - champion.end) // 3, horizon, max(2 * horizon, 2 * champion.baseline.block, 8)))
+    cut = last - held + 1 - panel.starts
+
+    def fitted(rows: Panel) -> Trained:
+        trained = Trained.of(rows.tail(window) if window else rows, champion.options)
+        return replace(trained, negative=np.union1d(trained.negative, champion.negative))
+
+    challenger = fitted(panel.until(np.minimum(cut, panel.ends)))
+    unseen = np.maximum(panel.ends - cut, 0) * (cut > 0)
+    origins = Origins.sample(np.arange(len(panel)), cut, unseen, max(200_000 // horizon, 100))
+    origins = Origins.join([origins, Origins.sample(np.arange(len(panel)), cut, np.minimum(unseen, 1), 100)])
+    old, new = _mase(champion, panel, origins), _mase(challenger, panel, origins)
+    scores = f"MASE is {old:.3f} for the model and {new:.3f} for a challenger"
+    return (fitted(panel) if new < old else None), f"on the last {held} steps, which neither trained on, {scores}"
+
+
+def _mase(trained: Trained, panel: Panel, origins: Origins) -> float:
+    """Every step of the horizon counts alike, although fewer origins reach the far ones."""
+    found = monitoring.replay(trained, panel, origins, slice(trained.steps()), [])
+    scale = metrics.mase_scale(panel, origins)[:, None]
+    return float(metrics.mean(metrics.mean(metrics.ratio(np.abs(found["actual"] - found["forecast"]), scale), axis=0)))
+
+
+def obstacle(champion: Trained, panel: Panel, missing: np.ndarray, window: int | None) -> str | None:
+    """Why no challenger can be fitted or judged fairly, if so. `missing` is each series' steps that nobody gave."""
+    known = panel.match(champion.keys)
+    needed = np.where(known < 0, 0, champion.training_rows[known])
+    if window:
+        behind = 0 if panel.axis.unit == "number" else panel.last + 1 - panel.starts - panel.ends
+        needed = np.minimum(needed, window - behind)
+    if (short := panel.ends - missing < needed).any():
+        return (
+            f"the data has less history than the model learned from for {short.sum():,} series ({panel.names(short)}). "
+            "Give the whole history of every series, or let --window shorten it"
+        )
+    if (passed := panel.last - champion.end) <= (horizon := champion.fitted.horizon):
+        return f"a challenger is judged over the whole horizon, which needs over {horizon:,} new steps, not {passed:,}"
+    return None
+
+
+def review(
+    champion: Trained, newer: Panel, every: int | None = None, window: int | None = None
+) -> tuple[Retraining, Trained | None]:
+    """Monitor, challenge if that is due, and give the model that should take over, if any.
+
+    The first model after a change has seen little of it, yet its errors are no longer unusual. So after a drift, a
+    challenge is also due each time that the history since the change has doubled.
+    """
+    report = monitoring.monitor(champion, continued(champion.recent, newer, champion.context, bridge=True))
+    panel = updated(champion.recent, newer)  # with the series that the data lacks
+    passed = panel.last - champion.end
+    learnt = np.inf if champion.changed is None else champion.end - champion.changed
+    sustained = RUN * champion.baseline.block
+    due = report.verdict == "drift" or passed >= min(every or np.inf, max(learnt, sustained))
+    if passed < 2 or not due:
+        return Retraining(report, False, "no retraining is due"), None
+    given = newer.find(panel.keys)
+    if why := obstacle(champion, panel, np.where(given < 0, 0, holes(champion.recent, newer)[given]), window):
+        return Retraining(report, False, f"kept the model: {why}"), None
+    challenger, outcome = challenge(champion, panel, window)
+    if challenger is None:
+        return Retraining(report, False, f"kept the model: {outcome}", True), None
+    changed = champion.changed
+    if report.delay is not None and learnt > 4 * passed:  # a new change, and not the last one again
+        changed = champion.end + report.delay - sustained
+    return Retraining(report, True, f"replaced the model: {outcome}", True), replace(challenger, changed=changed)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[Forecaster]:
+    """The model in a file that is about to be replaced. A second run waits, and then gets the first one's result."""
+    load(check_not_table(path))  # before a lock file is made beside it
+    try:
+        lock = FileLock(f"{path.resolve()}.lock").acquire()
+    except OSError as error:
+        raise MachineError(f"Cannot write the lock file beside {path}: {error.strerror or error}.") from error
+    with lock:
+        yield load(path)
+
+
+def retrain(
+    path: str | os.PathLike[str],
+    data: Any,
+    *,
+    every: int | str | None = None,
+    window: int | str | None = None,
+    **reading: Any,
+) -> Retraining:
+    """Monitor a saved model, and on drift, or once `every` has passed in the data, try to better it.
+
+    window: fit on only this much recent history. A replaced model is kept beside the new one, as PATH.previous.
+    """
+    path = Path(path).expanduser().resolve()
+    with locked(path) as model:
+        champion, panel = model.trained, read_like(data, model.parts.recent, **reading)
+        due = None if every is None else steps_in(every, panel.axis, "--every")
+        recent = None if window is None else steps_in(window, panel.axis, "--window")
+        if any(steps is not None and steps < 1 for steps in (due, recent)):
+            raise FarcastError("--every and --window must be at least 1.")
+        done, challenger = review(champion, panel, due, recent)
+        if challenger is None:
+            return done
+        with path.open("rb") as old, replacing(Path(f"{path}.previous")) as copy:
+            copy_access(path, Path(copy.name))
+            shutil.copyfileobj(old, copy)
+        archive.save(challenger, path)
+        return replace(done, outcome=f"{done.outcome}; the old one is {path.name}.previous")

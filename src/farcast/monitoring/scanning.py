@@ -1,0 +1,51 @@
+"""Anomalies in a whole history, from models that are refitted as it goes."""
+
+from typing import Any
+
+import numpy as np
+
+from farcast.data.summary import summary
+from farcast.errors import FarcastError
+from farcast.forecaster import Forecaster, split_options
+from farcast.io.reading import read
+from farcast.models.registry import ModelChoice
+from farcast.models.ridge.search import usual_lookback
+from farcast.monitoring.anomalies import RATE, Anomalies, Stage, find_anomalies
+from farcast.options import check_rate
+from farcast.pipeline import Trained
+from farcast.runtime import tell, track
+
+
+def anomalies(
+    data: Any,
+    horizon: int | str | None = None,
+    model: ModelChoice = "ridge",
+    *,
+    rate: float = RATE,
+    **options: Any,
+) -> Anomalies:
+    """Points that the forecast did not expect. `options` are those of `Forecaster` and of `read`.
+
+    The model learns from the first rows, scores as many again, and is refitted, so every score is out of sample.
+    horizon: how far ahead slow departures are judged; by default a season. rate: of false alarms, for each point.
+    """
+    check_rate(rate)
+    own, reading = split_options(options)
+    panel = read(data, **reading)
+    tell(summary(panel))
+    first, span = int(panel.starts.min()), panel.last + 1 - int(panel.starts.min())
+    if horizon is None:
+        horizon = int(np.clip(panel.season, 1, max(span // 20, 1)))
+    settings = Forecaster(horizon, model, **own).options
+    wanted = max(5 * settings.steps(panel), min(usual_lookback(panel), 1000), 3 * panel.season, 200)
+    warmup = max(min(wanted, span // 3), 2)
+    cuts = [warmup * 2**power for power in range(40) if warmup * 2**power < span]
+    if not cuts:
+        raise FarcastError("There are too few values to learn what is usual.")
+    tell([f"the first {warmup:,} steps only train the model, and are not scored"])
+    stages = []
+    for cut, stop in track(zip(cuts, [*cuts[1:], span], strict=True), "anomalies", len(cuts)):
+        begin, end = (np.minimum(first + edge - panel.starts, panel.ends) for edge in (cut, stop))
+        trained = Trained.of(panel.until(begin).with_seasons(), settings)
+        stages.append(Stage(trained, np.maximum(begin, 1), end))
+    return find_anomalies(panel, stages, rate)

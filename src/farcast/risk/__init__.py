@@ -1,0 +1,1 @@
+"""Which forecasts not to trust: features, the meta-model, rejection, the error bound and triage."""

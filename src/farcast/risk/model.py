@@ -1,0 +1,123 @@
+"""The meta-model of selective forecasting (Inácio, Cerqueira, Barandas and Soares, arXiv 2606.23448).
+
+It learns the percentile of a forecast's error from descriptors of the lags before its origin.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from farcast.data.panel import Origins, Panel
+from farcast.errors import FarcastError
+from farcast.evaluation.metrics import ratio
+from farcast.evaluation.residuals import Residuals
+from farcast.models.base import FitContext
+from farcast.models.trees import Trees, fit_trees
+from farcast.risk.features import describe
+from farcast.risk.metrics import percentiles, window_error
+
+# Both move slowly. They are fixed when the fit ends, so the latest error alone would soon be stale.
+PAST = ("mean past error", "typical past error")
+
+
+@dataclass(frozen=True)
+class RiskOptions:
+    """rank: label errors by their rank among "all" series, or within each "series". descriptors: "native" or "tsfel"."""
+
+    rank: str = "all"
+    descriptors: str = "native"
+
+    def __post_init__(self) -> None:
+        if self.rank not in ("all", "series") or self.descriptors not in ("native", "tsfel"):
+            raise FarcastError("The risk rank is all or series, and the descriptors are native or tsfel.")
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """The error table's windows that can be scored, by series and then by origin."""
+
+    rows: np.ndarray  # of the table
+    origins: Origins
+    errors: np.ndarray
+    horizon: int
+
+    def __getitem__(self, which: np.ndarray) -> "Examples":
+        return Examples(self.rows[which], self.origins[which], self.errors[which], self.horizon)
+
+    @staticmethod
+    def of(panel: Panel, table: Residuals) -> "Examples":
+        origins, horizon = table.origins, table.actual.shape[1]
+        errors = window_error(panel, origins, table.actual, table.prediction.mean)
+        # A window cut short by the end of the data has only its easier steps, so it would look safe.
+        rows = np.flatnonzero(~np.isnan(errors) & (origins.position + horizon <= panel.ends[origins.series]))
+        rows = rows[np.lexsort((origins.position[rows], origins.series[rows]))]
+        return Examples(rows, origins[rows], errors[rows], horizon)
+
+    def past_errors(self, origins: Origins) -> np.ndarray:
+        """Origins x PAST, from the same series' windows that had ended by each origin. NaN where there are none."""
+        span = int(max(self.origins.position.max(initial=0), origins.position.max(initial=0))) + self.horizon + 1
+        ended = self.origins.series * span + self.origins.position + self.horizon
+        first = np.searchsorted(ended, origins.series * span)
+        stop = np.searchsorted(ended, origins.series * span + origins.position, "right")
+        sums, logs = (np.r_[0, np.cumsum(part)] for part in (self.errors, np.log1p(self.errors)))
+        return np.c_[
+            ratio(sums[stop] - sums[first], stop - first), np.expm1(ratio(logs[stop] - logs[first], stop - first))
+        ]
+
+    def later(self, panel: Panel, share: float) -> np.ndarray:
+        """The windows in the last share of their series' origins."""
+        series, position = self.origins.series, self.origins.position
+        first = np.full(len(panel), np.inf)
+        np.minimum.at(first, series, position)
+        return np.asarray(position > first[series] + (1 - share) * (panel.ends[series] - self.horizon - first[series]))
+
+
+@dataclass(frozen=True, eq=False)
+class RiskModel:
+    options: RiskOptions
+    lookback: int
+    names: tuple[str, ...]
+    trees: Trees
+
+    def features(self, panel: Panel, origins: Origins, past: np.ndarray | None = None) -> np.ndarray:
+        found = describe(panel, origins, self.lookback, self.options.descriptors)
+        found |= dict(zip(PAST, past.T, strict=True)) if past is not None else {}
+        return np.round(np.column_stack([found[name] for name in self.names]), 6)
+
+    def score(self, panel: Panel, origins: Origins, past: np.ndarray | None = None) -> np.ndarray:
+        return self.trees(self.features(panel, origins, past))
+
+    def taught(
+        self, panel: Panel, examples: Examples, ctx: FitContext, past: np.ndarray | None = None, trees: int = 200
+    ) -> "RiskModel":
+        """With more trees, for what the present ones miss on these windows."""
+        x = self.features(panel, examples.origins, past)
+        labels = percentiles(examples.errors, examples.origins.series if self.options.rank == "series" else None)
+        more = fit_trees(
+            x,
+            labels - self.trees(x),
+            ctx,
+            depth=4,
+            iterations=trees,
+            learning_rate=0.035,
+            rsm=0.3,
+            l2_leaf_reg=30,
+            border_count=63,
+        )
+        return replace(self, trees=self.trees.plus(more))
+
+    @staticmethod
+    def blank(panel: Panel, horizon: int, options: RiskOptions, with_past: bool) -> "RiskModel":
+        lookback = 3 * max(min(2 * panel.season, 1024), min(2 * horizon, 512), 12)
+        names = (*describe(panel, panel.latest[:1], lookback, options.descriptors), *PAST * with_past)
+        return RiskModel(options, lookback, names, fit_trees(np.zeros((0, 1)), np.zeros(0), FitContext(), depth=4))
+
+
+def reference(scores: np.ndarray) -> np.ndarray:
+    return np.quantile(scores if len(scores) else [0, 1], np.linspace(0, 1, 201))
+
+
+def as_rank(scores: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """Where scores fall among the reference, from 0 to 1. A tie takes its middle."""
+    levels = np.linspace(0, 1, len(quantiles))
+    return (np.interp(scores, quantiles, levels) + 1 - np.interp(-scores, -quantiles[::-1], levels)) / 2

@@ -1,0 +1,156 @@
+"""Forecasts over HTTP."""
+
+import asyncio
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+from starlette.concurrency import run_in_threadpool
+
+from farcast.data.future import with_future
+from farcast.data.summary import facts
+from farcast.errors import FarcastError
+from farcast.forecaster import load
+from farcast.pipeline import Trained
+from farcast.runtime import log, single_blas
+from farcast.server.access import Gate, is_loopback
+from farcast.server.answers import REQUEST_BODY, answer
+
+MAX_BODY = 16_000_000
+
+
+def _ready(path: Path) -> Trained:
+    """The model, once it has made a forecast: some faults, such as weights that cannot be had, show only then."""
+    trained = load(path).trained
+    panel = trained.recent.select(np.zeros(1, np.int64))
+    trained.columns(with_future(panel, None, trained.fitted.horizon, panel.latest, strict=False), panel.latest, [80])
+    return trained
+
+
+class Watched:
+    """The model in a file, reloaded when the file is replaced. A bad file leaves the old model serving."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.stamp, self.model = path, self._stamp(path), _ready(path)
+        self.problem: str | None = None
+        self.loads, self._loading = 1, asyncio.Lock()
+
+    @staticmethod
+    def _stamp(path: Path) -> tuple[int, ...]:
+        try:
+            found = path.stat()
+        except OSError:
+            return ()
+        return found.st_ino, found.st_mtime_ns, found.st_size
+
+    async def current(self) -> Trained:
+        if self._stamp(self.path) != self.stamp:
+            async with self._loading:
+                if (stamp := self._stamp(self.path)) != self.stamp:
+                    try:
+                        self.model = await run_in_threadpool(_ready, self.path)
+                        self.problem, self.loads = None, self.loads + 1
+                    except Exception as error:
+                        self.problem = "the model file cannot be loaded, so the earlier model is still serving"
+                        log.warning("%s: %s", self.problem, error)
+                    self.stamp = stamp
+        return self.model
+
+
+async def _body(request: Request, limit: int) -> bytes | None:
+    """None if it is over the limit."""
+    if int(request.headers.get("content-length", 0)) > limit:
+        return None
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            return None
+    return bytes(body)
+
+
+async def _respond(request: Request, watched: Watched, turns: asyncio.Semaphore, max_body: int) -> Response:
+    if (body := await _body(request, max_body)) is None:
+        return JSONResponse({"detail": f"The body is over {max_body:,} bytes. Send less history or fewer series."}, 413)
+    trained = await watched.current()
+    try:
+        async with turns:
+            return await run_in_threadpool(answer, trained, body, request.headers, request.query_params)
+    except (FarcastError, UnicodeError) as error:  # JSON can spell half a character
+        return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, 422)
+
+
+def create_app(path: Path, token: str | None = None, max_body: int = MAX_BODY) -> FastAPI:
+    watched, registry = Watched(path), CollectorRegistry()
+    ProcessCollector(registry=registry)
+    requests = Counter("farcast_requests", "Forecast requests, by status.", ["status"], registry=registry)
+    seconds = Histogram("farcast_request_seconds", "Time to answer a forecast request.", registry=registry)
+    app = FastAPI(title="farcast", redoc_url=None)
+    app.add_middleware(Gate, token=token)
+    turns = asyncio.Semaphore(2)  # more threads would only contend for the interpreter
+
+    @app.post("/forecast", openapi_extra={"requestBody": REQUEST_BODY})
+    async def forecast(request: Request) -> Response:
+        """The forecast table from the end of the history, as JSON records, or as CSV with `Accept: text/csv`."""
+        started, status = time.perf_counter(), 500
+        try:
+            response = await _respond(request, watched, turns, max_body)
+            status = response.status_code
+            return response
+        finally:
+            requests.labels(status).inc()
+            seconds.observe(time.perf_counter() - started)
+
+    @app.get("/health")
+    async def health() -> dict[str, Any]:
+        await watched.current()
+        return {"status": "ok", "models_loaded": watched.loads, "problem": watched.problem}
+
+    @app.get("/model")
+    async def describe() -> dict[str, Any]:
+        """What the model forecasts, and what a request must hold."""
+        trained = await watched.current()
+        found = await run_in_threadpool(facts, trained.recent, trained.steps())
+        wanted = ("series", "time", "id", "target", "known", "past", "static", "frequency")
+        return {
+            "model": trained.options.model.name,
+            "horizon": trained.steps(),
+            "history_used": trained.context,
+            "trained_until": trained.recent.axis.label(trained.end),
+            "history_until": found["last"],
+            **{name: found[name] for name in wanted},
+        }
+
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+def serve(path: Path, host: str, port: int, max_body: int = MAX_BODY) -> None:
+    token = os.environ.get("FARCAST_TOKEN") or None
+    if token is None and not is_loopback(host):
+        raise FarcastError(
+            f"Serving on {host} opens the model to other machines. Set a bearer token in FARCAST_TOKEN first."
+        )
+    app = create_app(path, token, max_body)
+    try:
+        with single_blas():
+            uvicorn.run(app, host=host, port=port, access_log=False, server_header=False)
+    except SystemExit as error:  # uvicorn's own status for a failed start is 3, which here means drift
+        if error.code:
+            raise FarcastError(f"Cannot listen on {host}:{port}. If it is in use, give another --port.") from error
