@@ -8,7 +8,7 @@ import sys
 from scale import COLUMNS, cluster
 
 import farcast
-from farcast.models.registry import MODELS
+from farcast.models.base import MODELS
 
 if __name__ == "__main__":
     panel = farcast.read(sys.argv[1])

@@ -17,7 +17,7 @@ if __name__ == "__main__":
     for name in DATA_SETS:
         splits = load(Path(sys.argv[1]), name)
         for horizon in map(int, sys.argv[2:] or (96, 720)):
-            trained = farcast.Forecaster(horizon, "ridge").fit(splits.until(splits.validation)).trained
+            trained = farcast.Forecaster(horizon, "ridge").fit(splits.until(splits.validation)).pipeline
             origins = splits.origins(horizon, stride=23)
             ends, actual = trained.columns(splits.panel, origins, [80, 95])[0], splits.panel.actuals(origins, horizon)
             found.append(

@@ -22,7 +22,7 @@ def ridge(splits, horizon):
     """Settings come from the training and validation rows, weights from the training rows."""
     with single_blas():
         fitted = Ridge().searched(splits.until(splits.validation), horizon).fit(splits.until(splits.train))
-    return lambda panel, origins: fitted.predict(panel, origins).mean
+    return lambda panel, origins: fitted.predict(panel, origins).point
 
 
 def least_squares(splits, horizon):

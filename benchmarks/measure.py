@@ -15,7 +15,7 @@ sys.exit(bool(status))
 
 
 def process(*arguments, python=sys.executable):
-    """FitContext Python with these arguments. Gives seconds, peak megabytes and standard output."""
+    """Run Python with these arguments. Gives seconds, peak megabytes and standard output."""
     command = [sys.executable, "-c", LAUNCHER, python, *map(str, arguments)]
     output, _, usage = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.rpartition("\n")
     seconds, peak = map(float, usage.split())

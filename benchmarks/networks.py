@@ -25,7 +25,7 @@ def trained(splits, horizon, name, seconds=None, seed=0, **changes):
     if name in NETWORKS:
         model = replace(model, validation=1 - splits.train / splits.validation, **changes)
     fitted = model.fit(splits.until(splits.validation), horizon, FitContext.within(seconds, seed))
-    return lambda panel, origins: fitted.predict(panel, origins).mean
+    return lambda panel, origins: fitted.predict(panel, origins).point
 
 
 if __name__ == "__main__":

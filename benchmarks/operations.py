@@ -15,7 +15,7 @@ import farcast
 from farcast.data.panel import Origins
 from farcast.monitoring import drift as monitoring
 from farcast.monitoring.retraining import review
-from farcast.pipeline import Trained
+from farcast.pipeline import Pipeline
 
 WEEK, WEEKS, HISTORY = 168, 40, 52 * 168
 # Numenta's labelled windows. They are used only to count, after the events are found.
@@ -32,13 +32,13 @@ def replay(folder):
     panel = farcast.read(folder / "AEP_hourly.csv").tail(HISTORY + WEEKS * WEEK)
     hour = np.arange(len(panel.values))
     panel = replace(panel, values=panel.values + 3000 * (hour >= HISTORY + 8 * WEEK) * (hour % 72 < 30))
-    first = farcast.Forecaster(24, "ridge").fit(panel.until(np.array([HISTORY]))).trained
+    first = farcast.Forecaster(24, "ridge").fit(panel.until(np.array([HISTORY]))).pipeline
     for policy, window in (("never", None), *product(("triggered", "every week"), (None, 12 * WEEK))):
         model, fits, errors = first, 0, []
         for now in HISTORY + WEEK * np.arange(WEEKS):
             seen = panel.until(np.array([now]))
             if policy == "every week" and now > HISTORY:
-                model, fits = Trained.of(seen.tail(window or now), first.options), fits + 1
+                model, fits = Pipeline.fit(seen.tail(window or now), first.options), fits + 1
             if policy == "triggered":
                 done, challenger = review(model, seen, window=window)
                 model, fits = challenger or model, fits + done.fitted + done.replaced  # a winner is fitted twice

@@ -33,7 +33,9 @@ def bounded_run(rng):
     """The accepted share and its mean sMAPE, over 40 later windows of each of 400 series."""
     values = 100 * np.exp(rng.uniform(0.01, 0.15, (400, 1)) * rng.standard_normal((400, 100 + 40 * HORIZON)))
     panel = panel_of(values)
-    trained = farcast.Forecaster(HORIZON, "seasonal-naive", max_error=BOUND).fit(panel.until(np.full(400, 100))).trained
+    trained = (
+        farcast.Forecaster(HORIZON, "seasonal-naive", max_error=BOUND).fit(panel.until(np.full(400, 100))).pipeline
+    )
     origins = Origins(np.repeat(np.arange(400), 40), np.tile(100 + HORIZON * np.arange(40), 400))
     columns = trained.columns(panel, origins, [])[0]
     errors = smape(panel.actuals(origins, HORIZON), columns["forecast"])[~columns["reject"]]

@@ -1,4 +1,4 @@
-"""FitContext the code blocks of the README and the docs, as written."""
+"""Run the code blocks of the README and the docs, as written."""
 
 import re
 import shlex
@@ -8,6 +8,15 @@ from pathlib import Path
 from farcast.cli.main import app
 
 ROOT = Path(__file__).parent.parent
+
+
+def own_model():
+    """The class in the manual's example of a user's own model."""
+    text = (ROOT / "docs" / "models.md").read_text("utf-8")
+    code = next(code for code in re.findall(r"```python\n(.*?)```", text, re.S) if "(farcast.Model)" in code)
+    assert len(code.splitlines()) < 30
+    exec(code.rpartition("farcast.Forecaster")[0], names := {})
+    return names["SeasonalMean"]
 
 
 def run_blocks(text, folder):

@@ -7,6 +7,7 @@ from farcast.errors import FarcastError
 
 if TYPE_CHECKING:
     from farcast.data.panel import Panel as Panel
+    from farcast.distribution.forecast import Forecast as Forecast
     from farcast.evaluation.backtest import backtest as backtest
     from farcast.forecaster import Forecaster as Forecaster
     from farcast.forecaster import forecast as forecast
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from farcast.io.reading import read as read
     from farcast.models.boosted.model import Boosted as Boosted
     from farcast.models.chronos import Chronos2 as Chronos2
+    from farcast.models.custom import Model as Model
+    from farcast.models.custom import Windows as Windows
+    from farcast.models.naive import Naive as Naive
     from farcast.models.naive import SeasonalNaive as SeasonalNaive
     from farcast.models.neural.configs import KAN as KAN
     from farcast.models.neural.configs import NHITS as NHITS
@@ -38,6 +42,10 @@ _HOMES = {
     "Triage": "risk.triage",
     "anomalies": "monitoring.scanning",
     "retrain": "monitoring.retraining",
+    "Forecast": "distribution.forecast",
+    "Model": "models.custom",
+    "Windows": "models.custom",
+    "Naive": "models.naive",
     "Ridge": "models.ridge.model",
     "SeasonalNaive": "models.naive",
     "Theta": "models.smoothing.theta",

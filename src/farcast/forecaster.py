@@ -1,58 +1,71 @@
-"""The public object: it ties a model, its intervals and the way its data was read together."""
+"""The public object. It reads data, holds the fitted pipeline, and gives tables back."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from farcast.data.future import Future, with_future
-from farcast.data.history import continued, continued_shards, long_hole_notes
+from farcast.data.future import with_future
+from farcast.data.history import check_update, continued, long_hole_notes
 from farcast.data.panel import Origins, Panel
 from farcast.data.summary import summary
 from farcast.data.time.frequency import steps_in
-from farcast.distributed.cluster import connected
-from farcast.distributed.forecasts import Request, check_future, forecast_shards
-from farcast.distributed.output import Output, check_reachable
+from farcast.distributed.forecasts import check_future_of_shards, forecast_shards
+from farcast.distributed.output import check_reachable
 from farcast.distributed.parts import Parts
-from farcast.distributed.sampling import Learned, learn
+from farcast.distributed.reading import as_shards, continued_shards, opened
+from farcast.distributed.sampling import fit_each
 from farcast.distributed.shards import Shards
+from farcast.distribution.bounds import Limit
+from farcast.distribution.columns import DEFAULT_LEVELS, Levels, OutputColumns, Point, Quantiles
 from farcast.errors import FarcastError, count
-from farcast.io.cutoffs import cutoff_ticks, origins_at
-from farcast.io.destinations import NOT_TABLES, TABLES, check_outputs
-from farcast.io.reading import read, read_like, read_shards, refuse_options
-from farcast.io.tables import for_caller
+from farcast.io.cutoffs import cutoff_ticks
+from farcast.io.destinations import NOT_TABLES, TABLES, Output, check_outputs
+from farcast.io.future import read_future
+from farcast.io.reading import ReadOptions, Source, read_like, refuse_options
+from farcast.io.tables import Table, check_size, for_caller
+from farcast.io.writing import write_output
 from farcast.memory import memory_explained
-from farcast.models.registry import ModelChoice, resolve
-from farcast.monitoring import drift as monitoring
-from farcast.monitoring.anomalies import RATE, Anomalies, Stage, find_anomalies
-from farcast.options import Levels, Options, check_levels, check_rate, check_rows
+from farcast.models.registry import ModelChoice
+from farcast.monitoring.anomalies import RATE, Anomalies, Stage, check_rate, find_anomalies
+from farcast.monitoring.drift import Monitoring, monitor
+from farcast.options import FitAndReadOptions, Options, split_options
 from farcast.persistence import archive
-from farcast.pipeline import Trained
-from farcast.risk.model import RiskOptions
+from farcast.pipeline import Pipeline, Request, newness_notes
+from farcast.risk.triage import Triage
 from farcast.runtime import batches, tell
 
 if TYPE_CHECKING:
     from farcast.explain.explanation import Explanation
 
+FilePath = str | os.PathLike[str]
+
 
 class Forecaster:
     """Fit once, forecast often.
 
-    horizon: a number of steps, or a span such as "4 weeks".
-    model: a name, a configured model such as `Ridge(lookback=512)`, or a list of either, which is an ensemble.
-    reject: add `risk` and `reject` columns, and flag about this share of forecasts.
-    max_error: instead, flag the fewest that leave the rest a mean sMAPE of at most this, with 90% confidence.
-    rank, descriptors: the risk model ranks errors among "all" series or within each "series", and reads "native" or
-        "tsfel" descriptors.
-    clip_outliers: replace spikes, in training and in the input of every forecast.
-    floor: "auto" keeps a series that has never been negative at or above 0. Or a number, or None.
-    time_limit: seconds after which the fit stops searching and uses the best so far.
-    seed: for the models that draw random numbers.
-
     Nothing is printed. What the latest fit and forecast had to say is in `notes`, and goes to the `farcast` logger.
+
+    Args:
+        horizon: a number of steps, or a span such as "4 weeks".
+        model: a name; a configured model such as `Ridge(lookback=512)`; a scikit-learn regressor; an instance of a
+            subclass of `Model`; or a list of any of these, which is an ensemble.
+        reject: add `risk` and `reject` columns, and flag about this share of forecasts.
+        max_error: instead, flag the fewest that leave the rest a mean sMAPE of at most this, with 90% confidence.
+        rank: the risk model ranks errors among "all" series, or within each "series".
+        descriptors: what the risk model reads: "native" or "tsfel".
+        clip_outliers: replace spikes, in training and in the input of every forecast.
+        floor: the least value: a number, a known column or None. "auto" is 0 for a series that was never negative.
+        cap: the greatest value: a number, a known column or None.
+        time_limit: seconds after which the fit stops searching and uses the best so far.
+        seed: for the models that draw random numbers.
+
+    Example:
+        >>> model = farcast.Forecaster("1 week").fit("load.csv", known="temperature")
+        >>> model.predict(quantiles=[0.9])
     """
 
     def __init__(
@@ -65,156 +78,243 @@ class Forecaster:
         rank: str = "all",
         descriptors: str = "native",
         clip_outliers: bool = False,
-        floor: float | str | None = "auto",
+        floor: Limit = "auto",
+        cap: Limit = None,
         time_limit: float | None = None,
         seed: int = 0,
     ) -> None:
-        risk = RiskOptions(rank, descriptors)
-        self.options = Options(horizon, resolve(model), floor, time_limit, seed, reject, max_error, clip_outliers, risk)
-        self.options.model.check_installed()
+        self.options = Options.of(
+            horizon, model, reject=reject, max_error=max_error, rank=rank, descriptors=descriptors,
+            clip_outliers=clip_outliers, floor=floor, cap=cap, time_limit=time_limit, seed=seed,
+        )  # fmt: skip
         self.notes: list[str] = []
-        self._parts: Parts | None = None
+        self._fitted: Pipeline | Parts | None = None
 
     def __repr__(self) -> str:
-        return f"<Forecaster: {self.options.model.name}, horizon {self.horizon}{', not fitted' * (not self._parts)}>"
+        return (
+            f"<Forecaster: {self.options.model.name}, horizon {self.horizon}{'' if self._fitted else ', not fitted'}>"
+        )
 
     @property
-    def parts(self) -> Parts:
-        if self._parts is None:
+    def fitted(self) -> Pipeline | Parts:
+        """The pipeline; or for large data, one for each shard."""
+        if self._fitted is None:
             raise FarcastError("This Forecaster has not been fitted. Call fit first.")
-        return self._parts
+        return self._fitted
 
     @property
-    def trained(self) -> Trained:
-        """The whole model, in memory."""
-        return self.parts.whole
+    def pipeline(self) -> Pipeline:
+        """The whole pipeline, in memory."""
+        return self.fitted.whole if isinstance(self.fitted, Parts) else self.fitted
+
+    @property
+    def shared(self) -> Pipeline:
+        """Enough of the pipeline for what does not differ by series, such as its horizon."""
+        return self.fitted.shared if isinstance(self.fitted, Parts) else self.fitted
+
+    @property
+    def history(self) -> Panel | Shards:
+        """The recent rows that the model holds."""
+        return self.fitted.history
 
     @property
     def horizon(self) -> int | str:
         """In steps, once fitted."""
-        return self._parts.first.steps() if self._parts else self.options.horizon
+        return self.shared.steps() if self._fitted else self.options.horizon
 
     @memory_explained()
-    def fit(self, data: Any, *, scheduler: Any = None, scratch: Any = None, **reading: Any) -> "Forecaster":
-        """`data` is a path, a frame or a Panel; `reading` takes the options of `farcast.read`.
+    def fit(
+        self, data: Source, *, scheduler: Any = None, scratch: Output = None, **reading: Unpack[ReadOptions]
+    ) -> "Forecaster":
+        """Search, train and calibrate.
 
-        scheduler: a Dask `Client` or a scheduler's address, to work there and not on this machine's cores.
-        scratch: a folder for the temporary files of a folder of Parquet files. The workers must see it.
+        Args:
+            data: a path, a pandas or polars frame, or a Panel.
+            scheduler: a Dask `Client` or a scheduler's address, to work there and not on this machine's cores.
+            scratch: a folder for the temporary files of a folder of Parquet files. The workers must see it.
+            reading: the options of `farcast.read`.
+
+        Returns:
+            This Forecaster, fitted.
+
+        Example:
+            >>> model = farcast.Forecaster(28).fit("sales.csv", id="store", holidays="DE-BY")
         """
-        with connected(scheduler), read_shards(data, None, scratch, **reading) as shards:
-            self._parts = Parts.of(self._learn(shards), shards, scratch)
+        with opened(data, None, scheduler, scratch, reading) as source:
+            self._keep(self._fit(source), source, scratch)
         return self
 
-    def _learn(self, shards: Shards) -> Learned:
-        tell(summary(shards, self.options.steps(shards)))
-        (learned,) = learn([(shards, self.options)])
-        self.notes = list(learned.trained.notes)
+    def _fit(self, data: Panel | Shards) -> Pipeline:
+        tell(summary(data, self.options.steps(data)))
+        if isinstance(data, Shards):
+            pipeline = next(fit_each([(data, self.options)]))[0]
+        else:
+            pipeline = Pipeline.fit(data, self.options)
+        self.notes = list(pipeline.notes)
         tell(self.notes)
-        return learned
+        return pipeline
 
-    def read(self, data: Any, **reading: Any) -> Panel:
-        """New data, read the way that the training data was, after the stored history that it does not reach back to."""
-        return continued(self.trained.recent, read_like(data, self.parts.recent, **reading), self.trained.context)
+    def _keep(self, pipeline: Pipeline, data: Panel | Shards, scratch: Output) -> None:
+        self._fitted = Parts.of(pipeline, data, scratch) if pipeline.sampled and isinstance(data, Shards) else pipeline
 
-    @contextmanager
-    def reading(self, data: Any, scratch: Any = None, **reading: Any) -> Iterator[Shards]:
-        """As `read`, for data of any size. With no data, the stored history."""
-        stored = self.parts.recent
-        if data is None:
-            refuse_options(reading, "No data was given")
-        with read_shards(stored if data is None else data, stored, scratch, **reading) as shards:
-            joined = data is None or isinstance(data, Shards)
-            yield shards if joined else continued_shards(stored, shards, self.parts.first.context)
+    def fit_predict(
+        self, data: Panel | Shards, columns: OutputColumns, future: Source, output: Output, keep: bool = False
+    ) -> Table | None:
+        """`farcast.forecast` for data that has been read. Unless `keep`, the parts of a large fit are not gathered."""
+        request = _request(data, columns, self.options.steps(data), future, output)
+        steps = self.options.grid_steps(data)
+        if isinstance(data, Panel):
+            request.check_future(data, steps)
+        elif data.spec.known:
+            check_future_of_shards(data, request, steps)
+        pipeline = self._fit(data)
+        if keep:
+            self._keep(pipeline, data, None)
+        return self._forecast(data, pipeline, request, output, adapt=pipeline.sampled)
 
     @memory_explained()
     def predict(
         self,
-        data: Any = None,
+        data: Source = None,
         *,
         horizon: int | str | None = None,
-        future: Any = None,
-        level: Levels = (80, 95),
+        future: Source = None,
+        level: Levels = DEFAULT_LEVELS,
+        quantiles: Quantiles = None,
+        point: Point = None,
         cutoffs: Any = None,
         output: Output = None,
         scheduler: Any = None,
-        scratch: Any = None,
-        **reading: Any,
-    ) -> Any:
+        scratch: Output = None,
+        **reading: Unpack[ReadOptions],
+    ) -> Table | None:
         """Forecast from the end of `data`, or of the stored history, with no refit.
 
-        data: newer rows or new series. They join the stored history, so the newest rows are enough.
-        horizon: fewer steps than the model was fitted for, or a shorter span.
-        future: a path or frame with the time and the known covariates, and the id if they differ by series.
-        level: the intervals' coverage, in percent.
-        cutoffs: forecast from each of these times, seeing nothing after it.
-        output: write the table to this file, or as Parquet parts to this folder, and give None.
-        scheduler, scratch: as for `fit`.
+        Args:
+            data: newer rows or new series. They join the stored history, so the newest rows are enough.
+            horizon: fewer steps than the model was fitted for, or a shorter span.
+            future: a path or frame with the time and the known covariates, and the id if they differ by series.
+            level: the intervals' coverage, in percent.
+            quantiles: probabilities such as [0.9], or "deciles" or "percentiles". Each adds a column such as `q_0.9`.
+            point: "mean" makes `forecast` the mean. By default it is the median, or for sparse demand the mean.
+            cutoffs: forecast from each of these times, seeing nothing after it.
+            output: write the table to this file, or as Parquet parts to this folder, and give None.
+            scheduler, scratch: as for `fit`.
+            reading: the options of `farcast.read`, where they differ from the training data's.
+
+        Returns:
+            A row for each series and step, in the caller's kind of frame: the id, the time, `forecast`, and the
+            interval ends such as `lo_80` and `hi_80`.
+
+        Example:
+            >>> model.predict("today.csv", horizon=12, level=[90])
         """
-        parts, levels, notes = self.parts, check_levels(level), []
-        steps = parts.first.steps(horizon)
-        check_outputs([data, future, parts.recent], (output, TABLES))
-        with connected(scheduler), self.reading(data, scratch, **reading) as shards:
+        shared, columns = self.shared, OutputColumns.of(level, quantiles, point)
+        steps, notes = shared.steps(horizon), []
+        check_outputs([data, future, self.history], (output, TABLES))
+        with self.opened(data, scheduler, scratch, reading) as source:
+            request = _request(source, columns, steps, future, output)
             if data is not None:
-                tell(summary(shards, parts.first.steps()))
-                notes = parts.strangers(shards)
-            request = _request(shards, steps, future, levels, output)
+                tell(summary(source, shared.steps()))
+                notes += newness_notes(self.fitted.series, source)
             if cutoffs is not None:
-                request = replace(request, cutoffs=(ticks := cutoff_ticks(cutoffs, shards, parts.trained_until.max())))
-                notes += shards.noted("no forecast before their first value for {names}", shards.starts > ticks[0])
-            shards = shards.undivided() if parts.first.fitted.together else shards
-            table, caveats = forecast_shards(shards, parts.covering, request, output)
-        self.notes = [*parts.first.notes, *(shards.notes if data is not None else ()), *notes, *caveats]
-        tell(notes + caveats)
-        return None if table is None else for_caller(table, shards)
+                ticks = cutoff_ticks(cutoffs, source, self.fitted.series["training_end"].max())
+                notes += source.noted("no forecast before their first value for {names}", source.starts > ticks[0])
+                request = replace(request, cutoffs=ticks)
+            tell(notes)
+            self.notes = [*shared.notes, *source.notes, *notes]
+            return self._forecast(source, self.fitted, request, output)
+
+    def _forecast(
+        self, data: Panel | Shards, fitted: Pipeline | Parts, request: Request, output: Output, adapt: bool = False
+    ) -> Table | None:
+        if isinstance(data, Shards):
+            table, caveats = forecast_shards(data, fitted, request, output, adapt)
+        else:
+            table, caveats = (fitted.covering(data.keys) if isinstance(fitted, Parts) else fitted).table(data, request)
+            if output is not None:
+                write_output([table], output, data)
+        self.notes += caveats
+        tell(caveats)
+        return for_caller(table, data) if output is None else None
+
+    @contextmanager
+    def opened(self, data: Source, scheduler: Any, scratch: Output, reading: Any) -> Iterator[Panel | Shards]:
+        """New data of any size after the stored history, or with no data that history alone."""
+        stored, context = self.history, self.shared.context
+        if data is None:
+            refuse_options(reading, "No data was given")
+        with opened(stored if data is None else data, stored, scheduler, scratch, reading) as source:
+            if data is None or isinstance(data, Shards):
+                yield source
+            elif isinstance(source, Shards) or isinstance(stored, Shards):
+                yield continued_shards(as_shards(stored), as_shards(source), context)
+            else:
+                yield continued(stored, source, context)
+
+    def read(self, data: Source, **reading: Unpack[ReadOptions]) -> Panel:
+        """New data, read the way that the training data was, after the stored history that it does not reach back to."""
+        return continued(self.pipeline.history, read_like(data, self.history, **reading), self.shared.context)
+
+    def since_training(self, data: Source, **reading: Unpack[ReadOptions]) -> Panel:
+        """As `read`, but always from the stored history on, however long the hole after it."""
+        newer = read_like(data, self.history, **reading)
+        return continued(self.pipeline.history, newer, self.shared.context, bridge=True)
 
     @memory_explained()
-    def update(self, data: Any, **reading: Any) -> "Forecaster":
+    def update(self, data: Source, **reading: Unpack[ReadOptions]) -> "Forecaster":
         """Take in new rows, with no refit. Later forecasts start after them. Call `save` to keep them.
 
-        Series that `data` lacks stay as they were, and new ones are added. A value replaces the stored one of its time.
+        Args:
+            data: the rows. A value replaces the stored one of its time, other series stay, and new ones are added.
+            reading: as for `predict`.
+
+        Returns:
+            This Forecaster.
+
+        Example:
+            >>> farcast.load("load.farcast").update("today.csv").save("load.farcast")
         """
-        parts = self.parts
-        newer = read_like(data, parts.recent, **reading)
-        holes = long_hole_notes(parts.recent, newer, parts.first.context)
-        self._parts = parts.updated(newer)
-        last = newer.axis.label(self.parts.recent.last)
-        took = f"took in {count(int(newer.counts.sum()), 'value')} of {len(newer):,} series; the history ends at {last}"
-        notes = [*newer.notes, *holes, *newer.noted("added {count}: {names}", parts.recent.find(newer.keys) < 0), took]
-        self.notes = [*parts.first.notes, *notes]
+        stored, context = self.history, self.shared.context
+        newer = read_like(data, stored, **reading)
+        check_update(stored, newer, context)
+        self._fitted = self.fitted.updated(newer)
+        notes = [*newer.notes, *long_hole_notes(stored, newer, context)]
+        notes += newer.noted("added {count}: {names}", stored.find(newer.keys) < 0)
+        values, last = count(int(newer.counts.sum()), "value"), newer.axis.label(self.history.last)
+        notes.append(f"took in {values} of {len(newer):,} series; the history ends at {last}")
+        self.notes = [*self.shared.notes, *notes]
         tell(notes)
         return self
 
-    def forecast_once(self, shards: Shards, future: Any, level: Levels, output: Output, keep: bool = False) -> Any:
-        """`farcast.forecast` for data that has been read. Unless `keep`, no part of the model is gathered and kept."""
-        request = _request(shards, self.options.steps(shards), future, check_levels(level), output)
-        check_future(shards, request, self.options.grid_steps(shards))
-        learned = self._learn(shards)
-        if keep:
-            self._parts = Parts.of(learned, shards, None)
-        learned = replace(learned, trained=learned.trained.without_history())
-        shards = shards.undivided() if learned.trained.fitted.together else shards
-        table, caveats = forecast_shards(shards, lambda keys: learned, request, output)
-        self.notes += caveats
-        tell(caveats)
-        return None if table is None else for_caller(table, shards)
-
     def slide(
         self,
-        data: Any,
+        data: Source,
         every: int | str,
         *,
         horizon: int | str | None = None,
-        future: Any = None,
-        level: Levels = (80, 95),
+        future: Source = None,
+        level: Levels = DEFAULT_LEVELS,
+        quantiles: Quantiles = None,
+        point: Point = None,
         between: tuple[int, int] | None = None,
-        **reading: Any,
-    ) -> Iterator[Any]:
-        """Forecast from the end of the stored history and every so many steps after it, giving a table for each batch.
+        **reading: Unpack[ReadOptions],
+    ) -> Iterator[Table]:
+        """Forecast from the end of the stored history, and from every so many steps after it.
 
-        between: only the cutoffs from one tick to another; for following a stream.
+        Args:
+            every: a number of steps, or a span.
+            between: only the cutoffs from one tick to another; for following a stream.
+            data, horizon, future, level, quantiles, point, reading: as for `predict`.
+
+        Returns:
+            `predict`'s table with a `cutoff` column, a batch of cutoffs at a time.
+
+        Example:
+            >>> pd.concat(model.slide("june.csv", "1 day"))
         """
-        trained, levels, start = self.trained, check_levels(level), self.parts.recent.last
-        steps, panel = trained.steps(horizon), self.read(data, **reading)
+        pipeline, start, panel = self.pipeline, self.history.last, self.read(data, **reading)
+        request = _request(panel, OutputColumns.of(level, quantiles, point), pipeline.steps(horizon), future, None)
         if (stride := steps_in(every, panel.axis, "--every")) < 1:
             raise FarcastError("--every must be at least 1.")
         first, last = between or (start, panel.last)
@@ -224,120 +324,170 @@ class Forecaster:
             raise FarcastError(
                 f"The data ends before the model's history does, at {panel.axis.label(start)}. Use backtest."
             )
-        origins = (origins_at(ticks[part], panel) for part in batches(len(ticks), 200_000 // (len(panel) * steps)))
-        return (
-            for_caller(trained.table(panel, future, levels, some, steps, cutoff=True)[0], panel) for some in origins
-        )
+        parts = batches(len(ticks), 200_000 // (len(panel) * request.steps))
+        return (for_caller(pipeline.table(panel, replace(request, cutoffs=ticks[part]))[0], panel) for part in parts)
 
-    def since_training(self, data: Any, **reading: Any) -> Panel:
-        """As `read`, but always from the stored history on, however long the hole after it."""
-        newer = read_like(data, self.parts.recent, **reading)
-        return continued(self.trained.recent, newer, self.trained.context, bridge=True)
+    def residuals(self) -> Table:
+        """The out-of-sample errors of cross-validation, at the cutoffs that all series share.
+
+        Returns:
+            A row for each series, cutoff and step: the id, the time, `residual` (actual less forecast) and `cutoff`.
+
+        Example:
+            >>> model.residuals().groupby("cutoff")["residual"].mean()
+        """
+        return for_caller(self.pipeline.residual_table(), self.history)
 
     @memory_explained()
-    def monitor(self, data: Any, **reading: Any) -> monitoring.Monitoring:
-        """Judge the rows after the training end: "stable", "drift" or "not enough data"."""
-        return monitoring.monitor(self.trained, self.since_training(data, **reading))
+    def monitor(self, data: Source, **reading: Unpack[ReadOptions]) -> Monitoring:
+        """Check the rows after the training end for drift. The arguments are those of `predict`.
+
+        Returns:
+            The `verdict`, "stable", "drift" or "not enough data", with its `reason` and a table of the `series`.
+
+        Example:
+            >>> model.monitor("today.csv").verdict
+        """
+        return monitor(self.pipeline, self.since_training(data, **reading))
 
     @memory_explained()
-    def anomalies(self, data: Any, *, rate: float = RATE, **reading: Any) -> Anomalies:
-        """The points after the training end that this model did not expect, at a false-alarm rate for each point."""
+    def anomalies(self, data: Source, *, rate: float = RATE, **reading: Unpack[ReadOptions]) -> Anomalies:
+        """As `farcast.anomalies`, but with this model, for the rows after its training end.
+
+        Example:
+            >>> model.anomalies("today.csv", rate=0.001).events
+        """
         check_rate(rate)
-        trained, panel = self.trained, self.since_training(data, **reading)
-        return find_anomalies(panel, [Stage(trained, trained.first_new(panel), panel.ends)], rate)
+        pipeline, panel = self.pipeline, self.since_training(data, **reading)
+        return find_anomalies(panel, [Stage(pipeline, pipeline.first_new(panel), panel.ends)], rate)
 
-    def _ahead(self, data: Any, future: Any, reading: dict[str, Any]) -> tuple[Panel, Origins, bool]:
+    def _ahead(self, data: Source, future: Source, reading: ReadOptions) -> tuple[Panel, Origins, bool]:
         """The data with its future rows, its origins, and whether known covariates had to stay as they last were."""
         if data is None:
             refuse_options(reading, "No data was given")
-        trained = self.trained
-        panel, steps = trained.recent if data is None else self.read(data, **reading), trained.steps()
-        origins = panel.origins(steps)
-        assumed = bool(panel.spec.known and future is None and (panel.lengths < origins.position + steps).any())
-        return with_future(panel, future, trained.fitted.horizon, origins, future is not None, steps), origins, assumed
+        pipeline = self.pipeline
+        panel, steps = pipeline.history if data is None else self.read(data, **reading), pipeline.steps()
+        origins, values = panel.origins(steps), read_future(future, panel)
+        assumed = bool(panel.spec.known and values is None and (panel.lengths < origins.position + steps).any())
+        return with_future(panel, values, pipeline.model.horizon, origins, values is not None, steps), origins, assumed
 
     @memory_explained()
-    def explain(self, data: Any = None, *, future: Any = None, **reading: Any) -> "Explanation":
-        """What the model learned, and why it forecasts what it does from the end of the data."""
+    def explain(self, data: Source = None, *, future: Source = None, **reading: Unpack[ReadOptions]) -> "Explanation":
+        """What the model learned, and why it forecasts what it does. The arguments are those of `predict`.
+
+        Returns:
+            Sentences as `summary`, and tables such as `leaderboard`, `by_series` and `split`.
+
+        Example:
+            >>> print(model.explain())
+        """
         from farcast.explain.explanation import explain, in_callers_frames
 
         panel, origins, _ = self._ahead(data, future, reading)
-        return in_callers_frames(explain(self.trained, panel, origins)[0], panel)
+        return in_callers_frames(explain(self.pipeline, panel, origins)[0], panel)
 
     @memory_explained()
     def report(
         self,
-        path: str | os.PathLike[str],
-        data: Any = None,
+        path: FilePath,
+        data: Source = None,
         *,
-        future: Any = None,
-        level: Levels = (80, 95),
-        **reading: Any,
+        future: Source = None,
+        level: Levels = DEFAULT_LEVELS,
+        point: Point = None,
+        **reading: Unpack[ReadOptions],
     ) -> None:
-        """Write the forecast and its explanation as one HTML page that works offline."""
+        """Write the forecast and its explanation as one HTML page that works offline. See `predict` for the rest.
+
+        Example:
+            >>> model.report("load.html", future="weather.csv")
+        """
         from farcast.report.reports import forecast_report
 
-        check_outputs([data, future, self.parts.recent], (path, NOT_TABLES))
+        check_outputs([data, future, self.history], (path, NOT_TABLES))
         panel, origins, assumed = self._ahead(data, future, reading)
         caveat = "No future values were given, so the known covariates stay at their last ones." if assumed else ""
-        forecast_report(self, panel, origins, path, check_levels(level), caveat)
+        forecast_report(self.pipeline, panel, origins, path, OutputColumns.of(level, None, point), self.notes, caveat)
 
     @memory_explained()
-    def export(self, path: str | os.PathLike[str], *, level: Levels = (80, 95)) -> dict[str, list[Any]]:
-        """Write one ONNX file, checked against `predict`. Gives its inputs' shapes."""
+    def export(self, path: FilePath, *, level: Levels = DEFAULT_LEVELS) -> dict[str, list[Any]]:
+        """Write one ONNX file, checked against `predict`, with intervals at these levels.
+
+        Returns:
+            The shape of each of the file's inputs.
+
+        Example:
+            >>> model.export("load.onnx")
+        """
         from farcast.onnx.export import export
 
-        check_outputs([self.parts.recent], (path, NOT_TABLES))
-        return export(self.trained, path, check_levels(level))
+        check_outputs([self.history], (path, NOT_TABLES))
+        return export(self.pipeline, path, OutputColumns.of(level))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        check_outputs([self.parts.recent], (path, NOT_TABLES))
-        archive.save(self.parts, path)
+    def save(self, path: FilePath) -> None:
+        """Write one file that `farcast.load` opens, in this release or any later one.
+
+        Example:
+            >>> model.save("load.farcast")
+        """
+        check_outputs([self.history], (path, NOT_TABLES))
+        archive.save(self.fitted, path)
 
 
-def _request(shards: Shards, steps: int, future: Any, levels: list[float], output: Output) -> Request:
+def _request(data: Panel | Shards, columns: OutputColumns, steps: int, future: Source, output: Output) -> Request:
     check_reachable(output)
-    if output is None:
-        check_rows(steps, len(shards))
-    return Request(levels, None if future is None else Future.of(future, shards), steps, shards.last)
+    if output is None or isinstance(data, Panel):
+        check_size(len(data), steps, len(columns))
+    return Request(columns, steps, read_future(future, data))
 
 
-def load(path: str | os.PathLike[str]) -> Forecaster:
-    """Open a model that `Forecaster.save` or `farcast fit` wrote."""
+def load(path: FilePath) -> Forecaster:
+    """Open a model that `Forecaster.save` or `farcast fit` wrote. Nothing in the file is run.
+
+    Example:
+        >>> farcast.load("load.farcast").predict("today.csv")
+    """
     found = archive.load(path)
-    if not isinstance(found[0], Trained):
+    if isinstance(first := found[0], Triage):
         raise FarcastError(f"{path} holds a risk model, not a forecaster. Use it with `farcast triage --using`.")
-    parts = Parts(found)
-    forecaster = Forecaster(1, parts.first.options.model)
-    forecaster.options, forecaster._parts, forecaster.notes = parts.first.options, parts, list(parts.first.notes)
+    forecaster = Forecaster(1, first.options.model)
+    forecaster.options, forecaster.notes = first.options, list(first.notes)
+    forecaster._fitted = first if len(found) == 1 else Parts(found)
     return forecaster
-
-
-def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those for `Forecaster`, and those for `read`."""
-    own = {name: value for name, value in options.items() if name in (Forecaster.__init__.__kwdefaults__ or {})}
-    reading = {name: value for name, value in options.items() if name not in own}
-    if unknown := reading.keys() - (read.__kwdefaults__ or {}).keys():
-        raise FarcastError(f"There is no option {min(unknown)!r}. See `farcast.Forecaster` and `farcast.read`.")
-    return own, reading
 
 
 @memory_explained()
 def forecast(
-    data: Any,
+    data: Source,
     horizon: int | str,
     model: ModelChoice = "auto",
     *,
-    future: Any = None,
-    level: Levels = (80, 95),
+    future: Source = None,
+    level: Levels = DEFAULT_LEVELS,
+    quantiles: Quantiles = None,
+    point: Point = None,
     output: Output = None,
     scheduler: Any = None,
-    scratch: Any = None,
-    **options: Any,
-) -> Any:
-    """Fit and forecast in one go. The arguments are those of `Forecaster`, of its `predict`, and of `read`."""
-    own, reading = split_options(options)
-    forecaster = Forecaster(horizon, model, **own)
+    scratch: Output = None,
+    **options: Unpack[FitAndReadOptions],
+) -> Table | None:
+    """Fit and forecast in one go.
+
+    Args:
+        data: a path, a pandas or polars frame, or a Panel.
+        horizon: a number of steps, or a span such as "4 weeks".
+        model: as for `Forecaster`.
+        future, level, quantiles, point, output, scheduler, scratch: as for `Forecaster.predict`.
+        options: those of `Forecaster` and of `read`.
+
+    Returns:
+        A row for each series and step: the id, the time, `forecast`, and the interval ends such as `lo_80`.
+
+    Example:
+        >>> farcast.forecast("sales.csv", "6 months", quantiles="deciles")
+    """
+    fitting, reading = split_options(options)
+    forecaster, columns = Forecaster(horizon, model, **fitting), OutputColumns.of(level, quantiles, point)
     check_outputs([data, future], (output, TABLES))
-    with connected(scheduler), read_shards(data, None, scratch, **reading) as shards:
-        return forecaster.forecast_once(shards, future, level, output)
+    with opened(data, None, scheduler, scratch, reading) as source:
+        return forecaster.fit_predict(source, columns, future, output)

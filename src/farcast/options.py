@@ -1,87 +1,91 @@
 """What a fit was asked for, checked before any work."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
+from typing import Any, TypedDict
 
 import numpy as np
 
 from farcast.data.index import SeriesIndex
-from farcast.data.limits import MAX_FORECAST_ROWS, MAX_HORIZON
+from farcast.data.limits import MAX_HORIZON
 from farcast.data.outliers import without_spikes
 from farcast.data.panel import Panel
 from farcast.data.time.frequency import steps_in
-from farcast.distributed.shards import Shards
+from farcast.distribution.bounds import Bounds, Limit
 from farcast.errors import FarcastError
-from farcast.memory import check_memory
-from farcast.models.base import Model
+from farcast.io.reading import ReadOptions
+from farcast.models.base import ModelConfig
+from farcast.models.registry import ModelChoice, resolve
+from farcast.persistence.components import saved_as
 from farcast.risk.model import RiskOptions
 
-ROW_BYTES = 90  # the peak memory for each row of a forecast table
-HOLIDAY_YEARS = 3  # how far past the training end a forecast is sure to have that room
-Levels = float | Sequence[float] | None
+HOLIDAY_YEARS = 3  # how far past the training end a forecast is sure to have room for the holidays that it skips
 
 
-def check_levels(level: Levels) -> list[float]:
-    levels = [] if level is None else list(np.atleast_1d(level).tolist())
-    if not all(isinstance(one, Real) and 1 <= float(one) < 100 for one in levels):
-        raise FarcastError(f"A level is a percentage from 1 to under 100, such as 80 or 95, not {level!r}.")
-    return sorted(set(levels))
+class FitOptions(TypedDict, total=False):
+    """The options of `Forecaster`, which documents them."""
+
+    reject: float | None
+    max_error: float | None
+    rank: str
+    descriptors: str
+    clip_outliers: bool
+    floor: Limit
+    cap: Limit
+    time_limit: float | None
+    seed: int
 
 
-def check_share(share: float, name: str) -> None:
-    if not (isinstance(share, Real) and 0 <= share < 1):
-        raise FarcastError(f"{name} is from 0 to under 1, such as 0.2, not {share!r}.")
+class FitAndReadOptions(FitOptions, ReadOptions, total=False):
+    pass
 
 
-def check_rate(rate: float) -> None:
-    if not (isinstance(rate, Real) and 0 < rate <= 0.2):
-        raise FarcastError(f"The false-alarm rate is above 0 and at most 0.2, such as 0.001, not {rate!r}.")
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those for the fit, and those for `read`."""
+    if unknown := options.keys() - FitAndReadOptions.__annotations__.keys():
+        raise FarcastError(f"There is no option {min(unknown)!r}. See `farcast.Forecaster` and `farcast.read`.")
+    return _among(options, FitOptions), _among(options, ReadOptions)
 
 
-def check_rows(steps: int, series: int) -> None:
-    """For a forecast that is to be held in memory."""
-    if steps * series > MAX_FORECAST_ROWS:
-        raise FarcastError(
-            f"{steps:,} steps of {series:,} series pass {MAX_FORECAST_ROWS:,} rows. Ask for fewer, or go from one "
-            "folder of Parquet files to another."
-        )
-    check_memory(ROW_BYTES * steps * series, f"A forecast of {steps:,} steps for {series:,} series")
+def _among(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name in kind.__annotations__}
 
 
+@saved_as("options", "horizon model bounds risk clip_outliers time_limit seed")
 @dataclass(frozen=True)
 class Options:
     horizon: int | str
-    model: Model
-    floor: float | str | None
-    time_limit: float | None
-    seed: int
-    reject: float | None = None
-    max_error: float | None = None
-    clip_outliers: bool = False
+    model: ModelConfig
+    bounds: Bounds = field(default_factory=Bounds)
     risk: RiskOptions = field(default_factory=RiskOptions)
+    clip_outliers: bool = False
+    time_limit: float | None = None
+    seed: int = 0
 
     def __post_init__(self) -> None:
-        if not (self.floor in ("auto", None) or (isinstance(self.floor, Real) and np.isfinite(self.floor))):
-            raise FarcastError(f'The floor is a number, "auto" or none, not {self.floor!r}.')
         if self.time_limit is not None and not (isinstance(self.time_limit, Real) and self.time_limit > 0):
             raise FarcastError(f"The time limit is a number of seconds above 0, not {self.time_limit!r}.")
         if not isinstance(self.seed, int | np.integer) or not 0 <= self.seed < 2**31:
             raise FarcastError(f"The seed is a whole number from 0 to {2**31 - 1}, not {self.seed!r}.")
-        if self.reject is not None:
-            check_share(self.reject, "The share to reject")
-        if self.max_error is not None and not (isinstance(self.max_error, Real) and 0 < self.max_error <= 200):
-            raise FarcastError(f"The max error is an sMAPE above 0 and at most 200, not {self.max_error!r}.")
-        if self.reject is not None and self.max_error is not None:
-            raise FarcastError("Give --reject or --max-error, not both: each sets the threshold.")
         if str(self.horizon).lstrip("+-").isdigit() and not 1 <= int(self.horizon) <= MAX_HORIZON:
             raise FarcastError(f"The horizon must be from 1 to {MAX_HORIZON:,} steps, not {self.horizon}.")
 
+    @staticmethod
+    def of(horizon: int | str, model: ModelChoice, **given: Any) -> "Options":
+        """From `FitOptions`."""
+        config, bounds, risk = (
+            resolve(model),
+            Bounds(**_among(given, Bounds)),
+            RiskOptions(**_among(given, RiskOptions)),
+        )
+        options = Options(horizon, config, bounds, risk, **_among(given, Options))
+        config.check_installed()
+        return options
+
     def steps(self, data: SeriesIndex) -> int:
-        steps = int(replace(self, horizon=steps_in(self.horizon, data.axis, "the horizon")).horizon)
-        if not isinstance(data, Shards) or data.in_memory:
-            check_rows(steps, len(data))
-        return steps
+        """The horizon in the data's steps, checked as one given in steps is."""
+        return int(replace(self, horizon=steps_in(self.horizon, data.axis, "the horizon")).horizon)
 
     def grid_steps(self, data: SeriesIndex) -> int:
         """The steps to fit for: the horizon, and room for the holidays that a forecast of trading days skips."""
@@ -92,7 +96,7 @@ class Options:
         is_open = np.r_[-1, np.flatnonzero(~data.closed(ahead))]
         return int((is_open[steps:] - is_open[:-steps]).max())
 
-    def history(self, panel: Panel) -> Panel:
+    def training_rows(self, panel: Panel) -> Panel:
         """The rows that a model learns from."""
         history = panel if (panel.ends == panel.lengths).all() else panel.until(panel.ends)
         return without_spikes(history) if self.clip_outliers else history

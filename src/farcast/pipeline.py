@@ -1,207 +1,275 @@
-"""What a fit leaves behind, and the one path from it to forecast columns."""
+"""The fitted pipeline: a model, the calibration of its forecasts, and what judges them later.
+
+`Pipeline.fit` makes one, and `Pipeline.predict` makes every forecast that farcast gives out.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from farcast.data.future import shown_steps, with_future
+from farcast.data import outliers
+from farcast.data.future import Future, shown_steps, with_future
 from farcast.data.history import updated
-from farcast.data.outliers import reach, without_spikes
+from farcast.data.index import SeriesIndex
 from farcast.data.panel import Origins, Panel
+from farcast.data.series_table import Columns, SeriesTable
 from farcast.data.summary import summary
 from farcast.data.time.frequency import steps_in
 from farcast.data.time.holidays import uncovered_years
-from farcast.distribution.bounds import floors, went_negative
-from farcast.distribution.calibration import Intervals, calibrate
+from farcast.distribution import bounds
+from farcast.distribution.calibration import Calibration, calibrate
+from farcast.distribution.columns import OutputColumns
+from farcast.distribution.forecast import Forecast, Probabilities
 from farcast.distribution.scale import history_needed
 from farcast.errors import FarcastError
-from farcast.evaluation.residuals import Residuals, fit_with_errors
-from farcast.evaluation.splits import most_origins, own_fold
-from farcast.evaluation.validation import Validation
+from farcast.evaluation.residuals import Holdout, Residuals
+from farcast.evaluation.splits import shard_fold
+from farcast.evaluation.validation import skill, validation_mase
 from farcast.io.tables import forecast_table
-from farcast.models.base import FitContext, FittedModel, Prediction
-from farcast.monitoring.reference import Baseline
+from farcast.memory import check_memory
+from farcast.models.base import FitContext, FittedModel
+from farcast.monitoring.reference import DriftReference, fit_reference
 from farcast.options import Options
-from farcast.risk.rejection import Selector, fit_selector
+from farcast.persistence.components import saved_as
+from farcast.risk.rejection import Selector, fit_selector, past_error_columns
 from farcast.runtime import batches, track
 
-BEHIND = 0.1  # the share by which a model must trail seasonal naive to be told of
-WATCHED_BLOCKS = 32  # of the rows since training, `update` keeps this many of `monitor`'s blocks
-OWN_ORIGINS = 3  # at least, for a series outside the sample: the fewest that show what errors are usual
+BEHIND = 0.1  # a model that trails seasonal naive by this share in validation gets a note
+LEAST_RESIDUALS = 19  # at each step, for a 95% interval that needs no extrapolation
+WATCHED_BLOCKS = 32  # of the rows since training, `updated` keeps this many of `monitor`'s blocks
+CELL_BYTES = 140  # a fit's peak memory for each origin and step of its residuals: measured with auto at 10,000 steps
+BATCH_NUMBERS = 16_000_000  # in the forecasts that are made at once
 
 
+class Prediction(NamedTuple):
+    forecast: Forecast
+    risk: np.ndarray | None  # for each origin, if rejection was asked for
+    rejected: np.ndarray | None
+    notes: list[str]
+
+    def columns(self, asked: OutputColumns) -> dict[str, np.ndarray]:
+        if self.risk is None or self.rejected is None:
+            return asked.values(self.forecast)
+        return asked.values(self.forecast) | {"risk": self.risk, "reject": self.rejected}
+
+
+@dataclass(frozen=True)
+class Request:
+    """A forecast table that was asked for."""
+
+    columns: OutputColumns
+    steps: int
+    future: Future | None = None
+    cutoffs: np.ndarray | None = None  # as ticks; by default, the end of the data
+    last: int | None = None  # the whole data's last tick, if the panel is a shard of it
+
+    def check_future(self, panel: Panel, horizon: int) -> None:
+        """Refuse missing future values before the fit, and not after it."""
+        if panel.spec.known:
+            with_future(panel, self.future, horizon, panel.origins(self.steps, self.last), wanted=self.steps)
+
+
+@saved_as(
+    "pipeline",
+    "options model calibration selector drift series history cutoffs end mase_by_step whole_counts sampled read_as notes "
+    "drift_since",
+)
 @dataclass(frozen=True, eq=False)
-class Trained:
-    """Everything that a fit leaves behind, and so everything in a model file."""
-
+class Pipeline:
     options: Options
-    fitted: FittedModel
-    intervals: Intervals
+    model: FittedModel
+    calibration: Calibration
     selector: Selector | None
-    baseline: Baseline
-    validation: Validation
-    read_as: tuple[str, ...]
-    recent: Panel  # only the history that forecasting needs
-    negative: np.ndarray  # the keys of the series that have been negative
+    drift: DriftReference
+    series: SeriesTable  # all that the three above, and the bounds, keep for each training series
+    history: Panel  # only the recent rows that forecasting needs
+    cutoffs: (
+        np.ndarray
+    )  # of the residuals in `series`, as steps before `end`, or for whole-number time each series' end
+    end: int  # the last tick that training saw
+    mase_by_step: np.ndarray  # in validation: the model's and seasonal naive's x steps
+    sampled: bool  # whether it was searched and calibrated on a sample of the series
+    read_as: tuple[str, ...]  # the summary of the training data
     notes: tuple[str, ...]
-    trained_until: np.ndarray  # for each of `keys`, the last tick that training saw
-    changed: int | None = None  # the tick of a drift that retraining is still catching up with
-
-    per_series: ClassVar = {"negative": 0, "trained_until": 0}
+    whole_counts: bool = True  # whether the quantiles of small counts are rounded
+    drift_since: int | None = None  # the tick of a drift that retraining is still catching up with
 
     @staticmethod
-    def of(panel: Panel, options: Options, sampled: bool = False) -> "Trained":
-        horizon, history = options.grid_steps(panel), options.history(panel)
+    def fit(panel: Panel, options: Options, sampled: bool = False) -> "Pipeline":
+        options.bounds.check(panel)
+        holdout = Holdout.of(options.training_rows(panel), options.grid_steps(panel))
+        check_memory(CELL_BYTES * len(holdout.origins) * holdout.horizon, f"A horizon of {holdout.horizon:,} steps")
         ctx = replace(FitContext.within(options.time_limit, options.seed), sampled=sampled)
-        fitted, table = fit_with_errors(options.model, history, horizon, ctx)
-        negative = panel.keys[went_negative(panel, panel.latest)]
-        table, selector, rejected = _floored(table, history, options, negative), None, None
-        if options.reject is not None or options.max_error is not None:
-            asked = options.risk, options.reject, options.max_error
-            selector, rejected = fit_selector(history, table, *asked, FitContext(options.seed))
-        intervals = calibrate(history, table, rejected)
-        notes = (*options.model.unused(panel), *fitted.notes, *intervals.notes, *(selector.notes if selector else ()))
-        validation = Validation.of(history, table)
-        if validation.skill < -BEHIND:
-            remedy = "a longer time limit or another model" if options.time_limit else "another model"
-            behind = f"{options.model.name}'s errors were {-validation.skill:.0%} larger than seasonal naive's"
-            notes += (f"in validation, {behind}: try {remedy}",)
-        trust = intervals, selector, Baseline.of(history, table), validation
-        read_as, until = tuple(summary(panel, horizon)), panel.starts + panel.ends - 1
-        return Trained(options, fitted, *trust, read_as, panel, negative, notes, until)._trimmed()
+        model, forecast = options.model.cross_validate(holdout, ctx)
+        residuals, series, mase_by_step = _measured(panel, options, holdout, forecast, panel.last)
 
-    def adopt(self, panel: Panel) -> "Trained":
-        """This fit on a sample, for some of all the series. Each is forecast from a few past origins, for its errors."""
-        horizon, history = self.fitted.horizon, self.options.history(panel)
-        each = max(round(most_origins(horizon) / len(self.intervals.keys)), OWN_ORIGINS)
-        fold = own_fold(history, horizon, 0 if self.options.model.costly else each)
-        early = self.fitted.adopt(history.until(fold.ends))
-        parts = [early.predict(history, fold.origins[part]) for part in _batches(fold.origins, horizon)]
-        negative = panel.keys[went_negative(panel, panel.latest)]
-        table = _floored(
-            Residuals.of(history, [fold], Prediction.join(parts, horizon)), history, self.options, negative
-        )
-        return replace(
-            self,
-            fitted=self.fitted.adopt(history),
-            intervals=self.intervals.adopt(history, table),
-            selector=self.selector and self.selector.adopt(history, table),
-            baseline=Baseline.of(history, table, self.baseline),
-            validation=self.validation.adopt(history, table),
-            recent=panel,
-            negative=negative,
-            trained_until=panel.starts + panel.ends - 1,
-        )._trimmed()
+        selector, rejected, past_errors = None, None, Columns()
+        if options.risk.rejects:
+            selector, rejected, past_errors = fit_selector(residuals, options.risk, FitContext(options.seed))
+        calibration, factors = calibrate(residuals, rejected)
+        drift, usual_errors = fit_reference(residuals)
+        series = series.with_columns(past_errors | factors | usual_errors)
 
-    def updated(self, newer: Panel) -> "Trained":
+        notes = [*options.model.unused(panel), *model.notes, *_warnings(options, residuals, mase_by_step)]
+        notes += selector.notes if selector else ()
+        read_as = tuple(summary(panel, options.steps(panel)))
+        parts = model, calibration, selector, drift, series, panel, holdout.cutoffs, panel.last, mase_by_step
+        return Pipeline(options, *parts, sampled, read_as, tuple(notes))._trimmed()
+
+    def for_series(self, panel: Panel) -> "Pipeline":
+        """A pipeline that was fitted on a sample, for a shard of all the series. Each series is forecast from a few
+        past origins, which gives its row of the series table."""
+        horizon, rows = self.model.horizon, self.options.training_rows(panel)
+        fold = shard_fold(rows, horizon, self.cutoffs[: 0 if self.options.model.costly else None], self.end)
+        early = self.model.for_series(rows.until(fold.ends))
+        parts = [early.predict(rows, fold.origins[part]) for part in _batches(fold.origins, horizon, 4)]
+        holdout = Holdout(rows, horizon, [fold], self.cutoffs)
+        residuals, series, _ = _measured(panel, self.options, holdout, Forecast.join(parts, horizon), self.end)
+        columns = self.calibration.measure(residuals) | self.drift.measure(residuals)
+        series = series.with_columns(columns | (past_error_columns(residuals) if self.selector else {}))
+        return replace(self, model=self.model.for_series(rows), series=series, history=panel)._trimmed()
+
+    def predict(self, panel: Panel, origins: Origins, probabilities: Probabilities = ()) -> Prediction:
+        """The forecast from some origins, with quantiles at these probabilities. `panel` has its future rows."""
+        panel = outliers.without_spikes(panel) if self.options.clip_outliers else panel
+        horizon, grid, parts, moved = self.model.horizon, tuple(sorted(set(probabilities))), [], []
+        risk, rejected = self.selector.judge(panel, origins, self.series) if self.selector else (None, None)
+        slices = _batches(origins, horizon, len(grid))
+        for part in track(slices, "forecasting origins", len(slices)):
+            some = origins[part]
+            given = self.model.predict(panel, some)
+            floor, cap = self.options.bounds.limits(panel, some, horizon, self.series)
+            moved.append(bounds.exceeded(given.point, floor, cap))
+            forecast, doubted = bounds.moved_within(given, floor, cap), None if rejected is None else rejected[part]
+            forecast = bounds.clipped(
+                self.calibration.apply(panel, some, forecast, self.series, grid, doubted), floor, cap
+            )
+            if self.whole_counts and grid:
+                counts = bounds.are_counts(panel, some, history_needed(horizon, panel.season), self.series)
+                forecast = bounds.rounded(forecast, counts, floor, cap)
+            parts.append(forecast)
+        forecast, notes = Forecast.join(parts, horizon), self.model.caveats(panel, origins)
+        if (failed := ~np.isfinite(forecast.point).all(axis=1)).any():
+            raise FarcastError(
+                f"{self.options.model.name} gave no finite forecast for {panel.names(origins.mask(failed, len(panel)))}. "
+                "Choose another model, or put it in an ensemble, where the others stand in."
+            )
+        for what, which in zip(("floor raised", "cap lowered"), np.concatenate(moved, axis=1), strict=True):
+            notes += panel.noted(f"the {what} the forecast of {{count}}: {{names}}", origins.mask(which, len(panel)))
+        return Prediction(forecast, risk, rejected, notes)
+
+    def replay(self, panel: Panel, origins: Origins, steps: slice, probabilities: Probabilities = ()) -> Forecast:
+        """Some steps of the forecasts from past origins. Covariates past the data's end stay as they last were."""
+        horizon = self.model.horizon
+        panel = with_future(panel, None, horizon, origins, strict=False)
+        parts = batches(len(origins), 2_000_000 // horizon)
+        return Forecast.join([self.predict(panel, origins[at], probabilities).forecast.steps(steps) for at in parts], 0)
+
+    def table(self, panel: Panel, request: Request, origins: Origins | None = None) -> tuple[pd.DataFrame, list[str]]:
+        """The forecast as a long table, and its notes. `origins` stand in for those that the request implies."""
+        horizon, cutoffs = self.model.horizon, request.cutoffs
+        if origins is None:
+            origins = panel.origins(self.steps(), request.last) if cutoffs is None else panel.origins_at(cutoffs)
+        panel = with_future(panel, request.future, horizon, origins, wanted=request.steps)
+        prediction = self.predict(panel, origins, request.columns.probabilities)
+        notes = prediction.notes
+        if prediction.rejected is not None:
+            risky = origins.mask(prediction.rejected, len(panel))
+            notes += panel.noted("rejected a forecast of {count} as risky: {names}", risky)
+        if panel.spec.holidays:
+            notes += uncovered_years(panel.axis, panel.ticks(origins, np.array([0, horizon - 1])), panel.spec.holidays)
+        table = forecast_table(panel, origins, prediction.columns(request.columns), cutoff=cutoffs is not None)
+        shown = shown_steps(panel, origins, horizon, request.steps)
+        return table if shown.all() else table[shown.ravel()].reset_index(drop=True), notes
+
+    def residual_table(self) -> pd.DataFrame:
+        """The residuals at the shared cutoffs, as a long table."""
+        panel, residuals = self.training_series, self.series["residuals"]
+        series, cutoff = np.nonzero(~np.isnan(residuals).all(axis=2))
+        last = self.series["training_end"][series] if panel.axis.unit == "number" else self.end
+        origins = Origins(series, last + 1 - panel.starts[series] - self.cutoffs[cutoff])
+        table = forecast_table(panel, origins, {"residual": residuals[series, cutoff]}, cutoff=True)
+        return table.dropna(subset="residual").reset_index(drop=True)
+
+    def updated(self, newer: Panel) -> "Pipeline":
         """With these rows in its history, and no refit."""
-        panel = updated(self.recent, newer)
-        negative = np.union1d(self.negative, panel.keys[went_negative(panel, panel.latest)])
-        unjudged = np.clip(panel.ends - self.first_new(panel), 0, WATCHED_BLOCKS * self.baseline.block)
-        return replace(self, recent=panel, negative=negative)._trimmed(unjudged)
+        panel = updated(self.history, newer)
+        negative = (panel.first_negative < panel.ends)[panel.find(self.series.keys)]
+        series = self.series.with_columns({"negative": self.series["negative"] | negative})
+        unjudged = np.clip(panel.ends - self.first_new(panel), 0, WATCHED_BLOCKS * self.drift.block)
+        return replace(self, history=panel, series=series)._trimmed(unjudged)
 
-    def _trimmed(self, more: np.ndarray | int = 0) -> "Trained":
-        return replace(self, recent=replace(self.recent.tail(self.context + more), notes=()))
+    def _trimmed(self, more: np.ndarray | int = 0) -> "Pipeline":
+        return replace(self, history=replace(self.history.tail(self.context + more), notes=()))
 
-    def without_history(self) -> "Trained":
-        """All that `columns` needs, and light to send to a worker."""
+    def without_history(self) -> "Pipeline":
+        """All that `predict` needs, and light to send to a worker."""
         first = np.zeros(1, np.int64)
-        return replace(self, recent=self.recent.cut(first, first, first + 1))
+        return replace(self, history=self.history.cut(first, first, first + 1))
 
-    @property
+    @cached_property
     def context(self) -> int:
         """The steps of history that a forecast reads."""
-        season, risk = self.recent.season, self.selector.model.lookback if self.selector else 1
-        spikes = reach(season) * self.options.clip_outliers
-        return max(self.fitted.context, history_needed(self.fitted.horizon, season), risk) + spikes
-
-    @property
-    def end(self) -> int:
-        """The last tick that training saw."""
-        return int(self.trained_until.max())
-
-    @property
-    def keys(self) -> np.ndarray:
-        """The series that training saw. `update` may have added others to `recent`."""
-        return self.baseline.keys
-
-    @property
-    def training_rows(self) -> np.ndarray:
-        """For each of `keys`, the steps of history that it learned from."""
-        return self.baseline.columns[""].rows
+        season, risk = self.history.season, self.selector.model.lookback if self.selector else 1
+        spikes = outliers.reach(season) if self.options.clip_outliers else 0
+        return max(self.model.context, history_needed(self.model.horizon, season), risk) + spikes
 
     @property
     def training_series(self) -> Panel:
-        """The stored history of `keys`, in their order."""
-        return self.recent.select(self.recent.find(self.keys))
-
-    def first_new(self, panel: Panel) -> np.ndarray:
-        """Each series' first position that training did not see, and that has the usual history before it."""
-        known = panel.match(self.keys)
-        unseen = np.where(known < 0, self.end, self.trained_until[known]) + 1 - panel.starts
-        return np.maximum(unseen, np.where(known < 0, 1, np.minimum(self.training_rows[known], self.context)))
+        """The stored history of the series that training saw. `updated` may have added others."""
+        return self.history.select(self.history.find(self.series.keys))
 
     def steps(self, horizon: int | str | None = None) -> int:
         """The steps in a forecast: the model's horizon, or a shorter one."""
-        most = self.options.steps(self.recent)
-        steps = most if horizon is None else steps_in(horizon, self.recent.axis, "the horizon")
+        most = steps_in(self.options.horizon, self.history.axis, "the horizon")
+        steps = most if horizon is None else steps_in(horizon, self.history.axis, "the horizon")
         if not 1 <= steps <= most:
             raise FarcastError(
                 f"This model forecasts from 1 to {most:,} steps, not {steps:,}. For more, fit again with that horizon."
             )
         return steps
 
-    def columns(self, panel: Panel, origins: Origins, levels: list[float]) -> tuple[dict[str, np.ndarray], list[str]]:
-        """The forecast table's values, and notes on them. Every forecast that farcast gives out is made here."""
-        panel = without_spikes(panel) if self.options.clip_outliers else panel
-        parts, raised = [], np.zeros(len(panel), bool)
-        slices = _batches(origins, self.fitted.horizon)
-        for some in (origins[part] for part in track(slices, "forecasting origins", len(slices))):
-            prediction = self.fitted.predict(panel, some)
-            floor = floors(panel, some, self.options.floor, self.negative)
-            rounding = 1e-9 * np.abs(prediction.mean).max(axis=1, keepdims=True)
-            raised[some.series[(prediction.mean < floor - rounding).any(axis=1)]] = True
-            prediction = replace(prediction, mean=np.maximum(prediction.mean, floor))
-            risk = dict(zip(("risk", "reject"), self.selector.judge(panel, some), strict=True)) if self.selector else {}
-            bounds = self.intervals.bounds(panel, some, prediction, levels, risk.get("reject"))
-            parts.append(
-                {"forecast": prediction.mean} | {name: np.maximum(end, floor) for name, end in bounds.items()} | risk
-            )
-        notes = self.fitted.caveats(panel, origins) + panel.noted(
-            "the floor raised the forecast of {count}: {names}", raised
+    def first_new(self, panel: Panel) -> np.ndarray:
+        """Each series' first position that training did not see, and that has the usual history before it."""
+        unseen = self.series.lookup(panel, "training_end", self.end) + 1 - panel.starts
+        return np.asarray(np.maximum(unseen, np.minimum(self.series.lookup(panel, "training_rows", 1), self.context)))
+
+
+def newness_notes(series: SeriesTable, data: SeriesIndex) -> list[str]:
+    """On the data's series that training did not see, or saw more of."""
+    until = series.lookup(data, "training_end", np.nan)
+    older = "{count} older than the training data, so no test of accuracy: {names}"
+    notes = data.noted("{count} new to the model: {names}", np.isnan(until))
+    return notes + data.noted(older, data.starts + data.ends <= until)
+
+
+def _measured(
+    panel: Panel, options: Options, holdout: Holdout, forecast: Forecast, last: int
+) -> tuple[Residuals, SeriesTable, np.ndarray]:
+    """The residuals of a forecast within its bounds; the series table's first columns; and the MASE by step."""
+    extent = {"training_rows": panel.ends, "training_end": panel.starts + panel.ends - 1}
+    series = SeriesTable(panel.keys, extent | bounds.bound_columns(panel))
+    limits = options.bounds.limits(holdout.panel, holdout.origins, holdout.horizon, series)
+    residuals = Residuals.of(holdout, bounds.moved_within(forecast, *limits))
+    by_step, by_series = validation_mase(residuals)
+    return residuals, series.with_columns({"mase": by_series, "residuals": residuals.at_cutoffs(last)}), by_step
+
+
+def _warnings(options: Options, residuals: Residuals, mase_by_step: np.ndarray) -> list[str]:
+    notes = []
+    if (scored := int(np.sum(~np.isnan(residuals.actual), axis=0).min())) < LEAST_RESIDUALS:
+        notes.append(
+            f"the history gives only {scored} past forecasts to check the last step on, so the intervals are rough"
         )
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, notes
-
-    def table(
-        self,
-        panel: Panel,
-        future: Any,
-        levels: list[float],
-        origins: Origins,
-        steps: int | None = None,
-        cutoff: bool = False,
-    ) -> tuple[pd.DataFrame, list[str]]:
-        """The forecast's first `steps` from some origins, and its notes. `cutoff` adds that column."""
-        horizon, steps = self.fitted.horizon, steps or self.steps()
-        panel = with_future(panel, future, horizon, origins, wanted=steps)
-        columns, caveats = self.columns(panel, origins, levels)
-        if "reject" in columns:
-            rejected = np.isin(np.arange(len(panel)), origins.series[columns["reject"]])
-            caveats += panel.noted("rejected a forecast of {count} as risky: {names}", rejected)
-        if panel.spec.holidays:
-            caveats += uncovered_years(
-                panel.axis, panel.ticks(origins, np.array([0, horizon - 1])), panel.spec.holidays
-            )
-        table, shown = forecast_table(panel, origins, columns, cutoff), shown_steps(panel, origins, horizon, steps)
-        return table if shown.all() else table[shown.ravel()].reset_index(drop=True), caveats
+    if (gain := skill(mase_by_step)) < -BEHIND:
+        remedy = "a longer time limit or another model" if options.time_limit else "another model"
+        behind = f"{options.model.name}'s errors were {-gain:.0%} larger than seasonal naive's"
+        notes.append(f"in validation, {behind}: try {remedy}")
+    return notes
 
 
-def _batches(origins: Origins, horizon: int) -> list[slice]:
-    return batches(len(origins), 4_000_000 // horizon)
-
-
-def _floored(table: Residuals, history: Panel, options: Options, negative: np.ndarray) -> Residuals:
-    mean = np.maximum(table.prediction.mean, floors(history, table.origins, options.floor, negative))
-    return replace(table, prediction=replace(table.prediction, mean=mean))
+def _batches(origins: Origins, horizon: int, quantiles: int) -> list[slice]:
+    return batches(len(origins), BATCH_NUMBERS // (horizon * max(quantiles, 4)))

@@ -3,12 +3,13 @@
 import logging
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -142,3 +143,9 @@ def _explained(results: Iterator[R]) -> Iterator[R]:
 def batches(total: int, size: int) -> list[slice]:
     size = max(1, size)
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def timed(work: Callable[..., R], *arguments: Any) -> tuple[R, float]:
+    """The result, and the seconds that it took."""
+    started = time.perf_counter()
+    return work(*arguments), time.perf_counter() - started

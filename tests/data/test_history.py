@@ -84,15 +84,15 @@ def test_updates_add_up_and_keep_the_file_small(model, fitted, tmp_path):
     model.save(tmp_path / "m")
     assert_same(farcast.load(tmp_path / "m").predict(future=PLAN), expected, 1e-9)
     later = long({name: wave(5000) for name in "abc"}, start=TIME[680]).assign(x=0.0)
-    sizes = [len(model.update(part).trained.recent.values) for part in (later[later.ds < later.ds[2000]], later)]
+    sizes = [len(model.update(part).pipeline.history.values) for part in (later[later.ds < later.ds[2000]], later)]
     assert sizes[0] == sizes[1]
 
 
 def test_an_update_corrects_values_adds_series_and_loses_nothing(model, tmp_path):
-    before = as_frame(model.trained.recent, "y")
+    before = as_frame(model.pipeline.history, "y")
     new = pd.concat([rows(480, 481, "a").assign(y=-1.0), rows(490, 491, "a").assign(y=np.nan)])
     model.update(pd.concat([new, rows(400, 500, "a").assign(unique_id="ab")]))
-    after = as_frame(model.trained.recent, "y")
+    after = as_frame(model.pipeline.history, "y")
     assert after.unique_id.unique().tolist() == ["a", "ab", "b", "c"]
     both = before.merge(after, on=["unique_id", "ds"], how="left")
     assert both[both.y_x != both.y_y][["unique_id", "ds", "y_y"]].to_numpy().tolist() == [["a", TIME[480], -1]]
@@ -117,7 +117,7 @@ def test_the_update_command(model, tmp_path, capfd):
 
 def test_a_model_in_parts_is_updated_part_by_part():
     model = farcast.load(ROOT / "tests/fixtures/format2-parts.farcast")
-    recent = model.trained.recent
+    recent = model.pipeline.history
     table = as_frame(recent, recent.spec.target[0])
     time = recent.style.time_name
     new = table[table[time] == table[time].max()].assign(**{time: recent.axis.index(np.array([recent.last + 1]))[0]})
@@ -125,7 +125,7 @@ def test_a_model_in_parts_is_updated_part_by_part():
     future = future.drop(columns=recent.spec.target[0]) if recent.spec.known else None
     expected = model.predict(new, future=future)
     assert_same(model.update(new).predict(future=future), expected)
-    assert len(model.parts) > 1
+    assert len(model.fitted) > 1
 
 
 def test_transactions_join_with_zeros_between():
@@ -135,6 +135,32 @@ def test_transactions_join_with_zeros_between():
     model = farcast.Forecaster(7, "seasonal-naive").fit(sales[sales.day < "2024-03-15"], id="item", aggregate="sum")
     expected = model.predict(sales)
     assert_same(model.update(sales[sales.day >= "2024-03-15"]).predict(), expected)
+
+
+@pytest.fixture(scope="module")
+def tills():
+    seconds = np.sort(np.random.default_rng(0).integers(0, 60 * 86400, 20_000))
+    return pd.DataFrame({"time": pd.Timestamp("2024-01-01") + pd.to_timedelta(seconds, "s"), "amount": 10})
+
+
+def test_part_of_a_day_of_transactions_is_never_taken_for_the_days_total(tills):
+    def batch(start, stop):
+        return tills[tills.time.between(start, stop, "left")]
+
+    model = farcast.Forecaster(2, "naive").fit(batch("2024-01-01", "2024-02-20"), freq="D", aggregate="sum")
+    assert model.predict(batch("2024-02-20", "2024-02-20 03:00")).equals(model.predict())
+    with pytest.raises(FarcastError, match="no whole period"):
+        model.update(batch("2024-02-20", "2024-02-20 12:00"))
+    model.update(batch("2024-02-19 22:00", "2024-02-21"))
+    totals = [10 * len(batch(f"2024-02-{day}", f"2024-02-{day + 1}")) for day in (19, 20)]
+    assert model.history.values[-2:].tolist() == totals
+
+
+def test_a_mistyped_year_does_not_push_the_history_out(model):
+    before, new = model.predict(future=PLAN), rows(600, 602)
+    with pytest.raises(FarcastError, match="Check their times"):
+        model.update(new.assign(ds=new.ds + pd.DateOffset(years=1)))
+    assert model.predict(future=PLAN).equals(before)
 
 
 @given(st.integers(0, 999))

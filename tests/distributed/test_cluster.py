@@ -33,7 +33,7 @@ def free_address():
 
 @pytest.fixture(scope="module")
 def start(tmp_path_factory):
-    """FitContext a `dask` command, in a folder of its own, until the module ends."""
+    """Run a `dask` command, in a folder of its own, until the module ends."""
     started, env = [], os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
 
     def run(*arguments):

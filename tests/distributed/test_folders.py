@@ -11,13 +11,13 @@ from samples import SHOP, hourly, long, wave
 import farcast
 from farcast import FarcastError
 from farcast.data.summary import facts
-from farcast.io.reading import read_shards
+from farcast.distributed.reading import opened
 from farcast.notes import Tally, merged
 
 
 def assert_reads_alike(path, table, **reading):
     whole = farcast.read(table, **reading)
-    with read_shards(path, **reading) as shards:
+    with opened(path, None, None, None, reading) as shards:
         assert len(shards.shards) > 1 and not shards.in_memory
         found = shards.whole()
         assert facts(shards) | {"repairs": None} == facts(whole) | {"repairs": None}
@@ -79,7 +79,7 @@ def test_partition_folders_and_files_of_unlike_types(shrink, tmp_path):
 def test_a_wide_folder_is_read_whole(shrink, folder):
     shrink(100)
     table = hourly(3).pivot(index="ds", columns="unique_id", values="y").reset_index()
-    with read_shards(folder(table)) as shards:
+    with opened(folder(table), None, None, None, {}) as shards:
         np.testing.assert_array_equal(shards.whole().values, farcast.read(table).values)
 
 
@@ -123,7 +123,10 @@ def test_faults_are_weighed_against_the_whole_table_and_not_a_shard(shrink, fold
     few = pd.concat([table, table[:30].assign(y=1.0)]).drop(range(201, 330, 2))  # repeats in one, gaps in the next
     assert_reads_alike(folder(few), few)
     many = pd.concat([table, table[::30].assign(y=1.0)])
-    with pytest.raises(FarcastError, match="67 times appear more than once"), read_shards(folder(many, name="many")):
+    with (
+        pytest.raises(FarcastError, match="67 times appear more than once"),
+        opened(folder(many, name="many"), None, None, None, {}),
+    ):
         pass
 
 

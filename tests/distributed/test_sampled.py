@@ -11,14 +11,17 @@ from samples import SHOP, assert_same, long, wave
 
 import farcast
 from farcast import FarcastError, Ridge
-from farcast.distributed.sampling import learn, sample_of
+from farcast.distributed.sampling import fit_each, sample_of
 from farcast.distributed.shards import Shards
+from farcast.distribution.columns import OutputColumns
+from farcast.models.base import MODELS
 from farcast.models.neural.configs import Network
-from farcast.models.registry import MODELS, resolve
+from farcast.models.registry import resolve
 from farcast.models.ridge.objective import Training
 from farcast.models.ridge.weights import map_moments, solve_map
+from farcast.pipeline import Request
 
-NOTE = "searched and calibrated on a sample"
+NOTE = "fitted and calibrated on a sample"
 
 
 def quick(name):
@@ -31,17 +34,17 @@ def quick(name):
 @pytest.mark.parametrize("name", [name for name in MODELS if name not in ("best", "chronos-2")])
 def test_shards_files_and_parts_change_no_forecast(name, shop, shrink, folder, tmp_path):
     shrink(10**6)
-    expected = farcast.forecast(shop, 7, quick(name), **SHOP)
+    expected = farcast.forecast(Shards.of(farcast.read(shop, **SHOP)), 7, quick(name))  # as one shard
     assert len(expected) == 48 * 7 and np.isfinite(expected.iloc[:, 2:]).all(axis=None)
     shrink(1500)
     path = folder(shop)
     model = farcast.Forecaster(7, quick(name)).fit(path, **SHOP)
-    assert len(model.parts) > 2 and NOTE in model.notes[0]
+    assert len(model.fitted) > 2 and NOTE in model.notes[0]
     model.save(tmp_path / "m.farcast")
     model = farcast.load(tmp_path / "m.farcast")
     assert_same(model.predict(), expected)
-    joined = model.trained
-    assert_same(joined.table(joined.recent, None, [80, 95], joined.recent.latest)[0], expected)
+    joined = model.pipeline
+    assert_same(joined.table(joined.history, Request(OutputColumns(), 7))[0], expected)
     shrink(900)
     assert_same(model.predict(path), expected)
     few = expected[expected["item"].isin(["i00", "i47"])].reset_index(drop=True)
@@ -52,12 +55,12 @@ def test_pooled_weights_are_those_of_all_the_series_at_once(shop, shrink):
     shrink(700)
     panel = farcast.read(shop[["item", "day", "sold"]].dropna())
     options = farcast.Forecaster(7, Ridge(log=False, weighting="recent")).options
-    (learned,) = learn([(Shards.of(panel).divided(), options)])
-    lags, plan = learned.trained.fitted.lags, learned.trained.fitted.searched.plan
+    model = next(fit_each([(Shards.of(panel).divided(), options)]))[0].model
+    lags, plan = model.lags, model.searched.plan
     training = Training(panel, panel.ends, int(plan.edges[-1]), plan.weighting)
     at_once = solve_map(map_moments(training, np.arange(48), plan.pooled, plan.extent), plan.pooled, plan.edges)
     np.testing.assert_allclose(lags.maps[0].weights, at_once.weights, atol=1e-6)
-    sample = options.model.fit(panel.select(np.flatnonzero(panel.match(lags.keys) >= 0)), 7)
+    sample = options.model.fit(panel.select(np.flatnonzero(panel.match(model.series.keys) >= 0)), 7)
     assert np.abs(sample.lags.maps[0].weights - at_once.weights).max() > 1e-3
 
 
@@ -117,9 +120,10 @@ def test_future_values_reach_each_shard(shop, shrink, folder):
 
 
 def test_a_backtest_adds_up_over_shards_and_sees_nothing_ahead(shop, shrink, folder, tmp_path):
-    asked = {"horizon": 7, "models": ["ridge", "theta"], "windows": 2, "reject": 0.2} | SHOP
+    asked = {"horizon": 7, "models": ["ridge", "theta"], "windows": 2, "reject": 0.2}
     shrink(10**6)
-    whole = farcast.backtest(shop, **asked)
+    whole = farcast.backtest(Shards.of(farcast.read(shop, **SHOP)), **asked)
+    asked |= SHOP
     shrink(1500)
     spoilt = shop.assign(sold=shop["sold"].mask(shop["day"] >= "2024-05-13", shop["sold"] * -9))
     found = farcast.backtest(folder(shop), **asked)

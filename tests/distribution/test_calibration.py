@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from samples import hourly, long, wave
 
 import farcast
-from farcast.distribution.calibration import conformal_quantiles
+from farcast.distribution.conformal import conformal_quantiles
 
 
 def covered(out, truth, level):

@@ -46,6 +46,20 @@ def test_scores_equal_a_slow_computation(result):
     assert ridge.seconds > 0
 
 
+def test_wape_bias_and_sql_equal_a_slow_computation():
+    data = DATA.assign(y=DATA.y.mask(DATA.index == 295) * np.where(DATA.unique_id == "s0", 1, -30))
+    result = farcast.backtest(data, 12, ["theta"], windows=2, quantiles="deciles", point="mean")
+    rows, losses = result.forecasts.dropna(subset="actual"), []
+    for _, row in rows.iterrows():
+        scale = data.y[(data.unique_id == row.unique_id) & (data.ds <= row.cutoff)].diff(24).abs().mean()
+        for decile in range(1, 10):
+            over = row[f"q_0.{decile}"] - row.actual
+            losses.append(2 * (over * (1 - decile / 10) if over > 0 else -over * decile / 10) / scale)
+    error, total = rows.forecast - rows.actual, rows.actual.abs().sum()
+    expected = [error.abs().sum() / total, error.sum() / total, np.mean(losses)]
+    assert len(rows) == 47 and result.scores[["wape", "bias", "sql"]].iloc[0].tolist() == pytest.approx(expected)
+
+
 def test_without_refits_the_first_model_serves_every_window():
     result = farcast.backtest(DATA, 12, "ridge", windows=2, refit=False)
     model = farcast.Forecaster(12, "ridge").fit(DATA[DATA.ds <= DATA.ds[275]])

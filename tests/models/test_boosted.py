@@ -6,8 +6,9 @@ from samples import long, wave
 import farcast
 from farcast import Boosted, Ridge
 from farcast.data.panel import Origins
+from farcast.evaluation.residuals import Holdout
 from farcast.models.base import FitContext
-from farcast.models.boosted.model import _out_of_sample
+from farcast.models.boosted.training_set import _out_of_sample
 from farcast.models.trees import fit_trees
 
 
@@ -46,7 +47,8 @@ def test_the_trees_learn_from_ridge_forecasts_that_are_out_of_sample():
     panel = farcast.read(long({"a": np.random.default_rng(0).standard_normal(1200)}))
     searched = Ridge(lookback=150, alpha=1e-6, scope="global").searched(panel, 1)  # overfits pure noise
     origins = Origins(np.zeros(1000, int), np.arange(199, 1199))
-    inside, outside = searched.fit(panel).predict(panel, origins).mean, _out_of_sample(searched, panel, origins)
+    inside = searched.fit(panel).predict(panel, origins).point
+    outside = _out_of_sample(Holdout(panel, 1), searched, [], origins)
     assert (
         np.mean((inside - panel.actuals(origins, 1)) ** 2)
         < panel.values.var()

@@ -28,7 +28,8 @@ def test_weights_from_a_folder(chronos, tmp_path):
     chronos.save_pretrained(tmp_path / "weights")
     panel = farcast.read(DATA)
     ours, hub = (
-        one.fit(panel, 4).predict(panel, panel.latest).mean for one in (Chronos2(str(tmp_path / "weights")), Chronos2())
+        one.fit(panel, 4).predict(panel, panel.latest).point
+        for one in (Chronos2(str(tmp_path / "weights")), Chronos2())
     )
     np.testing.assert_allclose(ours, hub)
     with pytest.raises(FarcastError, match="Cannot load"):
@@ -44,7 +45,9 @@ def with_weather(length=160):
 
 def forecasts(panel, fitted=None, series=slice(None)):
     return (
-        (fitted or Chronos2().fit(panel, 8)).predict(panel, Origins(np.arange(len(panel)), panel.ends - 8)[series]).mean
+        (fitted or Chronos2().fit(panel, 8))
+        .predict(panel, Origins(np.arange(len(panel)), panel.ends - 8)[series])
+        .point
     )
 
 
@@ -69,7 +72,7 @@ def test_a_constant_covariate_gives_the_same_in_any_batch(chronos):
 
 def test_a_model_of_0_2_0_still_reads_text_as_codes(chronos):
     panel = farcast.read(with_weather(), known="k")
-    old = FittedChronos(8, 4096, "amazon/chronos-2")
+    old = FittedChronos(8, 4096, "amazon/chronos-2", None, encode_covariates=False)
     np.testing.assert_array_equal(
         forecasts(panel, old), forecasts(replace(panel, spec=replace(panel.spec, levels={})), old)
     )
@@ -80,7 +83,7 @@ def test_cached_weights_need_no_hub_and_a_saved_model_keeps_its_revision(chronos
         pytest.fail("the hub was asked")
 
     def loaded(folder, device):
-        assert folder.name == model.trained.fitted.revision
+        assert folder.name == model.pipeline.model.revision
         return chronos
 
     monkeypatch.setattr(socket, "getaddrinfo", no_network)
@@ -92,7 +95,7 @@ def test_cached_weights_need_no_hub_and_a_saved_model_keeps_its_revision(chronos
     model.save(tmp_path / "m")
 
     cache = tmp_path / "models--amazon--chronos-2"  # in which a newer revision has arrived
-    for revision in (model.trained.fitted.revision, "f" * 40):
+    for revision in (model.pipeline.model.revision, "f" * 40):
         (cache / "snapshots" / revision).mkdir(parents=True)
         for name in module.FILES:
             (cache / "snapshots" / revision / name).touch()
@@ -110,7 +113,7 @@ def test_past_its_native_horizon_it_follows_covariates_with_a_note_and_no_warnin
     monkeypatch.setattr(module, "NATIVE_HORIZON", 16)
     panel = farcast.read(DATA, known="x")
     fitted = Chronos2().fit(panel, 32)
-    mean = fitted.predict(panel, Origins(np.array([0]), np.array([176]))).mean[0]
+    mean = fitted.predict(panel, Origins(np.array([0]), np.array([176]))).point[0]
     assert np.abs(mean - DATA.y[176:])[16:].mean() < 1
     assert "trained for 16 steps" in fitted.notes[0]
 

@@ -1,17 +1,21 @@
-"""What every registered model must do."""
+"""What every model must do: those that are registered, the manual's example of a user's own, and a regressor."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from manual import own_model
 from samples import hourly, long, wave
+from sklearn.linear_model import Ridge
 
 import farcast
 from farcast.data.panel import Origins
+from farcast.models.base import MODELS
 from farcast.models.boosted.model import Boosted
 from farcast.models.neural.configs import Network
-from farcast.models.registry import MODELS, resolve
+from farcast.models.registry import resolve
 
 HORIZON = 6
 NUMBERS = ["forecast", "lo_80", "hi_80", "lo_95", "hi_95"]
@@ -36,8 +40,10 @@ def close(left, right, tolerance=1e-5):
     np.testing.assert_allclose(left[NUMBERS], right[NUMBERS], rtol=0, atol=tolerance)
 
 
-@pytest.fixture(scope="module", params=MODELS)
+@pytest.fixture(scope="module", params=[*MODELS, "own", "regressor"])
 def model(request):
+    if request.param not in MODELS:
+        return own_model()() if request.param == "own" else Ridge(alpha=1000)
     if request.param in ("chronos-2", "best"):
         request.getfixturevalue("chronos")
     return small(request.param)
@@ -77,14 +83,14 @@ def test_batch_size_and_subsets_of_origins_change_nothing(fitted):
     for cutoff in CUTOFFS:
         close(together[together.cutoff == cutoff], fitted.predict(DATA, cutoffs=[cutoff]))
     panel, origins = fitted.read(DATA), Origins(np.array([2, 0, 1, 0]), np.array([310, 300, 325, 321]))
-    batch = fitted.trained.fitted.predict(panel, origins).mean
+    batch = fitted.pipeline.model.predict(panel, origins).point
     for place in range(4):
-        alone = fitted.trained.fitted.predict(panel, origins[place : place + 1]).mean
+        alone = fitted.pipeline.model.predict(panel, origins[place : place + 1]).point
         np.testing.assert_allclose(alone[0], batch[place], atol=1e-5)
 
 
 def test_a_change_of_units_carries_through(model, fitted):
-    shift = 5e4 * model.shift_invariant  # a multiplicative season depends on where zero is
+    shift = 5e4 * resolve(model).shift_invariant  # a multiplicative season depends on where zero is
     moved = fit(model, TRAIN.assign(y=1000 * TRAIN.y + shift)).predict()
     np.testing.assert_allclose((moved.forecast - shift) / 1000, fitted.predict().forecast, atol=0.02)
 
@@ -93,7 +99,7 @@ def test_a_huge_level_keeps_its_sine(model):
     sine = np.sin(2 * np.pi * np.arange(300 + HORIZON) / 24)
     high, low = (fit(model, long({"a": level + sine[:300]})).predict().forecast - level for level in (1e9, 10))
     np.testing.assert_allclose(high, low, atol=0.05)
-    assert np.corrcoef(high, sine[300:])[0, 1] > 0.9
+    assert model == farcast.Naive() or np.corrcoef(high, sine[300:])[0, 1] > 0.9
 
 
 def test_odd_series_give_finite_forecasts(model):
@@ -125,16 +131,27 @@ def test_a_new_series_gets_a_forecast_and_is_named(fitted):
 def test_nothing_is_mutated_printed_or_written(model, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     data, state = TRAIN.copy(), np.random.get_state()[1].copy()  # noqa: NPY002
-    before = replace(model)
+    before = pickle.dumps(vars(model))
     fit(model, data).predict(data)
     pd.testing.assert_frame_equal(data, TRAIN)
-    assert model == before
+    assert pickle.dumps(vars(model)) == before
     assert (np.random.get_state()[1] == state).all()  # noqa: NPY002
     assert not list(tmp_path.iterdir())
     assert capfd.readouterr() == ("", "")
 
 
-def test_a_saved_model_answers_as_the_live_one(fitted, tmp_path):
+def test_quantiles_never_cross_and_meet_the_interval_ends(fitted):
+    out = fitted.predict(quantiles=["percentiles", 0.0001, 0.975])
+    assert (np.diff(out.filter(like="q_")) >= 0).all()
+    assert out["q_0.1"].equals(out.lo_80) and out["q_0.975"].equals(out.hi_95) and out["q_0.5"].equals(out.forecast)
+
+
+def test_a_saved_model_answers_as_the_live_one(model, fitted, tmp_path):
+    if isinstance(model, Ridge):
+        with pytest.raises(farcast.FarcastError, match="Ridge cannot be saved"):
+            fitted.save(tmp_path / "m.farcast")
+        assert not list(tmp_path.iterdir())
+        return
     fitted.save(tmp_path / "m.farcast")
     loaded = farcast.load(tmp_path / "m.farcast")
     pd.testing.assert_frame_equal(loaded.predict(), fitted.predict())

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,22 +12,23 @@ from scipy.optimize import minimize
 
 import farcast
 from farcast import NHITS, TCN, Chronos2, FarcastError
+from farcast.distribution.forecast import Forecast
 from farcast.errors import BugWarning
 from farcast.models.auto import Auto, Best
-from farcast.models.base import FittedModel, Model, Prediction
-from farcast.models.ensemble_weights import learn
+from farcast.models.base import FittedModel, ModelConfig
+from farcast.models.ensemble_weights import fit_weights
 from farcast.models.registry import resolve
 
 
 @dataclass(frozen=True)
-class Scripted(Model):
+class Scripted(ModelConfig):
     """Knows the noiseless wave, and is off by a given amount at each step."""
 
     name = "scripted"
     bias: tuple = ()
     spoils: int = -1
 
-    def fit(self, panel, horizon, run=None):
+    def fit(self, panel, horizon, ctx=None):
         if not self.bias:
             raise FarcastError("out of order")
         return FittedScript(horizon, 1, self)
@@ -39,12 +41,12 @@ class FittedScript(FittedModel):
     def predict(self, panel, origins):
         steps = origins.position[:, None] + np.arange(self.horizon)
         mean = 10 + 2 * np.sin(2 * np.pi * steps / 24 + origins.series[:, None]) + self.config.bias
-        return Prediction(np.where(origins.series[:, None] == self.config.spoils, np.nan, mean))
+        return Forecast(np.where(origins.series[:, None] == self.config.spoils, np.nan, mean))
 
 
 def test_each_member_takes_the_range_where_it_is_better():
     early, late = Scripted((0,) * 12 + (3,) * 36), Scripted((3,) * 12 + (0,) * 36)
-    weights = farcast.Forecaster(48, [early, late]).fit(hourly(3, 3000)).trained.fitted.weights
+    weights = farcast.Forecaster(48, [early, late]).fit(hourly(3, 3000)).pipeline.model.weights
     assert weights[0, :6].min() > 0.8 and weights[1, 20:].min() > 0.8
     np.testing.assert_allclose(weights.sum(axis=0), 1)
 
@@ -58,7 +60,7 @@ def test_weights_reach_the_optimum_and_shrink_when_evidence_is_thin(seed, square
         return np.mean(np.abs(weights @ errors) ** (1 + squared))
 
     best = minimize(loss, np.ones(3) / 3, bounds=[(0, 1)] * 3, constraints={"type": "eq", "fun": lambda w: w.sum() - 1})
-    sure, unsure = learn(errors, 1e9, squared), learn(errors, 0.2, squared)
+    sure, unsure = fit_weights(errors, 1e9, squared), fit_weights(errors, 0.2, squared)
     assert sure.min() >= 0
     assert loss(sure) <= 1.005 * best.fun
     assert np.ptp(unsure) < 0.5 * np.ptp(sure)
@@ -94,16 +96,14 @@ def test_auto_with_trees_is_deterministic_and_a_spent_limit_still_gives_a_foreca
 
 def test_auto_imports_no_torch_and_no_hub():
     code = "import sys, farcast, samples; farcast.forecast(samples.hourly(1, 2100), 2); print({'torch', 'huggingface_hub'} & set(sys.modules))"
-    done = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, cwd=__file__.rpartition("test_")[0]
-    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=Path(__file__).parents[1])
     assert done.stdout.strip() == "set()"
 
 
 def test_best_weighs_auto_the_networks_and_chronos_together(chronos, tmp_path):
     small = {"width": 16, "max_steps": 40}
     model = farcast.Forecaster(4, Best((Chronos2(), NHITS(**small), TCN(**small)))).fit(hourly(5, 420))
-    assert model.trained.fitted.leaderboard.names[:-2] == (
+    assert model.pipeline.model.leaderboard.names[:-2] == (
         "theta",
         "ets",
         "ridge",

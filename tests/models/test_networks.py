@@ -17,8 +17,10 @@ from scipy.signal import hilbert
 import farcast
 from farcast import KAN, NHITS, TCN, AOSNet, FarcastError, Informer
 from farcast.data.panel import Origins
+from farcast.distribution.forecast import BAND
 from farcast.models.base import FitContext
 from farcast.models.neural import aosnet, informer, kan, losses, tcn, trainer
+from farcast.models.neural.fitted import scales
 from farcast.models.neural.windows import Windows, describe
 from farcast.models.neural.wrapper import Wrapper
 
@@ -29,7 +31,9 @@ QUICK = TINY | {"max_steps": 30}
 def untrained(config, data, horizon=8):
     panel = farcast.read(data)
     inputs = describe(config, panel, panel, horizon, config.lookback)
-    batch = Windows(panel, inputs, torch.device("cpu")).gather(Origins(np.array([0]), np.array([200])), panel.ends)[0]
+    batch = Windows(panel, inputs, scales(config, panel), torch.device("cpu")).gather(
+        Origins(np.array([0]), np.array([200])), panel.ends
+    )[0]
     return Wrapper.seeded(config, inputs, 0).eval(), batch
 
 
@@ -110,8 +114,8 @@ def test_aosnet_shows_its_prior_and_gate_and_has_ablations():
     assert (no_gate.gate(panel, panel.latest) == 0.5).all()
     assert full.prior.any() and not no_prior.prior.any()
     for off in ({"attention_head": False}, {"linear_head": False}, {"period": 24}):
-        other = AOSNet(**QUICK, **off).fit(panel, 8).predict(panel, panel.latest).mean
-        assert 1e-3 < np.abs(other - full.predict(panel, panel.latest).mean).max() < 3
+        other = AOSNet(**QUICK, **off).fit(panel, 8).predict(panel, panel.latest).point
+        assert 1e-3 < np.abs(other - full.predict(panel, panel.latest).point).max() < 3
 
 
 @pytest.mark.parametrize("kind", [AOSNet, Informer])
@@ -123,13 +127,13 @@ def test_channels_inform_each_other_and_an_absent_one_is_reported(kind):
     assert "masked the absent s1" in " ".join(model.notes)
 
 
-def test_hundreds_of_unequal_series_form_teams_that_end_together():
+def test_hundreds_of_unequal_series_form_channel_groups_that_end_together():
     panel = farcast.read(long({i: wave(60 + 10 * (i % 2), i) for i in range(200)}))
     fitted = AOSNet(**QUICK).fit(panel, 4)
-    teams = fitted.inputs.teams
-    assert teams.shape == (8, 32)
-    assert all(len(set(panel.ends[team[team >= 0]])) == 1 for team in teams)
-    assert np.isfinite(fitted.predict(panel, panel.latest).mean).all()
+    groups = fitted.inputs.channel_groups
+    assert groups.shape == (8, 32)
+    assert all(len(set(panel.ends[group[group >= 0]])) == 1 for group in groups)
+    assert np.isfinite(fitted.predict(panel, panel.latest).point).all()
 
 
 def test_kan_edges_are_real_b_splines():
@@ -160,7 +164,7 @@ def test_masked_targets_and_the_validation_tail_stay_out_of_the_loss():
     y = wave(100)
     y[52] = np.nan
     panel = farcast.read(long({"a": y}))
-    windows = Windows(panel, describe(NHITS(), panel, panel, 6, 60), torch.device("cpu"))
+    windows = Windows(panel, describe(NHITS(), panel, panel, 6, 60), scales(NHITS(), panel), torch.device("cpu"))
     batch = windows.gather(Origins(np.array([0]), np.array([50])), np.array([55]))[0]
     assert batch.scored.flatten().tolist() == [1, 1, 0, 1, 1, 0]
     assert batch.seen.flatten().tolist() == [0] * 10 + [1] * 50
@@ -191,19 +195,19 @@ def test_trainer_options_learn_in_the_users_units(options):
 
 
 @pytest.mark.parametrize("uncertainty", ["quantile", "dropout", "seeds"])
-def test_the_spread_is_repeatable_and_widens_the_bands(uncertainty):
+def test_a_networks_quantiles_are_repeatable_and_widen_the_bands(uncertainty):
     noise = np.random.default_rng(0).standard_normal(1000) * np.repeat([0.1, 1.5] * 4, 125)
     data = long({"a": wave(1000, noise=0) + noise})
     model = farcast.Forecaster(4, NHITS(**TINY, uncertainty=uncertainty, samples=3)).fit(data)
-    trained, panel, origins = model.trained, farcast.read(data), Origins(np.zeros(2, int), np.array([870, 995]))
-    both, alone = (trained.fitted.predict(panel, some) for some in (origins, origins[1:]))
-    np.testing.assert_allclose(both.spread[1:], alone.spread, rtol=1e-3)
-    assert both.spread.min() > 0
-    assert uncertainty != "quantile" or both.spread[1].mean() > 2 * both.spread[0].mean()  # a wild spell, a calm one
-    assert (
-        trained.intervals.unit(panel, origins, replace(both, spread=3 * both.spread))
-        > 1.2 * trained.intervals.unit(panel, origins, both)
-    ).all()
+    pipeline, panel, origins = model.pipeline, farcast.read(data), Origins(np.zeros(2, int), np.array([870, 995]))
+    both, alone = (pipeline.model.predict(panel, some) for some in (origins, origins[1:]))
+    np.testing.assert_allclose(both.dispersion[1:], alone.dispersion, rtol=1e-3)
+    assert both.dispersion.min() > 0
+    calm, wild = both.dispersion.mean(axis=1)
+    assert uncertainty != "quantile" or wild > 2 * calm
+    unsure = replace(both, quantiles=both.point + 3 * (both.quantiles - both.point))
+    usual, wider = (pipeline.calibration.apply(panel, origins, one, pipeline.series, BAND) for one in (both, unsure))
+    assert (wider.dispersion > 1.2 * usual.dispersion).all()
 
 
 def test_seeds_differ_and_leave_torchs_generator_alone():

@@ -40,13 +40,14 @@ def test_every_axis_can_be_pinned():
         (48, 12, 0.3, "frequency", 0.2)
     }
     assert fitted.lags.edges.tolist() == [0, 5, 10, 12]
-    assert np.bincount(fitted.lags.map_of).tolist() == [0, 2, 2]
+    assert np.bincount(fitted.series["map"]).tolist() == [0, 2, 2]
     assert {s.span for s in settings(Ridge(scope="global").fit(farcast.read(hourly(1)), 12))} == {0}
 
 
 def test_shared_settings_with_own_weights():
-    lags = Ridge(share_weights=False).fit(farcast.read(hourly(3)), 12).lags
-    assert lags.map_of.tolist() == [1, 2, 3]
+    fitted = Ridge(share_weights=False).fit(farcast.read(hourly(3)), 12)
+    lags = fitted.lags
+    assert fitted.series["map"].tolist() == [1, 2, 3]
     assert lags.choices[1].settings == lags.choices[3].settings
     assert not np.allclose(lags.maps[1].weights, lags.maps[3].weights)
 
@@ -62,8 +63,8 @@ def test_validation_lets_unlike_series_go_their_own_way_and_pools_like_ones():
 
 def test_many_series_are_clustered_by_behaviour():
     series = {i: autoregression(0.9 if i % 2 else -0.9, 300, i) for i in range(48)}
-    lags = Ridge().fit(farcast.read(long(series, freq=None), season=1), 2).lags
-    assert not set(lags.map_of[::2]) & set(lags.map_of[1::2])
+    maps = Ridge().fit(farcast.read(long(series, freq=None), season=1), 2).series["map"]
+    assert not set(maps[::2]) & set(maps[1::2])
 
 
 def test_horizon_groups_fade_into_each_other():

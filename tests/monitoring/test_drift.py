@@ -15,8 +15,9 @@ from scipy.stats import ks_2samp
 
 import farcast
 from farcast import Ridge
+from farcast.data.series_table import SeriesTable
 from farcast.monitoring.retraining import review
-from farcast.monitoring.shift import Distribution
+from farcast.monitoring.shift import distribution_columns, shifts
 
 DATA = long({"a": wave(2000), "b": wave(2000, 1)}).assign(x=np.random.default_rng(0).standard_normal(4000))
 NEW = DATA.ds >= DATA.ds[1500]
@@ -83,8 +84,15 @@ def test_a_constant_series_that_moves_has_drifted():
 def test_psi_and_ks_equal_the_textbook_ones():
     rng = np.random.default_rng(0)
     old, new, edges = rng.standard_normal(1000), rng.normal(0.7, 1, 600), np.array([0])
-    usual = Distribution.of(old, edges, np.array([1000]), 1)
-    found = usual.compare(edges, np.minimum(new, old.max()), edges, np.array([600]))
+    panel = farcast.read(long({"a": old}))
+    found = shifts(
+        SeriesTable(panel.keys, distribution_columns(panel, 1) | {"training_rows": panel.ends}),
+        edges,
+        "",
+        np.minimum(new, old.max()),
+        edges,
+        np.array([600]),
+    )
     deciles = np.r_[-np.inf, np.quantile(old, np.arange(1, 10) / 10), np.inf]
     before, after = (np.histogram(x, deciles)[0] / len(x) for x in (old, new))
     assert found["psi"][0] == pytest.approx(np.sum((after - before) * np.log(after / before)), rel=0.05)
@@ -132,7 +140,7 @@ def test_two_runs_at_once_and_a_kill_leave_a_loadable_model(saved):
     reports = [json.loads(run.communicate()[0]) for run in runs]
     assert 3 in [run.returncode for run in runs]
     assert sorted(report["replaced"] for report in reports) == [False, True]
-    assert farcast.load(saved).trained.end > farcast.load(f"{saved}.previous").trained.end
+    assert farcast.load(saved).pipeline.end > farcast.load(f"{saved}.previous").pipeline.end
 
     os.replace(f"{saved}.previous", saved)
     before = saved.read_bytes()
@@ -172,10 +180,10 @@ def test_forecasts_are_written_as_rows_arrive(model, saved):
 
 def test_after_a_drift_a_challenge_falls_due_as_the_history_since_it_doubles(model):
     panel = model.read(DATA)
-    settling, settled = (replace(model.trained, changed=model.trained.end - age) for age in (400, 600))
+    settling, settled = (replace(model.pipeline, drift_since=model.pipeline.end - age) for age in (400, 600))
     assert review(settling, panel)[0].fitted
     assert not review(settled, panel)[0].fitted
-    assert abs(review(model.trained, model.read(RESHAPED))[1].changed - model.trained.end) <= 24
+    assert abs(review(model.pipeline, model.read(RESHAPED))[1].drift_since - model.pipeline.end) <= 24
 
 
 def test_a_large_panel_of_persistent_series_raises_no_false_alarm():

@@ -1,8 +1,10 @@
 import io
 import json
 import shutil
+import subprocess
+import sys
 import zipfile
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,9 @@ from samples import hourly, long, wave
 import farcast
 from farcast import FarcastError
 from farcast.persistence import archive
-from farcast.persistence.upgrade import FORMAT
+from farcast.persistence.archive import FORMAT
+from farcast.persistence.components import BY_CLASS, BY_TAG, saved_as
+from farcast.persistence.encoding import decode, encode
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -109,9 +113,9 @@ def set_field(path, place, value):
     def change(members):
         document = json.loads(members["model.json"])
         *parents, name = place.split(".")
-        fields = document["state"]["fields"]
+        fields = document["state"]["state"]
         for parent in parents:
-            fields = fields[parent]["fields"]
+            fields = fields[parent].get("state") or fields[parent]["dict"]
         fields[name] = {"array": "new.npy"} if isinstance(value, np.ndarray) else value
         if value is ...:
             del fields[name]
@@ -125,22 +129,22 @@ def set_field(path, place, value):
 @pytest.mark.parametrize(
     ("place", "value"),
     [
-        ("fitted.horizon", ...),
-        ("fitted.colour", 1),
-        ("fitted.horizon", "4"),
-        ("fitted.horizon", 5),
-        ("fitted.lags", None),
+        ("model.horizon", ...),
+        ("model.colour", 1),
+        ("model.horizon", "4"),
+        ("model.horizon", 5),
+        ("model.lags", None),
         ("notes", [1]),
         ("options.seed", -1),
-        ("recent.values", 3),
-        ("recent.values", np.zeros(3)),
-        ("recent.axis.zone", "Nowhere/Land"),
-        ("recent.ids", {"frame": {"unique_id": ["int65", ["s0"]]}, "rows": 1}),
-        ("recent.ids", {"frame": {"unique_id": ["object", ["s0"]]}, "rows": 10**12}),
-        ("recent.ids", {"frame": [], "rows": 1}),
-        ("intervals.widths", np.zeros(2)),
-        ("baseline.centre", np.zeros((2, 1))),
-        ("validation.coverage", np.array(list("abcd"))),
+        ("history.values", 3),
+        ("history.values", np.zeros(3)),
+        ("history.axis.zone", "Nowhere/Land"),
+        ("history.ids", {"frame": {"unique_id": ["int65", ["s0"]]}, "rows": 1}),
+        ("history.ids", {"frame": {"unique_id": ["object", ["s0"]]}, "rows": 10**12}),
+        ("history.ids", {"frame": [], "rows": 1}),
+        ("calibration.widths", np.zeros(2)),
+        ("series.columns.signal_mean", np.zeros((2, 1))),
+        ("calibration.coverage", np.array(list("abcd"))),
     ],
     ids=lambda item: item if isinstance(item, str) else "",
 )
@@ -183,7 +187,7 @@ def test_an_array_that_claims_a_huge_shape_is_refused(saved):
 
 def test_a_file_that_inflates_is_refused_but_never_one_of_our_own(saved, monkeypatch):
     monkeypatch.setattr(archive, "DEFLATED", 100_000)
-    wordy = replace(farcast.load(saved).trained, notes=("a" * 5_000_000,))
+    wordy = replace(farcast.load(saved).pipeline, notes=("a" * 5_000_000,))
     archive.save(wordy, saved)
     assert farcast.load(saved).notes == list(wordy.notes)
     rewrite(saved, lambda members: None, zipfile.ZIP_DEFLATED)
@@ -209,3 +213,47 @@ def test_a_model_in_parts_leaves_its_file_closed_and_outlives_it(tmp_path):
     before = model.predict()
     path.write_bytes(b"")
     pd.testing.assert_frame_equal(model.predict(), before)
+
+
+def test_no_component_changes_without_a_new_version():
+    """If this fails for a released component, raise its version and write its `upgrade`. Then edit the list."""
+    listed = Path(__file__).with_name("components.txt").read_text().splitlines()
+    assert [" ".join([tag, str(one.version), *sorted(one.fields)]) for tag, one in sorted(BY_TAG.items())] == listed
+
+
+def test_a_component_upgrades_its_older_state_and_refuses_a_newer_one(request):
+    @saved_as("length", "metres", version=2)
+    @dataclass
+    class Length:
+        metres: float
+
+        @staticmethod
+        def upgrade(state, version):
+            return {"metres": state["centimetres"] / 100}
+
+    request.addfinalizer(lambda: (BY_TAG.pop("length"), BY_CLASS.pop(Length)))
+    assert decode({"component": "length", "version": 1, "state": {"centimetres": 250}}, None) == Length(2.5)
+    assert decode(encode(Length(3.0), None), None) == Length(3.0)
+    with pytest.raises(FarcastError, match="newer version"):
+        decode(encode(Length(3.0), None) | {"version": 3}, None)
+
+
+def test_loading_alone_knows_every_component():
+    code = "import farcast; farcast.load; from farcast.persistence.components import BY_TAG; print(len(BY_TAG))"
+    assert int(subprocess.check_output([sys.executable, "-c", code])) == len(BY_TAG)
+
+
+@pytest.mark.parametrize("name", ["format1-auto", "format2-auto-trees", "format2-ridge-nhits", "format2-parts"])
+def test_an_old_file_is_saved_anew_whole_and_gives_quantiles_and_a_mean(name, tmp_path):
+    old = farcast.load(FIXTURES / f"{name}.farcast")
+    old.save(tmp_path / "m")
+    asked = {"quantiles": [0.9], "point": "mean"}
+    out = farcast.load(tmp_path / "m").predict(**asked)
+    pd.testing.assert_frame_equal(out, old.predict(**asked))
+    assert out["q_0.9"].equals(out.hi_80) and out.forecast.between(out.lo_95, out.hi_95).all()
+    assert old.residuals().empty
+
+
+def test_a_risk_model_is_not_taken_for_a_forecaster():
+    with pytest.raises(FarcastError, match="holds a risk model"):
+        farcast.load(FIXTURES / "format1-triage.risk")

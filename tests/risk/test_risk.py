@@ -159,6 +159,6 @@ def test_triage_moves_to_other_data_and_adapts(tmp_path):
     assert 15 <= table.reject.sum() <= 25
     adapted = triage.adapt(other, 0.3)
     assert len(adapted.model.trees.leaves) > len(triage.model.trees.leaves)
-    assert adapted.honesty.pooled > 0.8
+    assert adapted.correlation.pooled > 0.8
     with pytest.raises(FarcastError, match="risk model, not a forecaster"):
         farcast.load(tmp_path / "risk")

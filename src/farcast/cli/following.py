@@ -26,8 +26,8 @@ def _follow(model: Forecaster, every: str, asked: Flags, reading: Flags) -> Iter
 
     A cutoff falls due when every series has reached it, when a later row arrives, or when the input ends.
     """
-    trained, stream = model.trained, sys.stdin.buffer
-    steps, recent = steps_in(every, trained.recent.axis, "--every"), trained.recent
+    pipeline, stream = model.pipeline, sys.stdin.buffer
+    steps, recent = steps_in(every, pipeline.history.axis, "--every"), pipeline.history
     if recent.spec.resamples:
         raise FarcastError(
             "A model that resamples cannot follow standard input, as it cannot tell when a period is complete."
@@ -44,7 +44,7 @@ def _follow(model: Forecaster, every: str, asked: Flags, reading: Flags) -> Iter
             due = int(last.max()) - (bool(chunk) and last.min() < last.max())
             yield from model.slide(panel, steps, between=(done + 1, due), **asked)
             done, per_step = max(done, due), max(per_step, len(panel))
-            for _ in range(len(lines) - 2 * (trained.context + steps) * per_step):
+            for _ in range(len(lines) - 2 * (pipeline.context + steps) * per_step):
                 lines.popleft()
         if not chunk:
             return

@@ -8,52 +8,42 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import farcast
-from farcast.cli.options import Data, Flags, Future, Horizon, Json, Level, ModelFile, Models, Plot, Report, Table
+from farcast.cli.options import Data, Flags, Future, Horizon, Json, ModelFile, Models, Plot, Report, Table
 from farcast.errors import FarcastError
 
 if TYPE_CHECKING:
+    from farcast.data.index import SeriesIndex
     from farcast.distributed.shards import Shards
-
-LEVELS = [80.0, 95.0]
 
 
 @contextmanager
 def _reading(
-    data: Any, reading: Flags, cluster: Flags, earlier: "farcast.Forecaster | None" = None
-) -> "Iterator[Shards]":
-    """The data as shards, with the cluster connected and the library's notes shown."""
+    data: Any, reading: Flags, cluster: Flags, saved: "farcast.Forecaster | None" = None
+) -> "Iterator[farcast.Panel | Shards]":
+    """The data, after a `saved` model's history, with the cluster connected and the library's notes shown."""
     from farcast.cli.terminal import narrating, tidy_exit
-    from farcast.distributed.cluster import connected
-    from farcast.io.reading import read_shards
+    from farcast.distributed.reading import opened
 
-    scratch = cluster.get("scratch")
-    with (
-        narrating(),
-        tidy_exit(),
-        connected(cluster.get("scheduler")),
-        earlier.reading(data, scratch, **reading) if earlier else read_shards(data, None, scratch, **reading) as shards,
-    ):
-        yield shards
+    how = cluster.get("scheduler"), cluster.get("scratch"), reading
+    with narrating(), tidy_exit(), saved.opened(data, *how) if saved else opened(data, None, *how) as source:
+        yield source
 
 
-def _summary(forecaster: "farcast.Forecaster", shards: "Shards", steps: int | None = None) -> Flags:
+def _summary(forecaster: "farcast.Forecaster", data: "SeriesIndex", steps: int | None = None) -> Flags:
     from farcast.data.summary import facts
 
     options = forecaster.options
-    return {
-        "data": facts(shards, options.steps(shards)),
-        "model": options.model.name,
-        "horizon": steps or options.steps(shards),
-        "notes": forecaster.notes,
-    }
+    found = {"data": facts(data, options.steps(data)), "model": options.model.name}
+    return found | {"horizon": steps or options.steps(data), "notes": forecaster.notes}
 
 
-def _draw(panel: "farcast.Panel", table: Any, plot: Path) -> None:
+def _draw(data: "farcast.Panel | Shards", table: Any, plot: Path) -> None:
     from farcast.cli.terminal import say
+    from farcast.distributed.reading import as_panel
     from farcast.io.tables import as_pandas
     from farcast.report.plot import plot_forecast
 
-    plot_forecast(panel, as_pandas(table), plot)
+    plot_forecast(as_panel(data), as_pandas(table), plot)
     say(f"Drew {plot}.")
 
 
@@ -62,35 +52,34 @@ def forecast(
     horizon: Horizon,
     reading: Flags,
     fitting: Flags,
+    columns: Flags,
     cluster: Flags,
     model: Models = None,
     output: Table = None,
     plot: Plot = None,
     report: Report = None,
     future: Future = None,
-    level: Level = None,
     json: Json = False,
 ) -> None:
     """Fit and forecast in one go."""
     from farcast.cli import terminal
-    from farcast.data.future import Future as FutureValues
+    from farcast.distributed.reading import as_panel
+    from farcast.distribution.columns import OutputColumns
     from farcast.io import destinations
-    from farcast.options import check_levels
+    from farcast.io.future import read_future
 
     destinations.check_outputs(
         [data, future], (output, destinations.TABLES), (plot, terminal.PICTURES), (report, terminal.PAGES)
     )
-    forecaster, levels = farcast.Forecaster(horizon, model or "auto", **fitting), check_levels(level or LEVELS)
-    with _reading(data, reading, cluster) as shards:
-        if plot or report:  # these need the data and the table here
-            panel = shards.whole()
-        plan = None if future is None else FutureValues.of(future, shards)  # once, as it may be standard input
-        table = forecaster.forecast_once(shards, plan, levels, None if plot or report else output, keep=bool(report))
-    if plot:
-        _draw(panel, table, plot)
-    if report:
-        forecaster.report(report, panel, future=plan, level=levels)
-    terminal.deliver(table, output, _summary(forecaster, shards) if json else None)
+    forecaster, asked = farcast.Forecaster(horizon, model or "auto", **fitting), OutputColumns.of(**columns)
+    with _reading(data, reading, cluster) as source:
+        plan = read_future(future, source)  # once, as it may be standard input
+        table = forecaster.fit_predict(source, asked, plan, None if plot or report else output, keep=bool(report))
+        if plot:
+            _draw(source, table, plot)
+        if report:
+            forecaster.report(report, as_panel(source), future=plan, level=asked.levels, point=columns.get("point"))
+    terminal.deliver(table, output, _summary(forecaster, source) if json else None)
 
 
 def fit(
@@ -109,16 +98,17 @@ def fit(
 
     destinations.check_outputs([data], (output, destinations.NOT_TABLES))
     forecaster = farcast.Forecaster(horizon, model or "auto", **fitting)
-    with _reading(data, reading, cluster) as shards:
-        forecaster.fit(shards, scratch=cluster.get("scratch")).save(output)
+    with _reading(data, reading, cluster) as source:
+        forecaster.fit(source, scratch=cluster.get("scratch")).save(output)
     terminal.say(f"Saved the model to {output}.")
     if json:
-        terminal.show_json(_summary(forecaster, shards) | {"output": str(output)})
+        terminal.show_json(_summary(forecaster, source) | {"output": str(output)})
 
 
 def predict(
     model: ModelFile,
     reading: Flags,
+    columns: Flags,
     cluster: Flags,
     data: Annotated[str | None, Argument(help="Newer rows or new series. Default: the model's history.")] = None,
     horizon: Annotated[
@@ -127,7 +117,6 @@ def predict(
     output: Table = None,
     plot: Plot = None,
     future: Future = None,
-    level: Level = None,
     cutoff: Annotated[
         list[str] | None, Option("--cutoff", "--cutoffs", help="Forecast from this time; repeat it.")
     ] = None,
@@ -143,22 +132,22 @@ def predict(
 
     if plot and cutoff:
         raise FarcastError("--plot draws one forecast from the end of the data, so it cannot go with --cutoff.")
-    forecaster, levels = farcast.load(model), level or LEVELS
-    inputs = [model, data, future, forecaster.parts.recent]
+    forecaster = farcast.load(model)
+    inputs = [model, data, future, forecaster.history]
     destinations.check_outputs(inputs, (output, destinations.TABLES), (plot, terminal.PICTURES))
-    asked: Flags = {"horizon": horizon, "future": future, "level": levels}
+    asked: Flags = {"horizon": horizon, "future": future} | columns
     if every is not None:
         if data is None or cutoff or plot or json or cluster:
             raise FarcastError("--every needs DATA, and does not go with --cutoff, --plot, --json or a cluster.")
         terminal.stream(following.sliding(forecaster, data, every, asked, reading), output)
         return
-    with _reading(data, reading, cluster, forecaster) as shards:
+    with _reading(data, reading, cluster, forecaster) as source:
         asked["cutoffs"] = cutoff or None
-        table = forecaster.predict(None if data is None else shards, output=None if plot else output, **asked)
+        table = forecaster.predict(None if data is None else source, output=None if plot else output, **asked)
         if plot:
-            _draw(shards.whole(), table, plot)
-    steps = forecaster.parts.first.steps(horizon)
-    terminal.deliver(table, output, _summary(forecaster, shards, steps) if json else None)
+            _draw(source, table, plot)
+    steps = forecaster.shared.steps(horizon)
+    terminal.deliver(table, output, _summary(forecaster, source, steps) if json else None)
 
 
 def backtest(
@@ -166,6 +155,7 @@ def backtest(
     horizon: Horizon,
     reading: Flags,
     fitting: Flags,
+    columns: Flags,
     cluster: Flags,
     model: Annotated[list[str] | None, Option("--model", "-m", help="A model to score; repeat it.")] = None,
     windows: Annotated[int | None, Option(help="How many windows. Default: 5, if the data allows.")] = None,
@@ -176,7 +166,6 @@ def backtest(
     forecasts: Annotated[Path | None, Option(help="Also write every forecast, beside its actual value.")] = None,
     plot: Annotated[Path | None, Option(help="Draw the scores, or with --reject the risk-coverage curves.")] = None,
     report: Report = None,
-    level: Level = None,
     json: Json = False,
 ) -> None:
     """Compare models on rolling origins."""
@@ -185,16 +174,17 @@ def backtest(
 
     tables = (output, destinations.TABLES), (forecasts, destinations.TABLES)
     destinations.check_outputs([data], *tables, (plot, terminal.PICTURES), (report, terminal.PAGES))
-    with _reading(data, reading, cluster) as shards:
+    with _reading(data, reading, cluster) as source:
         gathered = bool(report or (forecasts and not destinations.is_folder(forecasts)))
         result = farcast.backtest(
-            shards, horizon, model or ["auto", "seasonal-naive"], windows=windows, stride=stride, refit=refit,
-            level=level or LEVELS, forecasts=gathered or forecasts or False, **fitting,
+            source, horizon, model or ["auto", "seasonal-naive"], windows=windows, stride=stride, refit=refit,
+            forecasts=gathered or forecasts or False, **columns, **fitting,
         )  # fmt: skip
         if report:
+            from farcast.distributed.reading import as_panel
             from farcast.report.reports import backtest_report
 
-            backtest_report(result, shards.whole(), report)
+            backtest_report(result, as_panel(source), report)
     if forecasts:
         terminal.deliver(result.forecasts, forecasts, None)
     if plot:
@@ -215,8 +205,8 @@ def inspect(data: Data, reading: Flags, cluster: Flags, json: Json = False) -> N
     from farcast.data.summary import facts
     from farcast.errors import some
 
-    with _reading(data, reading, cluster) as shards:
-        found = facts(shards)
+    with _reading(data, reading, cluster) as source:
+        found = facts(source)
     if json:
         terminal.show_json(found)
         return

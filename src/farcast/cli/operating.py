@@ -22,7 +22,7 @@ def update(model: ModelFile, data: Data, reading: Flags, json: Json = False) -> 
         forecaster.update(data, **reading).save(model)
     terminal.say(f"Saved the model to {model}.")
     if json:
-        history = facts(forecaster.parts.recent, int(forecaster.horizon))
+        history = facts(forecaster.history, int(forecaster.horizon))
         terminal.show_json({"data": history, "notes": forecaster.notes, "output": str(model)})
 
 
@@ -47,7 +47,7 @@ def monitor(
     if (every or window) and not retrain:
         raise FarcastError("--every and --window go with --retrain.")
     forecaster = farcast.load(model)
-    stored = forecaster.parts.recent
+    stored = forecaster.history
     destinations.check_outputs([model, data, stored], (output, destinations.FORMATS), (report, terminal.PAGES))
     with terminal.narrating():
         newer = read_like(data, stored, **reading)
@@ -100,7 +100,7 @@ def anomalies(
         raise FarcastError("--using takes the horizon, the model and its options from the file. Leave those out.")
     saved = farcast.load(using) if using else None
     destinations.check_outputs(
-        [data, using, saved and saved.parts.recent],
+        [data, using, saved and saved.history],
         (output, destinations.FORMATS),
         (points, destinations.FORMATS),
         (plot, terminal.PICTURES),

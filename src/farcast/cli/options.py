@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,7 +24,7 @@ Models = Annotated[
     Option(
         "--model",
         "-m",
-        help="auto (the default), best, ridge, seasonal-naive, theta, ets, boosted, tcn, informer, aosnet, nhits, kan "
+        help="auto (the default), best, ridge, naive, seasonal-naive, theta, ets, boosted, tcn, informer, aosnet, nhits, kan "
         "or chronos-2, with any settings as in tcn:lookback=96,tune=4. Repeat it for an ensemble.",
     ),
 ]
@@ -71,9 +72,15 @@ FITTING = {
     "rank": (str | None, "Rank errors among all series (all, the default), or within each (series)."),
     "descriptors": (str | None, "What the risk model reads: native (the default) or tsfel."),
     "clip_outliers": (bool, "Keep spikes out of training and out of the model's input."),
-    "floor": (str | None, "A least value, or none. Default: 0 for series that were never negative."),
+    "floor": (str | None, "The least value: a number, a known column or none. Default: 0 if never negative."),
+    "cap": (str | None, "The greatest value: a number or a known column."),
     "time_limit": (float | None, "Seconds after which to stop searching and use the best so far."),
     "seed": (int | None, "For the models that draw random numbers. Default: 0."),
+}
+COLUMNS = {
+    "level": (list[float] | None, "An interval's coverage in percent; repeat it. Default: 80 and 95."),
+    "quantile": (_NAMES, "Add a column such as q_0.9; repeat it, or give deciles or percentiles."),
+    "point": (str | None, "mean, to forecast the mean. Default: the median, or the mean for sparse demand."),
 }
 CLUSTER = {
     "scheduler": (str | None, "Work on the Dask cluster at this address, and not on this machine's cores."),
@@ -85,6 +92,7 @@ CLUSTER = {
 GROUPS: dict[str, tuple[str, dict[str, Any]]] = {
     "reading": ("Reading the data", READING),
     "fitting": ("Fitting", FITTING),
+    "columns": ("The forecast's columns", COLUMNS),
     "cluster": ("Large data", CLUSTER),
 }
 
@@ -93,11 +101,11 @@ def _tidied(given: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in given.items() if value not in (None, []) and value is not False}
     if given.pop("no_id", False):
         given["id"] = []
-    if "floor" in given:
-        text = given["floor"].lower()
-        given["floor"] = (
-            None if text == "none" else float(text) if text.lstrip("+-").replace(".", "", 1).isdigit() else text
-        )
+    if "quantile" in given:
+        given["quantiles"] = given.pop("quantile")
+    for name in given.keys() & {"floor", "cap"}:
+        with suppress(ValueError):  # then it names a column
+            given[name] = None if given[name].lower() == "none" else float(given[name])
     return given
 
 

@@ -29,7 +29,7 @@ def triage(
     """Score each series' history for risk, before any forecast is made."""
     from farcast.cli import terminal
     from farcast.io import destinations
-    from farcast.options import check_share
+    from farcast.risk.model import check_share
 
     if (horizon is None) == (using is None) or (adapt is not None and using is None):
         raise FarcastError(
@@ -51,4 +51,4 @@ def triage(
     if save:
         risk.save(save)
         terminal.say(f"Saved the risk model to {save}.")
-    terminal.deliver(table, output, {"honesty": vars(risk.honesty)} if json else None, "risk")
+    terminal.deliver(table, output, {"honesty": vars(risk.correlation)} if json else None, "risk")

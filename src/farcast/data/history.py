@@ -1,21 +1,18 @@
 """New rows joined to the history that a model holds. Both are on one grid."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from farcast.data import gaps
+from farcast.data.ids import id_order, left_out
 from farcast.data.index import SeriesIndex
 from farcast.data.limits import MAX_SPARSITY, SMALL_GRID
 from farcast.data.panel import Panel
-from farcast.distributed.shards import Shard, Shards
+from farcast.data.spec import no_values
 from farcast.errors import FarcastError
-from farcast.io.assembly import id_order, left_out
-from farcast.io.timeline import no_values
-from farcast.notes import Tally, merged
-from farcast.runtime import parallel_map
+from farcast.notes import Tally
 
 
 def holes(stored: SeriesIndex, newer: SeriesIndex) -> np.ndarray:
@@ -46,49 +43,36 @@ def continued(stored: Panel, newer: Panel, context: int, bridge: bool = False) -
 
     Stored rows that lie over `context` steps back are of no use to a forecast, and are joined only with `bridge`.
     """
-    panel = _continued(stored, newer, context, bridge)
+    panel = joined_to(stored, newer, context, bridge)
     if not len(panel):
         raise no_values(newer.spec)
     return panel
 
 
-def _continued(stored: Panel, newer: Panel, context: int, bridge: bool) -> Panel:
+def joined_to(stored: Panel, newer: Panel, context: int, bridge: bool) -> Panel:
+    """As `continued`, but the result may have no series, as a shard may."""
     place, leading = stored.find(newer.keys), _leading_blanks(newer)
     wanted = np.minimum(newer.starts + leading - stored.starts[place], stored.ends[place])
     if not bridge:
         wanted = np.where(holes(stored, newer) >= context, 0, wanted)
     wanted = np.where(place < 0, 0, np.maximum(wanted, 0))
-    notes = (*newer.notes, *long_hole_notes(stored, newer, context))
+    notes = tuple(dict.fromkeys([*newer.notes, *long_hole_notes(stored, newer, context)]))
     if not wanted.any() and not leading.any():
         return newer if notes == newer.notes else replace(newer, notes=notes)
     return _overlaid(stored, replace(newer, notes=notes), wanted)
 
 
-def continued_shards(stored: Shards, newer: Shards, context: int) -> Shards:
-    """`continued`, a shard at a time. A shard in a scratch file gets another beside it."""
-    place = stored.find(newer.keys)
-    affected = ((place >= 0) & (newer.starts > stored.starts[place])) | (newer.counts < newer.ends)
-    if not affected.any():
-        return newer
-
-    def needed(run: slice) -> Shards:
-        return stored.select(np.union1d(place[run].clip(0), np.argmax(stored.starts + stored.ends)))
-
-    if newer.in_memory:
-        return Shards.of(continued(needed(slice(None)).whole(), newer.whole(), context)).divided()
-    jobs = ((needed(run), shard, context) for run, shard in newer.runs())
-    parts = list(parallel_map(_continued_shard, jobs, len(newer.shards), "joining the model's history"))
-    if not any(len(part) for part in parts):
-        raise no_values(newer.spec)
-    notes = merged([*newer.notes, *(note for part in parts for note in part.notes)])
-    return replace(Shards.join(part for part in parts if len(part)), notes=tuple(notes))
-
-
-def _continued_shard(job: tuple[Shards, Shard, int]) -> Shards:
-    stored, shard, context = job
-    assert isinstance(shard.source, Path)
-    panel = _continued(Panel.join([one.open() for one in stored.shards]), shard.open(), context, bridge=False)
-    return Shards.written(panel, shard.source.with_suffix(".joined"))
+def check_update(stored: SeriesIndex, newer: SeriesIndex, context: int) -> None:
+    """Refuse rows that would add nothing, or would push the whole stored history out, as a mistyped year does."""
+    if newer.spec.resamples and not newer.counts.any():
+        raise FarcastError(
+            f"The new rows cover no whole period of '{newer.axis}' data. Send each period's rows together."
+        )
+    if (hole := int(newer.starts.min()) - stored.last - 1) >= context > newer.ends.max():
+        raise FarcastError(
+            f"The new rows start at {newer.axis.label(newer.starts.min())}, after a hole of {hole:,} steps that is "
+            "longer than the model's history, and would leave none of it. Check their times, or send the missing rows."
+        )
 
 
 def updated(stored: Panel, newer: Panel) -> Panel:
@@ -100,7 +84,7 @@ def updated(stored: Panel, newer: Panel) -> Panel:
         raise no_values(newer.spec)
     panel = Panel.join([given, others])
     ids = panel.ids.astype({name: _common_type(stored.ids[name], newer.ids[name]) for name in panel.ids})
-    spec = replace(stored.spec, inputs=newer.spec.inputs)
+    spec = replace(stored.spec, inputs=newer.spec.inputs, blank_end=newer.spec.blank_end)
     panel = replace(panel, ids=ids, spec=spec, style=stored.style).select(id_order(ids))
     return _zeros_to_the_end(panel) if spec.sparse_rows else panel
 

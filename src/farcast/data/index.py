@@ -6,14 +6,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from farcast.data.ids import spelled
 from farcast.data.spec import Spec
 from farcast.data.time import holidays
 from farcast.data.time.axis import TimeAxis
 from farcast.errors import some
-from farcast.io.cells import spelled
 from farcast.notes import Tally
+from farcast.persistence.components import saved_as
 
 
+@saved_as("style", "frame time_name time_type value_type layout")
 @dataclass(frozen=True)
 class Style:
     """How the caller's table looked, so that results come back the same way."""

@@ -14,6 +14,7 @@ from farcast.data.seasons import find_seasons
 from farcast.data.spec import Spec
 from farcast.data.time import holidays
 from farcast.data.time.axis import TimeAxis
+from farcast.persistence.components import saved_as
 
 
 def scattered(place: np.ndarray) -> np.ndarray:
@@ -33,6 +34,14 @@ class Origins:
 
     def __getitem__(self, which: slice | np.ndarray) -> "Origins":
         return Origins(self.series[which], self.position[which])
+
+    def unique(self) -> "Origins":
+        """Each once, by series and then by position."""
+        return self[np.unique(self.series * (self.position.max(initial=0) + 1) + self.position, return_index=True)[1]]
+
+    def mask(self, which: np.ndarray, series: int) -> np.ndarray:
+        """From a mask of origins, one of the series that have any of them."""
+        return np.bincount(self.series[which], minlength=series) > 0
 
     @staticmethod
     def sample(series: np.ndarray, first: np.ndarray, count: np.ndarray, size: int) -> "Origins":
@@ -59,6 +68,7 @@ def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
 
 
+@saved_as("panel", "values observed offsets starts axis seasons ids known past static spec style notes")
 @dataclass(frozen=True, eq=False, repr=False)
 class Panel(SeriesIndex):
     """Series `s` is rows `offsets[s]:offsets[s + 1]`, and its first row is at tick `starts[s]`.
@@ -128,6 +138,12 @@ class Panel(SeriesIndex):
     def origins(self, horizon: int, last: int | None = None) -> Origins:
         """Where each series' forecast starts; see `origin_rows`."""
         return Origins(np.arange(len(self)), self.origin_rows(horizon, last))
+
+    def origins_at(self, ticks: np.ndarray) -> Origins:
+        """After each of these ticks, for every series that has begun by then."""
+        series = np.repeat(np.arange(len(self)), len(ticks))
+        origins = Origins(series, np.tile(ticks, len(self)) + 1 - self.starts[series])
+        return origins[origins.position > 0]
 
     def steps_unobserved(self, origins: Origins) -> np.ndarray:
         """How many steps have passed at each origin since its series' last observed value."""

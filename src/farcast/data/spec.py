@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from farcast.data.time.axis import TimeAxis
-from farcast.errors import FarcastError
+from farcast.errors import FarcastError, some
+from farcast.persistence.components import saved_as
 
 CHOICES = {
     "aggregate": ("sum", "mean", "last"),
@@ -16,9 +17,14 @@ CHOICES = {
     "unix": ("s", "ms", "us", "ns"),
 }
 ROLES = ("time", "target", "id", "known", "past", "static")
-LEARNED = ("stacked", "seen_decimal", "levels", "row_axis", "holidays_worked", "inputs")
+LEARNED = ("stacked", "seen_decimal", "levels", "row_axis", "period_margins", "holidays_worked", "inputs")
 
 
+@saved_as(
+    "spec",
+    "time target id known past static freq season aggregate gaps blank_end missing holidays date_order timezone unix "
+    "decimal sheet encoding stacked seen_decimal levels row_axis period_margins holidays_worked inputs",
+)
 @dataclass(frozen=True)
 class Spec:
     """`None` means "work it out". `farcast.read` documents the options."""
@@ -47,6 +53,7 @@ class Spec:
     seen_decimal: str | None = None
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the categories of each text covariate
     row_axis: TimeAxis | None = None  # the grid of the rows before resampling, if they are regular readings
+    period_margins: tuple[int, ...] | None = None  # the most time that a whole period has before and after its rows
     holidays_worked: tuple[str, ...] | None = None  # if trading days skip the holidays: the exceptions, by name
     inputs: tuple[str, ...] = field(default=(), compare=False)  # fingerprints of the files' paths, to protect them
 
@@ -86,6 +93,10 @@ class Spec:
                 flag, choices = name.replace("_", "-"), " or ".join(map(repr, CHOICES[name]))
                 raise FarcastError(f"--{flag} takes {choices}, not {given[name]!r}.")
         return replace(self, **given)
+
+
+def no_values(spec: Spec) -> FarcastError:
+    return FarcastError(f"There is no value to forecast in {some(map(repr, spec.target or ())) or 'the table'}.")
 
 
 def _several(value: Any) -> list[Any]:

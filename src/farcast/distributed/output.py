@@ -1,6 +1,5 @@
 """Tasks that each make part of one table, and where the parts go."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -10,11 +9,11 @@ import pandas as pd
 from farcast.data.index import SeriesIndex
 from farcast.distributed.cluster import check_shared
 from farcast.io import destinations, writing
+from farcast.io.destinations import Output
 from farcast.runtime import parallel_map, tell
 
 T = TypeVar("T")
 R = TypeVar("R")
-Output = str | os.PathLike[str] | None
 
 
 def check_reachable(output: Output) -> None:
@@ -39,17 +38,13 @@ def collect(
 
     if output is None:
         return pd.concat(tables(), ignore_index=True), rest
-    if destinations.is_folder(output):
-        with destinations.replacing_folder(output) as folder:
-            done = list(parallel_map(_writer(work, folder), enumerate(jobs), total, "forecasting"))
-        rows, rest = sum(size for size, _ in done), [other for _, other in done]
-    elif Path(output).suffix.lower() in destinations.STREAMED:
-        rows = writing.write_parts(tables(), output, index.axis.at_midnight)
-    else:
-        writing.write_table(table := pd.concat(tables(), ignore_index=True), output)
-        rows = len(table)
-    tell([f"Wrote {rows:,} rows to {output}."])
-    return None, rest
+    if not destinations.is_folder(output):
+        writing.write_output(tables(), output, index)
+        return None, rest
+    with destinations.replacing_folder(output) as folder:
+        done = list(parallel_map(_writer(work, folder), enumerate(jobs), total, "forecasting"))
+    tell([f"Wrote {sum(size for size, _ in done):,} rows to {output}."])
+    return None, [other for _, other in done]
 
 
 def _writer(work: Callable[[T], tuple[pd.DataFrame, R]], folder: Path) -> Callable[[tuple[int, T]], tuple[int, R]]:

@@ -1,4 +1,4 @@
-"""A fitted model as parts: one for a small model, and one for each shard of a large one."""
+"""The pipeline of large data, as one part for each shard."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -8,33 +8,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from farcast.data.index import SeriesIndex
+from farcast.data.ids import id_order
 from farcast.data.panel import Panel
-from farcast.distributed.sampling import Learned
+from farcast.data.series_table import SeriesTable
 from farcast.distributed.shards import Shard, Shards
-from farcast.io.assembly import id_order
 from farcast.persistence import archive
-from farcast.pipeline import Trained
+from farcast.pipeline import Pipeline
 from farcast.runtime import parallel_map
 
 
-class Parts(Sequence[Trained]):
-    """Each part is a whole `Trained` for its own series. Those in a file are read when they are needed."""
+class Parts(Sequence[Pipeline]):
+    """Each part is a whole pipeline for its own series. Those in a file are read when they are needed."""
 
-    def __init__(self, parts: Sequence[Trained]) -> None:
+    def __init__(self, parts: Sequence[Pipeline]) -> None:
         self._parts = parts
-        self.first = parts[0].without_history()  # for what all the parts share
-        stored, histories, ends = isinstance(parts, archive.Archive), [], []
+        self.shared = parts[0].without_history()  # for what all the parts have in common
+        in_file, histories, extents = isinstance(parts, archive.Archive), [], []
         for place, part in enumerate(parts):
-            histories.append(Shards.of(part.recent, partial(self._history, place) if stored else None))
-            ends.append(pd.Series(part.trained_until, pd.Index(part.keys, dtype=object)))
-        self.recent, self.trained_until = Shards.join(histories), pd.concat(ends)
+            histories.append(Shards.of(part.history, partial(self._history, place) if in_file else None))
+            extents.append(SeriesTable(part.series.keys, {"training_end": part.series["training_end"]}))
+        self.history, self.series = Shards.join(histories), SeriesTable.join(extents)
 
     @staticmethod
-    def of(learned: Learned, shards: Shards, scratch: Any) -> "Parts":
-        if not learned.sampled:
-            return Parts([learned.trained])
-        parts = parallel_map(partial(_adopted, learned), shards.shards, len(shards.shards), "adapting to each series")
+    def of(sampled: Pipeline, shards: Shards, scratch: Any) -> "Parts":
+        parts = parallel_map(partial(_part, sampled), shards.shards, len(shards.shards), "adapting to each series")
         return Parts(list(parts) if shards.in_memory else archive.stash(parts, scratch))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -47,60 +44,50 @@ class Parts(Sequence[Trained]):
         return self._parts[place]
 
     def _history(self, place: int) -> Panel:
-        return self._parts[place].recent
+        return self._parts[place].history
 
     @cached_property
-    def whole(self) -> Trained:
+    def whole(self) -> Pipeline:
         return _joined(list(self._parts))
 
     @cached_property
-    def _part_of(self) -> pd.Series:
-        sizes = [len(shard.series) for shard in self.recent.shards]
-        return pd.Series(np.repeat(np.arange(len(sizes)), sizes), pd.Index(self.recent.keys, dtype=object))
+    def _part_of(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self)), [len(shard.series) for shard in self.history.shards])
 
-    def covering(self, keys: np.ndarray) -> Learned:
-        """Enough of the model to forecast these series."""
-        needed = np.unique(self._part_of.reindex(keys.astype(object)).dropna() if len(self) > 1 else [])
-        return Learned(_joined([self._parts[int(place)].without_history() for place in needed] or [self.first]))
-
-    def strangers(self, data: SeriesIndex) -> list[str]:
-        until = self.trained_until.reindex(data.keys.astype(object)).to_numpy(float)
-        older = "{count} older than the training data, so no test of accuracy: {names}"
-        notes = data.noted("{count} new to the model: {names}", np.isnan(until))
-        return notes + data.noted(older, data.starts + data.ends <= until)
+    def covering(self, keys: np.ndarray) -> Pipeline:
+        """Enough of the pipeline to forecast these series."""
+        places = self.history.find(keys)
+        needed = np.unique(self._part_of[places[places >= 0]]).tolist()
+        return _joined([self._parts[place].without_history() for place in needed] or [self.shared])
 
     def updated(self, newer: Panel) -> "Parts":
         """With these rows in the history. A new series joins the part of the series before it in id order."""
-        known, stored = self.recent.find(newer.keys) >= 0, len(self.recent)
-        order = id_order(pd.concat([self.recent.ids, newer.ids[~known]], ignore_index=True))
-        home = np.zeros(len(order), np.int64)
-        home[order] = pd.Series(self._part_of.to_numpy()).reindex(order).ffill().fillna(0)
-        part_of = np.zeros(len(newer), np.int64)
-        part_of[known], part_of[~known] = home[self.recent.find(newer.keys[known])], home[stored:]
-        rows = (newer.select(np.flatnonzero(part_of == place)) for place in range(len(self)))
+        places, stored = self.history.find(newer.keys), len(self.history)
+        order = id_order(pd.concat([self.history.ids, newer.ids[places < 0]], ignore_index=True))
+        part_of = np.zeros(len(order), np.int64)
+        part_of[order] = pd.Series(self._part_of).reindex(order).ffill().fillna(0)
+        places[places < 0] = np.arange(stored, len(order))
+        rows = (newer.select(np.flatnonzero(part_of[places] == place)) for place in range(len(self)))
         parts = (part.updated(own) if len(own) else part for part, own in zip(self._parts, rows, strict=True))
         return Parts(archive.stash(parts, None) if isinstance(self._parts, archive.Archive) else list(parts))
 
 
-def _adopted(learned: Learned, shard: Shard) -> Trained:
-    return learned.on(shard.open())
+def _part(sampled: Pipeline, shard: Shard) -> Pipeline:
+    return sampled.for_series(shard.open())
 
 
 def _joined(parts: list[Any]) -> Any:
-    """One object from its parts: what a class lists in `per_series` is laid end to end, and the rest is shared."""
+    """One object from its parts. Histories and series tables are laid end to end, and all else is shared."""
     first = parts[0]
     if len(parts) == 1:
         return first
-    if isinstance(first, Panel):
-        return Panel.join(parts)
+    if isinstance(first, Panel | SeriesTable):
+        return first.join(parts)
     if isinstance(first, tuple):
         return tuple(_joined(list(items)) for items in zip(*parts, strict=True))
-    if isinstance(first, dict):
-        return {key: _joined([part[key] for part in parts]) for key in first}
     if not dataclasses.is_dataclass(first) or isinstance(first, type):
         return first
-    axes, fields = getattr(first, "per_series", {}), {}
-    for name in archive.saved_fields(first):
-        values = [getattr(part, name) for part in parts]
-        fields[name] = np.concatenate(values, axes[name]) if name in axes and values[0] is not None else _joined(values)
+    fields = {item.name: _joined([getattr(part, item.name) for part in parts]) for item in dataclasses.fields(first)}
+    if isinstance(first, Pipeline):
+        fields["end"] = max(part.end for part in parts)
     return dataclasses.replace(first, **fields)

@@ -1,38 +1,22 @@
-"""Fit on data of any size: whole if it is small, and otherwise on a sample that each shard then adds to and adopts."""
+"""Fit on shards: whole if the data is small enough, and otherwise on a sample of its series."""
 
-import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from farcast.data.panel import Panel
 from farcast.data.summary import summary
 from farcast.distributed.shards import Shard, Shards
-from farcast.evaluation.splits import make_folds
-from farcast.memory import check_memory
 from farcast.models.base import Sums
 from farcast.options import Options
-from farcast.pipeline import Trained
-from farcast.runtime import parallel_map
+from farcast.pipeline import Pipeline
+from farcast.runtime import parallel_map, timed
 
-MOST_SERIES = 1 / 1000  # in a sample, for each of its values: each series needs a few of the error table's origins
+SERIES_PER_VALUE = 1 / 1000  # the most in a sample, since each series needs a few of cross-validation's origins
 USUAL_SERIES = 128  # long series may take five times the sample's size to reach this many
 LEAST_SERIES = 32
-CELL_BYTES = 140  # a fit's peak for each origin and step of its error table: measured with auto at 10,000 steps
-
-
-@dataclass(frozen=True, eq=False)
-class Learned:
-    trained: Trained
-    sampled: bool = False
-    seconds: float = 0.0
-
-    def on(self, panel: Panel) -> Trained:
-        """The model for some of the training series."""
-        return self.trained.adopt(panel) if self.sampled else self.trained
 
 
 def sample_of(shards: Shards, values: float) -> np.ndarray | None:
@@ -44,46 +28,48 @@ def sample_of(shards: Shards, values: float) -> np.ndarray | None:
         return None
     order = np.argsort(pd.util.hash_array(shards.keys.astype(object)), kind="stable")
     within, stretched = np.searchsorted(np.cumsum(shards.ends[order]), [values, 5 * values])
-    number = max(min(within, int(values * MOST_SERIES)), min(stretched, USUAL_SERIES), LEAST_SERIES)
+    number = max(min(within, int(values * SERIES_PER_VALUE)), min(stretched, USUAL_SERIES), LEAST_SERIES)
     # One series that goes negative is enough to rule out a logarithm.
     negative = order[(shards.first_negative < shards.ends)[order]]
     return np.union1d(order[:number], negative[:1]) if 2 * number < len(shards) else None
 
 
-def learn(jobs: Sequence[tuple[Shards, Options]], stage: str = "") -> Iterator[Learned]:
-    """Each fit is a task, which spreads its own folds and trials if workers are idle."""
+def fit_each(jobs: Sequence[tuple[Shards, Options]], stage: str = "") -> Iterator[tuple[Pipeline, float]]:
+    """Each pipeline, with the seconds that it took. One that is `sampled` needs `for_series` on each shard.
+
+    Each fit is a task, which spreads its own folds and trials if workers are idle.
+    """
     samples = [sample_of(shards, options.model.sample_values) for shards, options in jobs]
     tasks = (
         (shards if sample is None else shards.select(sample), options, sample is not None)
         for (shards, options), sample in zip(jobs, samples, strict=True)
     )
-    for (shards, _), learned in zip(jobs, parallel_map(_fit, tasks, len(jobs), stage, in_turn=True), strict=True):
-        yield _pooled(learned, shards) if learned.sampled else learned
+    fits = parallel_map(_fit, tasks, len(jobs), stage, in_turn=True)
+    for (shards, _), (pipeline, seconds) in zip(jobs, fits, strict=True):
+        pipeline, more = timed(_solved_on_all, pipeline, shards) if pipeline.sampled else (pipeline, 0)
+        yield pipeline, seconds + more
 
 
-def _fit(task: tuple[Shards, Options, bool]) -> Learned:
-    (shards, options, sampled), started = task, time.perf_counter()
-    panel = shards.whole()
-    horizon = options.grid_steps(panel)
-    origins = sum(len(fold.origins) for fold in make_folds(panel, horizon))
-    check_memory(CELL_BYTES * origins * horizon, f"A horizon of {horizon:,} steps")
-    trained = Trained.of(panel, options, sampled)
+def _fit(task: tuple[Shards, Options, bool]) -> tuple[Pipeline, float]:
+    shards, options, sampled = task
+    pipeline, seconds = timed(Pipeline.fit, shards.whole(), options, sampled)
     if sampled:
-        note = f"searched and calibrated on a sample of {len(shards):,} series, and then adapted to each of all"
-        trained = replace(trained.without_history(), notes=(note, *trained.notes))
-    return Learned(trained, sampled, time.perf_counter() - started)
+        note = f"fitted and calibrated on a sample of {len(shards):,} series, and then adapted to each of all"
+        pipeline = replace(pipeline.without_history(), notes=(note, *pipeline.notes))
+    return pipeline, seconds
 
 
-def _pooled(learned: Learned, shards: Shards) -> Learned:
+def _solved_on_all(pipeline: Pipeline, shards: Shards) -> Pipeline:
     """With weights from all the series, where they follow from sums."""
-    trained, started = replace(learned.trained, read_as=tuple(summary(shards))), time.perf_counter()
-    if trained.fitted.pools:
-        total: Sums = {}
-        for sums in parallel_map(partial(_sums, trained), shards.shards, len(shards.shards), "pooling"):
-            total |= {key: total[key] + value if key in total else value for key, value in sums.items()}
-        trained = replace(trained, fitted=trained.fitted.pooled(total))
-    return Learned(trained, True, learned.seconds + time.perf_counter() - started)
+    cutoffs = pipeline.cutoffs + (0 if shards.axis.unit == "number" else shards.last - pipeline.end)  # the same times
+    pipeline = replace(pipeline, read_as=tuple(summary(shards, pipeline.steps())), cutoffs=cutoffs, end=shards.last)
+    if not pipeline.model.solves_from_sums:
+        return pipeline
+    total: Sums = {}
+    for sums in parallel_map(partial(_sums, pipeline), shards.shards, len(shards.shards), "pooling"):
+        total |= {key: total[key] + value if key in total else value for key, value in sums.items()}
+    return replace(pipeline, model=pipeline.model.solved(total))
 
 
-def _sums(trained: Trained, shard: Shard) -> Sums:
-    return trained.fitted.sums(trained.options.history(shard.open()))
+def _sums(pipeline: Pipeline, shard: Shard) -> Sums:
+    return pipeline.model.sums(pipeline.options.training_rows(shard.open()))

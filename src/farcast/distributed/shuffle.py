@@ -14,12 +14,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from farcast.data.ids import id_order, left_out
 from farcast.data.index import SeriesIndex
 from farcast.data.spec import Spec
 from farcast.distributed.probe import Roles, find_roles
 from farcast.distributed.shards import VALUES, Shards, shard_size
 from farcast.io import cells
-from farcast.io.assembly import assemble, id_order, left_out
+from farcast.io.assembly import assemble
 from farcast.io.audit import Audit
 from farcast.io.destinations import replacing
 from farcast.io.parquet import Piece

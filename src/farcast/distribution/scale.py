@@ -1,17 +1,21 @@
-"""How large an error to expect, from what was known at the origin. Intervals are multiples of this unit."""
+"""The size of error to expect at an origin, from what was known there.
+
+It is the series' usual change over a season, times a power of each feature. The powers are fitted to the residuals.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
+from farcast.distribution.forecast import Forecast
 from farcast.evaluation.metrics import ratio
-from farcast.models.base import Prediction
 from farcast.runtime import batches
 
-SIGNS = ("recent volatility", "time of season", "forecast level", "model spread")
-PRIOR = np.array([0.4, 0.3, 0.2, 0.6])  # each sign's exponent, before the errors have had their say
-LEAST = np.array([0.0, 0.0, 0.0, 0.25])
+# By feature: the power that a short history leans on, and the least that a fit may give it.
+PRIOR_POWERS = {"recent volatility": 0.4, "time of season": 0.3, "forecast level": 0.2, "model dispersion": 0.6}
+LEAST_POWERS = {"model dispersion": 0.25}
+MAX_POWER = 1.2
 
 
 def history_needed(horizon: int, season: int) -> int:
@@ -23,62 +27,66 @@ def recent_steps(horizon: int, season: int) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Signs:
-    scale: np.ndarray  # for each origin, in the series' units: its usual change
-    logs: np.ndarray  # signs x origins x steps: how unusual each of SIGNS is, as a log ratio
+class ScaleFeatures:
+    usual_change: np.ndarray  # for each origin, in the series' units
+    logs: dict[str, np.ndarray]  # by feature, origins x steps: the log of its ratio to what is usual
 
-    def unit(self, exponents: np.ndarray) -> np.ndarray:
-        return self.scale[:, None] * np.exp(np.tensordot(exponents.astype(np.float32), self.logs, 1))
+    @staticmethod
+    def of(panel: Panel, origins: Origins, forecast: Forecast) -> "ScaleFeatures":
+        horizon, season = forecast.point.shape[1], panel.season
+        length, recent = history_needed(horizon, season), recent_steps(horizon, season)
+        usual = np.zeros(len(origins))
+        volatility, in_season, level = np.zeros((3, len(origins), horizon), np.float32)
+        for part in batches(len(origins), 500_000 // length):
+            x, seen = panel.history(origins[part], length), panel.seen(origins[part], length)
+            pairs, steps = seen[:, season:] & seen[:, :-season], seen[:, 1:] & seen[:, :-1]
+            change = np.abs(x[:, season:] - x[:, :-season]) * pairs
+            step = ratio(np.sum(np.abs(np.diff(x)) * steps, axis=1), steps.sum(axis=1))
+            step = np.where(np.isnan(step), np.ptp(x, axis=1) + np.abs(x[:, -1]) / 4, step)  # no change seen yet
+            # A little of the step-to-step change keeps the scale above 0 for a series that repeats exactly.
+            usual[part] = (change.sum(axis=1) + step) / (pairs.sum(axis=1) + 1) + 0.05 * step
+            base = np.where(usual[part] > 0, usual[part], 1)[:, None]
+            # Each mean below includes one made-up value of 1, so that a few observed changes do not decide alone.
+            lately = change[:, -recent:].sum(axis=1, keepdims=True) / base + 1
+            volatility[part] = np.log(lately / (pairs[:, -recent:].sum(axis=1, keepdims=True) + 1) + 0.1)
+            if season > 1:
+                by_phase = change.reshape(len(x), -1, season).sum(axis=1) / base + 1
+                by_phase /= pairs.reshape(len(x), -1, season).sum(axis=1) + 1
+                in_season[part] = np.log(by_phase + 0.02)[:, np.arange(horizon) % season]
+            low = x.min(axis=1, keepdims=True)
+            height = np.sum((x - low) * seen, axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
+            level[part] = np.log(
+                np.clip((forecast.point[part] - low) / np.where(height > 0, height, base), 0, 20) + 0.15
+            )
+        logs = {"recent volatility": volatility, "time of season": in_season, "forecast level": level}
+        if forecast.quantiles is not None:
+            dispersion = forecast.dispersion / np.where(usual > 0, usual, 1)[:, None]
+            logs["model dispersion"] = np.log(np.clip(dispersion, 1e-3, 1e3)).astype(np.float32)
+        return ScaleFeatures(usual, logs)
 
+    def scale(self, powers: dict[str, float]) -> np.ndarray:
+        """Origins x steps, in the series' units."""
+        total = sum(np.float32(powers[name]) * log for name, log in self.logs.items() if name in powers)
+        return np.asarray(self.usual_change[:, None] * np.exp(total))
 
-def read_signs(panel: Panel, origins: Origins, prediction: Prediction) -> Signs:
-    horizon, season = prediction.mean.shape[1], panel.season
-    length = history_needed(horizon, season)
-    recent = recent_steps(horizon, season)
-    scale, logs = np.zeros(len(origins)), np.zeros((len(SIGNS), len(origins), horizon), np.float32)
-    for part in batches(len(origins), 500_000 // length):
-        x, seen = panel.history(origins[part], length), panel.seen(origins[part], length)
-        pairs, steps = seen[:, season:] & seen[:, :-season], seen[:, 1:] & seen[:, :-1]
-        change = np.abs(x[:, season:] - x[:, :-season]) * pairs
-        step = np.nan_to_num(ratio(np.sum(np.abs(np.diff(x)) * steps, axis=1), steps.sum(axis=1)), nan=-1)
-        step = np.where(step < 0, np.ptp(x, axis=1) + np.abs(x[:, -1]) / 4, step)  # no change seen yet
-        # A little of the step-to-step change keeps the scale above 0 for a series that repeats exactly.
-        scale[part] = usual = (change.sum(axis=1) + step) / (pairs.sum(axis=1) + 1) + 0.05 * step
-        base = np.where(usual > 0, usual, 1)[:, None]
-        lately = (change[:, -recent:].sum(axis=1, keepdims=True) / base + 1) / (
-            pairs[:, -recent:].sum(axis=1, keepdims=True) + 1
-        )
-        logs[0, part] = np.log(lately + 0.1)
-        by_phase = change.reshape(len(x), -1, season).sum(axis=1) / base + 1
-        by_phase /= pairs.reshape(len(x), -1, season).sum(axis=1) + 1
-        logs[1, part] = np.log(by_phase + 0.02)[:, np.arange(horizon) % season] * (season > 1)
-        low = x.min(axis=1, keepdims=True)
-        height = np.sum((x - low) * seen, axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
-        logs[2, part] = np.log(
-            np.clip((prediction.mean[part] - low) / np.where(height > 0, height, base), 0, 20) + 0.15
-        )
-        if prediction.spread is not None:
-            logs[3, part] = np.log(np.clip(prediction.spread[part] / base, 1e-3, 1e3))
-    return Signs(scale, logs)
-
-
-def fit_exponents(signs: Signs, errors: np.ndarray, evidence: float) -> np.ndarray:
-    """The exponents under which the errors are likeliest, as Laplace noise with a size of its own at each step."""
-    rows = np.flatnonzero(signs.scale > 0)
-    rows = rows[:: max(1, errors.size // 200_000)]
-    size = np.abs(errors[rows]) / signs.scale[rows, None]
-    seen, logs = ~np.isnan(size), signs.logs[:, rows].astype(float)
-    size = np.nan_to_num(size)
-    if not size.any():
-        return PRIOR
-    size = np.minimum(size, np.quantile(size[size > 0], 0.995))
-    number, exponents, shrinkage = np.maximum(seen.sum(axis=0), 1), PRIOR, 4 / evidence
-    logs = (logs - (logs * seen).sum(axis=1, keepdims=True) / number) * seen
-    flat = logs.reshape(len(SIGNS), -1)
-    curvature = flat @ flat.T / seen.sum() + (shrinkage + 1e-3) * np.eye(len(SIGNS))
-    for _ in range(8):
-        scaled = size * np.exp(-np.tensordot(exponents, logs, 1))
-        scaled /= scaled.sum(axis=0) / number + 1e-300
-        slope = -flat @ scaled.ravel() / seen.sum() + shrinkage * (exponents - PRIOR)
-        exponents = np.clip(exponents - 0.7 * np.linalg.solve(curvature, slope), LEAST, 1.2)
-    return exponents
+    def fit_powers(self, errors: np.ndarray, windows: float) -> dict[str, float]:
+        """By maximum likelihood, for Laplace errors with a size of their own at each step. The fewer independent
+        `windows` there are, the more the powers shrink to their prior."""
+        names = list(self.logs)
+        prior, least = np.array([(PRIOR_POWERS[name], LEAST_POWERS.get(name, 0)) for name in names]).T
+        rows = np.flatnonzero(self.usual_change > 0)[:: max(1, errors.size // 200_000)]
+        size = np.abs(errors[rows]) / self.usual_change[rows, None]
+        seen, size, powers = ~np.isnan(size), np.nan_to_num(size), prior
+        if size.any():
+            size = np.minimum(size, np.quantile(size[size > 0], 0.995))
+            number, shrinkage = np.maximum(seen.sum(axis=0), 1), 4 / windows
+            logs = np.array([self.logs[name][rows] for name in names], float)
+            logs = (logs - (logs * seen).sum(axis=1, keepdims=True) / number) * seen
+            flat = logs.reshape(len(names), -1)
+            curvature = flat @ flat.T / seen.sum() + (shrinkage + 1e-3) * np.eye(len(names))
+            for _ in range(8):  # damped Newton steps
+                scaled = size * np.exp(-np.tensordot(powers, logs, 1))
+                scaled /= scaled.sum(axis=0) / number + 1e-300
+                slope = -flat @ scaled.ravel() / seen.sum() + shrinkage * (powers - prior)
+                powers = np.clip(powers - 0.7 * np.linalg.solve(curvature, slope), least, MAX_POWER)
+        return dict(zip(names, powers.tolist(), strict=True))

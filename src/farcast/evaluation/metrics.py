@@ -37,3 +37,14 @@ def mase_scale(panel: Panel, origins: Origins) -> np.ndarray:
         if not np.isnan(scale).any():
             break
     return scale
+
+
+def pinball(error: np.ndarray, probability: float) -> np.ndarray:
+    """The quantile loss of each error, which is the actual value less the quantile."""
+    return np.maximum(probability * error, (probability - 1) * error)
+
+
+def seasonal_naive(panel: Panel, origins: Origins, horizon: int, season: int) -> np.ndarray:
+    """The benchmark forecast: the last season again, or the last value where the history is shorter."""
+    last = panel.history(origins, season)
+    return np.where(origins.position[:, None] >= season, last[:, np.arange(horizon) % season], last[:, -1:])

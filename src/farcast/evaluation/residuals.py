@@ -1,41 +1,99 @@
-"""The error table: out-of-sample forecasts beside what happened, by series, origin and step."""
+"""The rows that cross-validation holds out, and a model's out-of-fold residuals on them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
-from farcast.evaluation.splits import make_folds
-from farcast.models.base import FitContext, FittedModel, Fold, Model, Prediction
+from farcast.distribution.forecast import Forecast
+from farcast.evaluation import metrics
+from farcast.evaluation.splits import Fold, clock_ends, make_folds, shared_cutoffs
+
+
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    """A panel with its folds. What every model is compared with is worked out here, once. Arrays run over the origins
+    of all the folds in turn."""
+
+    panel: Panel
+    horizon: int
+    folds: Sequence[Fold] = ()
+    cutoffs: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # shared: steps before the data's end
+
+    @staticmethod
+    def of(panel: Panel, horizon: int) -> "Holdout":
+        cutoffs = shared_cutoffs(panel, horizon)
+        return Holdout(panel, horizon, make_folds(panel, horizon, cutoffs), cutoffs)
+
+    @cached_property
+    def origins(self) -> Origins:
+        return Origins.join([fold.origins for fold in self.folds])
+
+    @cached_property
+    def actual(self) -> np.ndarray:
+        return self.panel.actuals(self.origins, self.horizon)
+
+    @cached_property
+    def seasonal_naive(self) -> np.ndarray:
+        return metrics.seasonal_naive(self.panel, self.origins, self.horizon, self.panel.season)
+
+    @cached_property
+    def mase_scale(self) -> np.ndarray:
+        return metrics.mase_scale(self.panel, self.origins)[:, None]
+
+    def scaled_errors(self, point: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Actual less forecast, on MASE's scale."""
+        return metrics.ratio(self.actual[rows] - point, self.mase_scale[rows])
 
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    origins: Origins
-    fold: np.ndarray
-    prediction: Prediction
-    actual: np.ndarray  # NaN where nothing was observed: a filled value is never scored
+    """Out-of-fold forecasts beside what happened, as origins x steps."""
 
-    def __getitem__(self, rows: np.ndarray) -> "Residuals":
-        spread = None if self.prediction.spread is None else self.prediction.spread[rows]
-        return Residuals(
-            self.origins[rows], self.fold[rows], Prediction(self.prediction.mean[rows], spread), self.actual[rows]
-        )
-
-    @property
-    def errors(self) -> np.ndarray:
-        return np.asarray(self.actual - self.prediction.mean)
+    holdout: Holdout
+    rows: np.ndarray  # of the holdout's origins: those that the model forecast
+    forecast: Forecast
 
     @staticmethod
-    def of(panel: Panel, folds: Sequence[Fold], prediction: Prediction) -> "Residuals":
-        origins = Origins.join([fold.origins for fold in folds])
-        fold = np.repeat(np.arange(len(folds)), [len(fold.origins) for fold in folds])
-        return Residuals(origins, fold, prediction, panel.actuals(origins, prediction.mean.shape[1]))
+    def of(holdout: Holdout, forecast: Forecast) -> "Residuals":
+        """A costly model forecasts only some of the origins, and gives NaN for the rest."""
+        rows = np.flatnonzero(np.isfinite(forecast.point).all(axis=1))
+        return Residuals(holdout, rows, forecast[rows])
 
+    @property
+    def panel(self) -> Panel:
+        return self.holdout.panel
 
-def fit_with_errors(model: Model, panel: Panel, horizon: int, run: FitContext) -> tuple[FittedModel, Residuals]:
-    folds = make_folds(panel, horizon)
-    fitted, prediction = model.cross_validate(panel, horizon, folds, run)
-    table = Residuals.of(panel, folds, prediction)
-    return fitted, table[np.isfinite(prediction.mean).all(axis=1)]  # a dear model forecasts only some of the origins
+    @property
+    def horizon(self) -> int:
+        return self.holdout.horizon
+
+    @cached_property
+    def origins(self) -> Origins:
+        return self.holdout.origins[self.rows]
+
+    @cached_property
+    def fold(self) -> np.ndarray:
+        sizes = [len(fold.origins) for fold in self.holdout.folds]
+        return np.repeat(np.arange(len(sizes)), sizes)[self.rows]
+
+    @cached_property
+    def actual(self) -> np.ndarray:
+        """NaN where nothing was observed: a filled value is never scored."""
+        return self.holdout.actual[self.rows]
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        return np.asarray(self.actual - self.forecast.point)
+
+    def at_cutoffs(self, last: int) -> np.ndarray:
+        """Series x shared cutoffs x steps, with NaN where there is no residual. At one cutoff, the residuals keep
+        their dependence over steps and across series."""
+        cutoffs = self.holdout.cutoffs
+        back = clock_ends(self.panel, last)[self.origins.series] - self.origins.position
+        row, cutoff = np.nonzero(back[:, None] == cutoffs)
+        found = np.full((len(self.panel), len(cutoffs), self.horizon), np.nan, np.float32)
+        found[self.origins.series[row], cutoff] = np.clip(self.errors[row], -3e38, 3e38)
+        return found

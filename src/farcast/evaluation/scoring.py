@@ -1,4 +1,4 @@
-"""A backtest's work on one shard: forecast from each fold's origins, and sum the errors."""
+"""A backtest's work on one panel, or one shard of it: forecast from each fold's origins, and sum the errors."""
 
 import time
 from dataclasses import dataclass, replace
@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from farcast.data.panel import Origins, Panel
-from farcast.distributed.sampling import Learned
-from farcast.distributed.shards import Shard
+from farcast.distribution.columns import OutputColumns
+from farcast.distribution.forecast import DECILES
 from farcast.evaluation.scores import score_sums
+from farcast.evaluation.splits import Fold
 from farcast.io.tables import forecast_table
-from farcast.models.base import Fold
-from farcast.risk import baselines
+from farcast.pipeline import Pipeline
+from farcast.risk.baselines import risk_scores
 
 
 @dataclass(frozen=True)
@@ -21,50 +22,46 @@ class Entry:
 
     name: str
     fold: int
-    learned: Learned
-
-
-def within(fold: Fold, run: slice) -> Fold:
-    origins = fold.origins[(fold.origins.series >= run.start) & (fold.origins.series < run.stop)]
-    return Fold(fold.ends[run], Origins(origins.series - run.start, origins.position))
+    pipeline: Pipeline
+    seconds: float  # that the fit took
 
 
 @dataclass(frozen=True)
 class Scored:
-    """What one shard adds to the result."""
-
     sums: list[pd.DataFrame]  # by model and series
-    judged: list[pd.DataFrame]
+    risks: list[pd.DataFrame]  # by window
     caveats: dict[str, list[str]]  # of the last fold, by model
 
 
-def score_shard(
-    entries: list[Entry], levels: list[float], keep: bool, job: tuple[Shard, int, list[Fold]]
+def score_panel(
+    entries: list[Entry], asked: OutputColumns, keep: bool, panel: Panel, folds: list[Fold], first: int = 0
 ) -> tuple[pd.DataFrame, Scored]:
-    (shard, first, folds), rows, found = job, [], Scored([], [], {})
-    panel = shard.open()
+    """With `keep`, also gives every forecast. `first` is the place of the panel's first series among all."""
+    rows, found = [], Scored([], [], {})
     for entry in (entry for entry in entries if len(folds[entry.fold].origins)):
-        started, fold, trained = time.perf_counter(), folds[entry.fold], entry.learned.trained
-        origins, seasons = fold.origins, trained.recent.seasons
+        started, fold, pipeline = time.perf_counter(), folds[entry.fold], entry.pipeline
+        origins, seasons = fold.origins, pipeline.history.seasons
         whole = panel if panel.seasons == seasons else panel.with_seasons(seasons)
-        if entry.learned.sampled and (fold.ends > 0).any():
-            trained = trained.adopt(whole.until(fold.ends))
-        columns, caveats = trained.columns(whole, origins, levels)
-        columns = {name: x[:, : trained.steps()] if x.ndim == 2 else x for name, x in columns.items()}
+        if pipeline.sampled and (fold.ends > 0).any():
+            pipeline = pipeline.for_series(whole.until(fold.ends))
+        prediction = pipeline.predict(whole, origins, (*asked.probabilities, *DECILES))
+        prediction = prediction._replace(forecast=prediction.forecast.steps(slice(pipeline.steps())))
         labels = {"model": entry.name, "series": first + origins.series}
         seconds = (time.perf_counter() - started) / len(origins)
-        found.sums.append(score_sums(whole, origins, columns, levels).assign(seconds=seconds, **labels))
-        found.caveats[entry.name] = caveats * (entry.fold == len(folds) - 1)
-        rows += [_rows(whole, origins, entry.name, columns)] if keep else []
-        if trained.selector:
-            columns = columns if 80 in levels else trained.columns(whole, origins, [80])[0]
-            windows = baselines.judged(whole, origins, trained.selector, columns)
-            found.judged.append(windows.assign(fold=entry.fold, **labels))
+        found.sums.append(score_sums(whole, origins, prediction.forecast, asked).assign(seconds=seconds, **labels))
+        found.caveats[entry.name] = prediction.notes if entry.fold == len(folds) - 1 else []
+        if keep:
+            rows.append(_beside_actuals(whole, origins, entry.name, prediction.columns(asked)))
+        if pipeline.selector:
+            windows = risk_scores(whole, origins, prediction.forecast, pipeline.selector, pipeline.series)
+            found.risks.append(
+                windows.assign(risk=prediction.risk, reject=prediction.rejected, fold=entry.fold, **labels)
+            )
     sums = [pd.concat(found.sums).groupby(["model", "series"]).sum().reset_index()] if found.sums else []
     return pd.concat(rows).sort_index(kind="stable") if rows else pd.DataFrame(), replace(found, sums=sums)
 
 
-def _rows(panel: Panel, origins: Origins, name: str, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+def _beside_actuals(panel: Panel, origins: Origins, name: str, columns: dict[str, np.ndarray]) -> pd.DataFrame:
     """A fold's forecasts beside what happened, indexed by series."""
     horizon = columns["forecast"].shape[1]
     extra = {"model": np.full(len(origins), name), "actual": panel.actuals(origins, horizon)}

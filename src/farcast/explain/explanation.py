@@ -7,17 +7,18 @@ import numpy as np
 import pandas as pd
 
 from farcast.data.panel import Origins, Panel
+from farcast.distribution.calibration import CHECKED_LEVELS
 from farcast.errors import count
 from farcast.evaluation.metrics import ratio
-from farcast.evaluation.validation import NOMINAL
+from farcast.evaluation.validation import skill
 from farcast.explain import probes, ridge
-from farcast.io.tables import for_caller, forecast_table
+from farcast.io.tables import Table, for_caller, forecast_table
 from farcast.models.base import FittedModel
 from farcast.models.boosted.model import FittedBoosted
 from farcast.models.ensemble import FittedEnsemble
 from farcast.models.neural.fitted import FittedNetwork
 from farcast.models.ridge.model import FittedRidge
-from farcast.pipeline import Trained
+from farcast.pipeline import Pipeline
 
 CELLS = 40_000  # series x steps in the tables that go step by step
 
@@ -27,53 +28,53 @@ class Explanation:
     """`summary` is sentences, `exponent` a number, and the rest are tables, or None where they do not apply."""
 
     summary: tuple[str, ...]
-    leaderboard: Any
-    by_step: Any  # MASE in validation, beside seasonal naive's
-    by_series: Any  # the same, with skill, risk and whether to check the series by hand
-    coverage: Any
-    weights: Any = None  # an ensemble's, by step
-    settings: Any = None  # ridge's, by group of series and of steps
+    leaderboard: Table
+    by_step: Table  # MASE in validation, beside seasonal naive's
+    by_series: Table  # the same, with skill, risk and whether to check the series by hand
+    coverage: Table
+    weights: Table = None  # an ensemble's, by step
+    settings: Table = None  # ridge's, by group of series and of steps
     exponent: float = np.nan
-    lag_weights: Any = None  # a row for each lag, a column for each step
-    strongest_lags: Any = None
-    alike: Any = None
-    split: Any = None  # a ridge forecast's parts, which sum to it
-    effects: Any = None  # another model's forecast, and how much of it each covariate accounts for
-    oscillation: Any = None  # AOSNet's last window, prior, gate, amplitude, phase and frequency
-    rejections: Any = None  # the descriptors that raise each rejected series' risk
+    lag_weights: Table = None  # a row for each lag, a column for each step
+    strongest_lags: Table = None
+    alike: Table = None
+    split: Table = None  # a ridge forecast's parts, which sum to it
+    effects: Table = None  # another model's forecast, and how much of it each covariate accounts for
+    oscillation: Table = None  # AOSNet's last window, prior, gate, amplitude, phase and frequency
+    rejections: Table = None  # the descriptors that raise each rejected series' risk
 
     def __str__(self) -> str:
         return "\n".join(self.summary)
 
 
-def explain(trained: Trained, panel: Panel, latest: Origins) -> tuple[Explanation, np.ndarray]:
+def explain(pipeline: Pipeline, panel: Panel, latest: Origins) -> tuple[Explanation, np.ndarray]:
     """`panel` has its future rows, and `latest` an origin for each series. Also gives the series that the
     step-by-step tables cover."""
-    fitted, validation, selector = trained.fitted, trained.validation, trained.selector
+    fitted, mase, selector = pipeline.model, pipeline.mase_by_step, pipeline.selector
     risk, reject = None, np.zeros(len(panel), bool)
     found: dict[str, Any] = {}
     if selector:
-        risk, reject = selector.judge(panel, latest)
-        found["rejections"] = probes.rejections(selector, panel, latest, risk, reject)
-    by_series = _by_series(trained, panel, risk, reject)
-    series = _shown(trained, panel, by_series)
-    summary = [*_accuracy(trained), _checks(panel, by_series["check"].to_numpy(), reject.any())]
+        risk, reject = selector.judge(panel, latest, pipeline.series)
+        found["rejections"] = probes.rejections(selector, pipeline.series, panel, latest, risk, reject)
+    by_series = _by_series(pipeline, panel, risk, reject)
+    series = _shown(pipeline, panel, by_series)
+    summary = [*_accuracy(pipeline), _checks(panel, by_series["check"].to_numpy(), reject.any())]
     origins, steps = latest[series], np.arange(1, fitted.horizon + 1)
 
-    found |= _causes(trained, panel, origins)
+    found |= _causes(pipeline, panel, origins)
     if isinstance(fitted, FittedEnsemble):
         found["weights"] = _weights(fitted, steps)
     parts = _parts(fitted)
     if linear := next((part for part in parts if isinstance(part, FittedRidge)), None):
         summary += ridge.sentences(linear, panel)
-        found |= ridge.tables(linear.lags, trained.training_series, panel)
+        found |= ridge.tables(linear, pipeline.training_series, panel)
     networks = (part for part in parts if isinstance(part, FittedNetwork))
     if aosnet := next((network for network in networks if network.config.name == "aosnet"), None):
         found["oscillation"] = probes.oscillation(aosnet, panel, origins)
 
-    by_step = pd.DataFrame({"step": steps, "mase": validation.by_step[0], "seasonal_naive": validation.by_step[1]})
-    coverage = pd.DataFrame({"nominal": np.array(NOMINAL) / 100, "held": validation.coverage})
-    return Explanation(tuple(summary), _leaderboard(trained), by_step, by_series, coverage, **found), series
+    by_step = pd.DataFrame({"step": steps, "mase": mase[0], "seasonal_naive": mase[1]})
+    coverage = pd.DataFrame({"nominal": np.array(CHECKED_LEVELS) / 100, "held": pipeline.calibration.coverage})
+    return Explanation(tuple(summary), _leaderboard(pipeline), by_step, by_series, coverage, **found), series
 
 
 def in_callers_frames(explanation: Explanation, panel: Panel) -> Explanation:
@@ -90,29 +91,28 @@ def _parts(fitted: FittedModel) -> list[FittedModel]:
     return members + [member.base for member in members if isinstance(member, FittedBoosted)]
 
 
-def _shown(trained: Trained, panel: Panel, by_series: pd.DataFrame) -> np.ndarray:
+def _shown(pipeline: Pipeline, panel: Panel, by_series: pd.DataFrame) -> np.ndarray:
     """All the series if they are few; otherwise the largest, and the riskiest or the worst forecast."""
-    limit = int(np.clip(CELLS // trained.fitted.horizon, 8, 60))
+    limit = int(np.clip(CELLS // pipeline.model.horizon, 8, 60))
     if len(panel) <= limit:
         return np.arange(len(panel))
-    worry = by_series["risk" if trained.selector else "mase"].fillna(0).to_numpy()
+    worry = by_series["risk" if pipeline.selector else "mase"].fillna(0).to_numpy()
     largest, worst = (np.argsort(-key, kind="stable")[: limit // 2] for key in (np.abs(panel.standard[0]), worry))
     return np.union1d(largest, worst)
 
 
-def _by_series(trained: Trained, panel: Panel, risk: np.ndarray | None, reject: np.ndarray) -> pd.DataFrame:
-    known = panel.match(trained.keys)
-    mase, naive = np.where(known >= 0, trained.validation.by_series[:, known], np.nan)
+def _by_series(pipeline: Pipeline, panel: Panel, risk: np.ndarray | None, reject: np.ndarray) -> pd.DataFrame:
+    mase, naive = pipeline.series.lookup(panel, "mase", np.nan).T
     doubtful = (mase > 1.2 * naive) | (panel.ends < max(2 * panel.season, 8))
     table = panel.ids.assign(mase=mase, skill=1 - ratio(mase, naive), check=reject if reject.any() else doubtful)
     return table if risk is None else table.assign(risk=risk)
 
 
-def _leaderboard(trained: Trained) -> pd.DataFrame:
-    if not isinstance(trained.fitted, FittedEnsemble):
-        mase = pd.DataFrame(trained.validation.by_step).mean(axis=1)
-        return pd.DataFrame({"model": [trained.options.model.name, "seasonal naive"], "mase": mase})
-    board = trained.fitted.leaderboard
+def _leaderboard(pipeline: Pipeline) -> pd.DataFrame:
+    if not isinstance(pipeline.model, FittedEnsemble):
+        mase = pd.DataFrame(pipeline.mase_by_step).mean(axis=1)
+        return pd.DataFrame({"model": [pipeline.options.model.name, "seasonal naive"], "mase": mase})
+    board = pipeline.model.leaderboard
     table = pd.DataFrame({"model": board.names, "mase": board.mase, "weight": np.r_[board.weights, np.nan, np.nan]})
     return table.sort_values("mase", ignore_index=True)
 
@@ -122,24 +122,24 @@ def _weights(fitted: FittedEnsemble, steps: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame({"step": step, "model": model, "weight": fitted.weights.ravel()})
 
 
-def _causes(trained: Trained, panel: Panel, origins: Origins) -> dict[str, pd.DataFrame]:
+def _causes(pipeline: Pipeline, panel: Panel, origins: Origins) -> dict[str, pd.DataFrame]:
     """Ridge's exact `split` of the forecast, or else the covariates' `effects` on it, if there are any."""
-    fitted, forecast = trained.fitted, probes.point_forecast(trained, panel, origins)
-    if isinstance(fitted, FittedRidge) and not trained.options.clip_outliers:
+    fitted, forecast = pipeline.model, probes.point_forecast(pipeline, panel, origins)
+    if isinstance(fitted, FittedRidge) and not pipeline.options.clip_outliers:
         name, parts = "split", ridge.split(fitted, panel, origins)
-        if (floor := forecast - fitted.predict(panel, origins).mean).any():
-            parts["floor"] = floor
+        moved = forecast - fitted.predict(panel, origins).point
+        parts |= {name: part for name, part in (("floor", moved.clip(0)), ("cap", moved.clip(None, 0))) if part.any()}
     else:
-        name, parts = "effects", probes.effects(trained, panel, origins, forecast)
+        name, parts = "effects", probes.effects(pipeline, panel, origins, forecast)
     return {name: forecast_table(panel, origins, {"forecast": forecast} | parts)} if parts else {}
 
 
-def _accuracy(trained: Trained) -> list[str]:
+def _accuracy(pipeline: Pipeline) -> list[str]:
     """A sentence on the errors, and one on the intervals."""
-    skill, held = trained.validation.skill, dict(zip(NOMINAL, trained.validation.coverage, strict=True))
+    gain, held = skill(pipeline.mase_by_step), dict(zip(CHECKED_LEVELS, pipeline.calibration.coverage, strict=True))
     errors = "There was too little variation or history to compare it with seasonal naive."
-    if not np.isnan(skill):
-        errors = f"In validation {against_naive(skill)}, which repeats the last season."
+    if not np.isnan(gain):
+        errors = f"In validation {against_naive(gain)}, which repeats the last season."
     if np.isnan(held[80]):
         return [errors, "There was too little history to check the intervals."]
     intervals = f"the 80% interval held {held[80]:.0%} of the time and the 95% interval {held[95]:.0%}"

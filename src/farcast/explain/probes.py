@@ -7,36 +7,37 @@ import pandas as pd
 
 from farcast.data.outliers import without_spikes
 from farcast.data.panel import Origins, Panel
+from farcast.data.series_table import SeriesTable
 from farcast.errors import some
 from farcast.evaluation.metrics import ratio
 from farcast.io.tables import forecast_table
 from farcast.models.neural.fitted import FittedNetwork
-from farcast.pipeline import Trained
-from farcast.risk.rejection import Selector
+from farcast.pipeline import Pipeline
+from farcast.risk.rejection import Selector, past_errors
 
 
-def point_forecast(trained: Trained, panel: Panel, origins: Origins) -> np.ndarray:
-    return replace(trained, selector=None).columns(panel, origins, [])[0]["forecast"]
+def point_forecast(pipeline: Pipeline, panel: Panel, origins: Origins) -> np.ndarray:
+    return replace(pipeline, selector=None).predict(panel, origins).forecast.point
 
 
-def effects(trained: Trained, panel: Panel, origins: Origins, forecast: np.ndarray) -> dict[str, np.ndarray]:
+def effects(pipeline: Pipeline, panel: Panel, origins: Origins, forecast: np.ndarray) -> dict[str, np.ndarray]:
     """The forecast less what it would be with one covariate at its usual value: for a known one in the future rows,
     for a past one throughout, and for a static one across series."""
     future = np.arange(len(panel.values)) >= (panel.offsets[:-1] + panel.ends)[panel.row_series]
     found = {}
     for role in ("known", "past", "static"):
         for name in getattr(panel.spec, role):
-            found[name] = forecast - point_forecast(trained, _at_usual(panel, role, name, future), origins)
+            found[name] = forecast - point_forecast(pipeline, _at_usual(panel, role, name, future), origins)
     if panel.spec.holidays:
-        found["holidays"] = forecast - _without_holidays(trained, panel, origins, future)
+        found["holidays"] = forecast - _without_holidays(pipeline, panel, origins, future)
     return found
 
 
-def _without_holidays(trained: Trained, panel: Panel, origins: Origins, future: np.ndarray) -> np.ndarray:
+def _without_holidays(pipeline: Pipeline, panel: Panel, origins: Origins, future: np.ndarray) -> np.ndarray:
     # Holidays exist only in a panel's cached known_covariates. Clipping makes a new panel, so it must come first.
-    ordinary = replace(without_spikes(panel) if trained.options.clip_outliers else panel)
+    ordinary = replace(without_spikes(panel) if pipeline.options.clip_outliers else panel)
     vars(ordinary)["known_covariates"] = np.c_[panel.known, panel.known_covariates[:, -1] * ~future]
-    return point_forecast(replace(trained, options=replace(trained.options, clip_outliers=False)), ordinary, origins)
+    return point_forecast(replace(pipeline, options=replace(pipeline.options, clip_outliers=False)), ordinary, origins)
 
 
 def _at_usual(panel: Panel, role: str, name: str, future: np.ndarray) -> Panel:
@@ -51,7 +52,7 @@ def _at_usual(panel: Panel, role: str, name: str, future: np.ndarray) -> Panel:
 def oscillation(network: FittedNetwork, panel: Panel, origins: Origins) -> pd.DataFrame:
     from scipy.signal import hilbert
 
-    length, known = network.inputs.lookback, panel.match(network.inputs.keys)[origins.series]
+    length, known = network.inputs.lookback, network.series.rows(panel)[origins.series]
     x = panel.history(origins, length)
     x = np.nan_to_num(ratio(x - x.mean(axis=1, keepdims=True), x.std(axis=1, keepdims=True)))
     z = hilbert(x)
@@ -67,11 +68,13 @@ def oscillation(network: FittedNetwork, panel: Panel, origins: Origins) -> pd.Da
     return forecast_table(panel, Origins(origins.series, origins.position - length), columns)
 
 
-def rejections(selector: Selector, panel: Panel, latest: Origins, risk: np.ndarray, reject: np.ndarray) -> pd.DataFrame:
+def rejections(
+    selector: Selector, table: SeriesTable, panel: Panel, latest: Origins, risk: np.ndarray, reject: np.ndarray
+) -> pd.DataFrame:
     """For the riskiest rejected series, the descriptors whose return to their usual value would lower the score most."""
     series = np.argsort(-risk, kind="stable")[: min(reject.sum(), 200)]
     model, usual, origins = selector.model, selector.typical, latest[series]
-    x = model.features(panel, origins, selector.past_errors(panel, origins))
+    x = model.features(panel, origins, past_errors(panel, origins, table))
     restored = [model.trees(np.where(one, usual, x)) for one in np.eye(len(usual), dtype=bool)]
     drops = (model.trees(x) - np.array(restored)).T
     reasons = []

@@ -9,6 +9,7 @@ from farcast.data.panel import Origins, Panel
 from farcast.data.time.axis import DAY, spell
 from farcast.errors import some
 from farcast.evaluation.metrics import ratio
+from farcast.models.ridge.effects import effect_by_column
 from farcast.models.ridge.lags import Lags
 from farcast.models.ridge.model import FittedRidge
 
@@ -30,34 +31,35 @@ def in_units(steps: int, panel: Panel) -> str:
     return spell(steps * axis.duration)
 
 
-def tables(lags: Lags, training: Panel, panel: Panel) -> dict[str, Any]:
+def tables(fitted: FittedRidge, training: Panel, panel: Panel) -> dict[str, Any]:
     """Ridge's fields of an `Explanation`."""
-    weights = mean_weights(lags)
+    lags, map_of = fitted.lags, fitted.series.lookup(training, "map", 0)
+    weights = mean_weights(lags, map_of)
     lag_weights = pd.DataFrame(weights, columns=np.arange(1, weights.shape[1] + 1).astype(str))
     lag_weights.insert(0, "lag", np.arange(1, len(weights) + 1))
     return {
-        "settings": settings(lags, training),
+        "settings": settings(lags, map_of, training),
         "exponent": exponent(lags),
         "lag_weights": lag_weights,
         "strongest_lags": strongest(weights, panel),
-        "alike": alike(lags, training) if len(lags.keys) > 1 else None,
+        "alike": alike(lags, map_of, training) if len(training) > 1 else None,
     }
 
 
 def sentences(fitted: FittedRidge, panel: Panel) -> list[str]:
-    lines = [sentence(fitted.lags, panel)]
-    if fitted.preparation.offsets is not None:
+    lines = [sentence(mean_weights(fitted.lags, fitted.series["map"]), panel)]
+    if fitted.preparation.log:
         lines.append("Growth is multiplicative, so ridge works on logarithms.")
     if fitted.weighting == "recent":
         lines.append("Recent data predicts better than old, so it weighs more.")
     return lines
 
 
-def settings(lags: Lags, panel: Panel) -> pd.DataFrame:
+def settings(lags: Lags, map_of: np.ndarray, panel: Panel) -> pd.DataFrame:
     """For each group of series and of steps: the settings in use, averaged on a log scale by their shares."""
     rows = []
     for place, choice in enumerate(lags.choices):
-        members = np.isin(panel.keys, lags.keys[lags.map_of == place])
+        members = map_of == place
         label = "all series" if place == 0 else some(map(panel.name, np.flatnonzero(members)), int(members.sum()), 2)
         logs = np.log([(one.lookback, (one.span or one.lookback) / one.lookback, one.alpha) for one in choice.settings])
         lookback, share, penalty = np.exp(logs.T @ choice.shares)
@@ -84,11 +86,11 @@ def exponent(lags: Lags) -> float:
     return float(np.polyfit(np.log(lags.edges[1:]), np.log(best), 1)[0])
 
 
-def mean_weights(lags: Lags) -> np.ndarray:
+def mean_weights(lags: Lags, map_of: np.ndarray) -> np.ndarray:
     """Lags x steps, averaged over the series."""
     weights = np.zeros((lags.lookback, lags.edges[-1]))
-    for linear, number in zip(lags.maps, np.bincount(lags.map_of, minlength=len(lags.maps)), strict=True):
-        weights[: len(linear.weights)] += linear.weights * number / len(lags.map_of)
+    for linear, number in zip(lags.maps, np.bincount(map_of, minlength=len(lags.maps)), strict=True):
+        weights[: len(linear.weights)] += linear.weights * number / len(map_of)
     return weights
 
 
@@ -120,8 +122,7 @@ def cycle(weights: np.ndarray, panel: Panel) -> int | None:
     return next((season for season in panel.seasons if abs(season / best - 1) < 0.05), best)
 
 
-def sentence(lags: Lags, panel: Panel) -> str:
-    weights = mean_weights(lags)
+def sentence(weights: np.ndarray, panel: Panel) -> str:
     last = weights[:LAST].sum(axis=0).mean()
     if last > 0.7:
         return (
@@ -139,39 +140,43 @@ def sentence(lags: Lags, panel: Panel) -> str:
     return f"{memory}; {name} carries {'most' if last < 0.4 else 'much'} of the weight."
 
 
-def alike(lags: Lags, panel: Panel) -> pd.DataFrame:
+def alike(lags: Lags, map_of: np.ndarray, panel: Panel) -> pd.DataFrame:
     """Series whose weights are nearly the same, or shared."""
     from scipy.cluster.hierarchy import fcluster, linkage
 
-    used, group = np.unique(lags.map_of, return_inverse=True)
+    used, group = np.unique(map_of, return_inverse=True)
     if len(used) > 1:
         maps = (lags.maps[place].weights[:, ::7] for place in used)
         flat = [np.pad(weights, ((0, lags.lookback - len(weights)), (0, 0))).ravel() for weights in maps]
         group = fcluster(linkage(np.array(flat, float), "average", "cosine"), 0.1, "distance")[group]
-    return panel.ids.assign(group=pd.factorize(group[panel.match(lags.keys)])[0] + 1)
+    return panel.ids.assign(group=pd.factorize(group)[0] + 1)
 
 
 def split(fitted: FittedRidge, panel: Panel, origins: Origins) -> dict[str, np.ndarray]:
     """Parts that sum to the forecast. On a log scale the parts multiply, and each gets its share of the product."""
-    preparation, horizon = fitted.preparation, fitted.horizon
-    rest = preparation.apply(panel)[0]
+    preparation, series, horizon = fitted.preparation, fitted.series, fitted.horizon
+    rest = preparation.apply(panel, series)[0]
     level = np.repeat(rest.history(origins, panel.season).mean(axis=1, keepdims=True), horizon, axis=1)
-    parts = {"lags": fitted.lags(rest, origins, horizon) - level, "calendar": np.zeros_like(level)}
+    parts = {"lags": fitted.lags(rest, series, origins, horizon) - level, "calendar": np.zeros_like(level)}
     if preparation.cycle:
-        parts["calendar"] = preparation.season(panel, origins.series[:, None], panel.ticks(origins, np.arange(horizon)))
-    if effects := preparation.effects:
-        columns = effects.by_column(panel, panel.rows_after(origins, horizon))
+        parts["calendar"] = preparation.season(
+            panel, series, origins.series[:, None], panel.ticks(origins, np.arange(horizon))
+        )
+    if (encoder := preparation.encoder) is not None:
+        columns = effect_by_column(
+            panel, panel.rows_after(origins, horizon), encoder, series.lookup(panel, "slopes", 0.0)
+        )
         for place, name in enumerate(panel.known_covariate_names):
-            parts[name] = columns[..., effects.encoder.source == place].sum(axis=2)
+            parts[name] = columns[..., encoder.source == place].sum(axis=2)
     if leads := fitted.leads:
-        scale = fitted.lags.scale(rest, origins)
+        scale = fitted.lags.scale(rest, series, origins)
         inputs, source = leads.inputs(rest, origins, scale), np.repeat(np.r_[-1, leads.encoder.source], leads.length)
         for place, name in enumerate(("lags", *panel.spec.past), -1):
             own = source == place
             parts[name] = parts.get(name, 0) + inputs[:, own] @ leads.weights[own] * scale[:, None]
-    forecast = fitted.predict(panel, origins).mean
-    if preparation.offsets is not None:
-        level = np.exp(level) - preparation.offsets_of(panel)[origins.series, None]
+    forecast = fitted.predict(panel, origins).point
+    if preparation.log:
+        level = np.exp(level) - preparation.log_offsets(panel, series)[origins.series, None]
         total = np.sum(list(parts.values()), axis=0)
         factor = np.nan_to_num(ratio((forecast - level) * np.sign(total), np.abs(total)))
         parts = {name: part * factor for name, part in parts.items()}

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from farcast.data import gaps
+from farcast.data.ids import id_order, left_out
 from farcast.data.index import SeriesIndex, Style
 from farcast.data.panel import Panel, ragged
 from farcast.data.spec import Spec
@@ -15,7 +16,6 @@ from farcast.io import cells, grid, resampling
 from farcast.io.audit import Audit
 from farcast.io.parsing import Parsed
 from farcast.io.timeline import Timeline
-from farcast.notes import Tally
 
 
 def assemble(parsed: Parsed, timeline: Timeline, notes: list[str], audits: list[Audit] | None = None) -> Panel:
@@ -23,7 +23,7 @@ def assemble(parsed: Parsed, timeline: Timeline, notes: list[str], audits: list[
 
     Rows that follow earlier data keep their leading blanks and their empty series, until `history` joins the two.
     """
-    spec = replace(parsed.spec, holidays_worked=timeline.holidays_worked)
+    spec = replace(parsed.spec, **timeline.learned)
     axis, ids, audit = timeline.axis, parsed.ids, Audit(len(parsed.rows.group))
 
     def name(group: int) -> str:
@@ -43,19 +43,6 @@ def assemble(parsed: Parsed, timeline: Timeline, notes: list[str], audits: list[
         ids = _with_column_names(ids, parsed.records.columns, parsed.earlier)
     panel = _panel(placed, ids, axis, spec, parsed.style, notes, keep_blanks=parsed.earlier is not None)
     return panel.with_seasons(parsed.earlier.seasons if parsed.earlier else None)
-
-
-def id_order(ids: pd.DataFrame) -> np.ndarray:
-    """The order of series: by each id column in turn, numbers by size and the rest as text."""
-    keys = {name: ids[name] if ids[name].dtype.kind in "iufM" else ids[name].astype(str) for name in ids}
-    if not keys:
-        return np.arange(len(ids))
-    return np.asarray(pd.DataFrame(keys).reset_index(drop=True).sort_values(list(ids), kind="stable").index)
-
-
-def left_out(ids: pd.DataFrame) -> str:
-    names = ("/".join(map(str, row)) for row in ids.itertuples(index=False))
-    return Tally("left out {count}: {names}", len(ids), "empty series", names)
 
 
 def _with_column_names(ids: pd.DataFrame, columns: list[str], earlier: SeriesIndex | None) -> pd.DataFrame:

@@ -5,13 +5,12 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import timedelta
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from farcast.data.ids import spelled
 from farcast.data.limits import MAX_VALUE
 from farcast.errors import FarcastError
 
@@ -44,18 +43,6 @@ def plain(text: str) -> str:
 
 def is_text(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.StringDtype) or column.dtype == pd.ArrowDtype(pa.string())
-
-
-def spelled(cell: Any) -> str:
-    """A cell as text. Whole numbers lose their point, so that 7.0 and 7 are one label."""
-    if isinstance(cell, str):
-        return cell.strip()
-    if isinstance(cell, float | np.floating) and float(cell).is_integer():
-        return str(int(cell))
-    if isinstance(cell, timedelta) and cell >= timedelta(0):  # how a workbook holds 24:00
-        minutes, seconds = divmod(round(cell.total_seconds()), 60)
-        return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-    return "" if pd.isna(cell) is True else str(cell)
 
 
 def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:

@@ -7,7 +7,6 @@ import pandas as pd
 
 from farcast.data.index import SeriesIndex
 from farcast.data.limits import SMALL_GRID
-from farcast.data.panel import Origins, Panel
 from farcast.errors import FarcastError
 from farcast.io.time_columns import conform, read_times
 from farcast.io.time_spelling import BAD
@@ -32,10 +31,3 @@ def cutoff_ticks(cutoffs: Any, panel: SeriesIndex, training_end: int) -> np.ndar
     if ticks[-1] < panel.starts.min():
         raise FarcastError("No series has a value at or before the cutoffs. Give the history that leads up to them.")
     return ticks
-
-
-def origins_at(ticks: np.ndarray, panel: Panel) -> Origins:
-    """Every series that has begun, at every tick."""
-    series = np.repeat(np.arange(len(panel)), len(ticks))
-    origins = Origins(series, np.tile(ticks, len(panel)) + 1 - panel.starts[series])
-    return origins[origins.position > 0]

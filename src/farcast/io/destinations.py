@@ -14,6 +14,8 @@ from typing import IO, Any
 from farcast.data.index import SeriesIndex
 from farcast.errors import FarcastError
 
+Output = str | os.PathLike[str] | None
+
 FORMATS = (".csv", ".tsv", ".parquet", ".json", ".xlsx")
 TABLES = (*FORMATS, "")  # or a folder of Parquet parts
 NOT_TABLES = ()  # any suffix but a table's, as for a model

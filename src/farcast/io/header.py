@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from typing import Any
 
+from farcast.data.ids import spelled
 from farcast.errors import FarcastError
-from farcast.io.cells import is_missing, is_number, plain, spelled
+from farcast.io.cells import is_missing, is_number, plain
 from farcast.io.time_spelling import is_date, part, period, unit_named
 
 HEAD, WIDTH = 100, 300  # the rows and columns that are looked at

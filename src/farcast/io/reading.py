@@ -1,38 +1,54 @@
 """`read`: a file or a frame becomes a Panel."""
 
 import os
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-import numpy as np
 import pandas as pd
 
 from farcast.data.index import SeriesIndex
 from farcast.data.panel import Panel
 from farcast.data.spec import Spec
-from farcast.distributed.cluster import check_shared
-from farcast.distributed.shards import Shards, is_large
-from farcast.distributed.shuffle import shuffled
-from farcast.errors import FarcastError, MachineError
-from farcast.io import parquet
+from farcast.errors import FarcastError
 from farcast.io.assembly import assemble
 from farcast.io.destinations import fingerprint
 from farcast.io.parsing import Parsed, lookalikes
 from farcast.io.sources import load
 from farcast.io.tables import as_frame
 from farcast.io.timeline import Timeline
-from farcast.runtime import workers
 
 VALUE = "\0value"  # a name that no column has
+Source = Any  # a path, "-" for standard input, a pandas or polars frame, or a Panel
 Names = str | Sequence[str] | None
 
 
+class ReadOptions(TypedDict, total=False):
+    """The options of `read`, which every call that takes data takes too."""
+
+    time: Names
+    target: Names
+    id: Names
+    known: Names
+    past: Names
+    static: Names
+    freq: str | int | None
+    season: int | Sequence[int] | None
+    aggregate: str | None
+    gaps: str | None
+    blank_end: str | None
+    missing: Any
+    holidays: Names
+    date_order: str | None
+    timezone: str | None
+    unix: str | None
+    decimal: str | None
+    sheet: str | None
+    encoding: str | None
+
+
 def read(
-    source: Any,
+    source: Source,
     *,
     time: Names = None,
     target: Names = None,
@@ -54,23 +70,31 @@ def read(
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> Panel:
-    """Read a path ("-" for standard input), or a pandas or polars frame. `None` means "work it out".
+    """Read a table of series. `None` means "work it out".
 
-    time: the time column, or a date column and a time-of-day column.
-    target: the column or columns to forecast.
-    id: the column or columns that tell series apart; `[]` for none.
-    known, past, static: covariates that are known ahead, known only up to the origin, or fixed for a series.
-    freq: the step, such as "h" or "15min". With `aggregate`, the data is resampled to it.
-    season: the length of each cycle in steps; 1 for none.
-    aggregate: "sum", "mean" or "last", for several rows in one period.
-    gaps: whether a period with no row is "zero" or "missing".
-    blank_end: whether blank rows after the last value are "future" rows (the default) or a "gap" in the past.
-    missing: values that mark a missing value, such as -200.
-    holidays: a country or region, such as "KR" or "US-CA", or several.
-    date_order: "dmy", "mdy" or "ymd".
-    timezone: the zone that the times are in, or are to be converted to.
-    unix: "s", "ms", "us" or "ns", if whole-number time is Unix time.
-    decimal, sheet, encoding: the decimal mark, the workbook's sheet, the text's encoding.
+    Args:
+        source: a path, "-" for standard input, or a pandas or polars frame.
+        time: the time column, or a date column and a time-of-day column.
+        target: the column or columns to forecast.
+        id: the column or columns that tell series apart; `[]` for none.
+        known, past, static: covariates that are known ahead, known only up to the origin, or fixed for a series.
+        freq: the step, such as "h" or "15min". With `aggregate`, the data is resampled to it.
+        season: the length of each cycle in steps; 1 for none.
+        aggregate: "sum", "mean" or "last", for several rows in one period.
+        gaps: whether a period with no row is "zero" or "missing".
+        blank_end: whether blank rows after the last value are "future" rows (the default) or a "gap" in the past.
+        missing: values that mark a missing value, such as -200.
+        holidays: a country or region, such as "KR" or "US-CA", or several.
+        date_order: "dmy", "mdy" or "ymd".
+        timezone: the zone that the times are in, or are to be converted to.
+        unix: "s", "ms", "us" or "ns", if whole-number time is Unix time.
+        decimal, sheet, encoding: the decimal mark, the workbook's sheet, the text's encoding.
+
+    Returns:
+        A Panel, which any call takes as its data. Its `notes` say what was repaired.
+
+    Example:
+        >>> panel = farcast.read("load.csv", target="load", known="temperature")
     """
     options = {name: value for name, value in locals().items() if name != "source"}
     if not isinstance(source, Panel):
@@ -79,7 +103,7 @@ def read(
     return source
 
 
-def refuse_options(options: dict[str, Any], reason: str) -> None:
+def refuse_options(options: Mapping[str, Any], reason: str) -> None:
     """For a call that has nothing to read, and so must not be given a reading option."""
     Spec().updated(**options)
     if given := [name for name, value in options.items() if value is not None]:
@@ -104,50 +128,6 @@ def read_like(source: Any, earlier: SeriesIndex, **options: Any) -> Panel:
     return build(source, spec, earlier)
 
 
-@contextmanager
-def read_shards(
-    source: Any, earlier: Shards | None = None, scratch: str | os.PathLike[str] | None = None, **options: Any
-) -> Iterator[Shards]:
-    """`read`, or with `earlier` `read_like`, as shards.
-
-    A folder of Parquet files is never held whole if it is large or there are workers to read it. Its shards stay in a
-    new folder inside `scratch`, by default the system's temporary folder, for as long as this context lasts.
-    """
-    if isinstance(source, Shards):
-        refuse_options(options, "The data has been read already")
-        yield source.divided()
-        return
-    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-    remote = workers.get() is not None
-    if path and (path.is_dir() or (remote and path.suffix.lower() in parquet.SUFFIXES)):
-        folder, spec = parquet.Piece.of(path), _noting(path, (earlier.spec if earlier else Spec()).updated(**options))
-        if folder.rows and ((remote and path.is_dir()) or is_large(folder.rows)):
-            check_shared(folder.path, "Put the data on storage that every machine mounts at the same path.")
-            with scratch_folder(scratch) as room:
-                # Tasks need only how the earlier data was read: no values, and few of its ids.
-                like = replace(earlier.select(np.arange(1000)), shards=()) if earlier else None
-                if shards := shuffled(folder, spec, like, room):
-                    yield shards
-                    return
-    yield Shards.of(read_like(source, earlier, **options) if earlier else read(source, **options)).divided()
-
-
-@contextmanager
-def scratch_folder(inside: str | os.PathLike[str] | None) -> Iterator[Path]:
-    if inside is not None and not os.access(inside := Path(inside).expanduser(), os.W_OK):
-        raise FarcastError(f"The scratch folder {inside} does not exist or cannot be written to. Give another.")
-    try:
-        folder = tempfile.TemporaryDirectory(prefix="farcast-", dir=inside, ignore_cleanup_errors=True)
-    except OSError as error:
-        raise MachineError(
-            f"Cannot make a scratch folder: {error.strerror or error}. Give another --scratch."
-        ) from error
-    with folder as name:
-        room = Path(name).resolve()
-        check_shared(room, "Give --scratch a folder that every machine mounts, and run the workers as the same user.")
-        yield room
-
-
 def _rebuilt(table: pd.DataFrame, source: Panel, earlier: SeriesIndex) -> Panel:
     """A Panel that was made a long table, read again onto the earlier one's grid."""
     spec = earlier.spec
@@ -157,7 +137,7 @@ def _rebuilt(table: pd.DataFrame, source: Panel, earlier: SeriesIndex) -> Panel:
     return replace(build(table, settled, earlier), spec=spec, style=source.style, notes=source.notes)
 
 
-def _noting(source: Any, spec: Spec) -> Spec:
+def noting_source(source: Any, spec: Spec) -> Spec:
     """The spec remembers its first file and its latest, so that no later output replaces either."""
     if not isinstance(source, str | os.PathLike) or source == "-":
         return spec
@@ -165,7 +145,7 @@ def _noting(source: Any, spec: Spec) -> Spec:
 
 
 def build(source: Any, spec: Spec, earlier: SeriesIndex | None) -> Panel:
-    spec = _noting(source, spec)
+    spec = noting_source(source, spec)
     parsed = Parsed.of(load(source, spec), spec, earlier, settled=earlier is not None)
     timeline = Timeline.of(parsed.times, parsed.spec, parsed.records.years, earlier.axis if earlier else None)
     return assemble(parsed, timeline, [*parsed.notes, *lookalikes(parsed.ids), *timeline.notes])

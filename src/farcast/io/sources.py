@@ -21,11 +21,11 @@ import pyarrow as pa
 import pyarrow.csv
 from charset_normalizer import from_bytes
 
+from farcast.data.ids import spelled
 from farcast.data.limits import MAX_COLUMNS
 from farcast.data.spec import Spec
 from farcast.errors import FarcastError, count, some
 from farcast.io import parquet
-from farcast.io.cells import spelled
 from farcast.io.header import HEAD, find_header, joined_labels
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

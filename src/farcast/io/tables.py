@@ -6,9 +6,14 @@ import numpy as np
 import pandas as pd
 
 from farcast.data.index import SeriesIndex
+from farcast.data.limits import MAX_FORECAST_ROWS
 from farcast.data.panel import Origins, Panel
 from farcast.data.time.axis import Stamps
 from farcast.errors import FarcastError
+from farcast.memory import check_memory
+
+NUMBER_BYTES = 20  # the peak memory for each number in a forecast table
+Table = Any  # a pandas or a polars frame, as the caller's data was
 
 
 def times(panel: Panel, ticks: np.ndarray) -> pd.Index:
@@ -33,6 +38,18 @@ def ticks_of(table: pd.DataFrame, panel: SeriesIndex) -> np.ndarray:
     column = column.dt.to_timestamp() if isinstance(column.dtype, pd.PeriodDtype) else column
     stamps = Stamps.of(pd.DatetimeIndex(column)) if panel.axis.dated else Stamps(column.to_numpy(np.int64), dated=False)
     return panel.axis.nearest(stamps)
+
+
+def check_size(series: int, steps: int, columns: int) -> None:
+    """Refuse a forecast table that would not fit in memory, before any work."""
+    if steps * series > MAX_FORECAST_ROWS:
+        raise FarcastError(
+            f"{steps:,} steps of {series:,} series pass {MAX_FORECAST_ROWS:,} rows. Ask for fewer, or go from one "
+            "folder of Parquet files to another."
+        )
+    check_memory(
+        NUMBER_BYTES * steps * series * max(columns, 5), f"A forecast of {steps:,} steps for {series:,} series"
+    )
 
 
 def forecast_table(

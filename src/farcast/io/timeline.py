@@ -4,20 +4,23 @@ Only the distinct times are needed, so a table that is read in shards gets the s
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from farcast.data.spec import Spec
+from farcast.data.spec import Spec, no_values
 from farcast.data.time import holidays
 from farcast.data.time.axis import DAY, Stamps, TimeAxis, weekday
 from farcast.data.time.frequency import find_axis
-from farcast.errors import FarcastError, some
+from farcast.errors import some
 from farcast.io.audit import Audit
 from farcast.io.cells import examples
 from farcast.io.grid import Rows, snap
 from farcast.io.time_columns import conform
+
+FEW_PERIODS = 10  # new data with fewer is judged by the training data's periods
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Timeline:
     last: int
     partial: dict[str, int]  # the "first" or "last" period, if the data covers it only in part
     notes: tuple[str, ...]
-    holidays_worked: tuple[str, ...] | None = None  # as in `Spec`
+    learned: dict[str, Any] = field(default_factory=dict)  # fields of `Spec`, so that later data is read the same way
 
     @staticmethod
     def of(times: Times, spec: Spec, years: bool, axis: TimeAxis | None) -> "Timeline":
@@ -64,7 +67,7 @@ class Timeline:
             if axis is None:
                 raise no_values(spec)
             first = int(axis.nearest(conform(stamps, axis, "the new data")).min())  # blank rows may follow a history
-            return Timeline(axis, spec.resamples, first, first - 1, {}, (), spec.holidays_worked)
+            return Timeline(axis, spec.resamples, first, first - 1, {}, ())
         is_new = axis is None
         if axis is None:
             axis = find_axis(stamps, spec.freq, bool(spec.aggregate))
@@ -74,29 +77,28 @@ class Timeline:
             axis = replace(axis, unit="year") if years else axis
         stamps = conform(stamps, axis, "the new data")[times.valued]
         ticks = axis.period(stamps) if spec.resamples else axis.nearest(stamps)
-        partial = _partial_periods(axis.position(stamps), ticks, axis) if spec.resamples else {}
+        partial, learned = dict[str, int](), dict[str, Any]()
+        if spec.resamples:
+            partial, learned["period_margins"] = _partial_periods(
+                axis.position(stamps), ticks, axis, spec.period_margins
+            )
         notes += [f"left out the incomplete {edge} period, {axis.label(tick)}" for edge, tick in partial.items()]
         whole = ticks[~np.isin(ticks, list(partial.values()))]
-        worked = spec.holidays_worked
+        if not len(whole):
+            return Timeline(axis, True, int(ticks.min()), int(ticks.min()) - 1, partial, tuple(notes))
         if spec.holidays and is_new:
-            worked = holidays.holidays_worked(axis, whole, spec.holidays)
+            learned["holidays_worked"] = worked = holidays.holidays_worked(axis, whole, spec.holidays)
             notes += _holiday_notes(axis, whole, spec, worked)
-        return Timeline(axis, spec.resamples, int(whole.min()), int(whole.max()), partial, tuple(notes), worked)
+        return Timeline(axis, spec.resamples, int(whole.min()), int(whole.max()), partial, tuple(notes), learned)
 
     def ticks(self, rows: Rows, audit: Audit, notes: list[str]) -> tuple[Rows, np.ndarray]:
-        """The rows to keep, and the tick of each."""
+        """The rows, blank in an incomplete period, and the tick of each."""
         rows = replace(rows, stamps=conform(rows.stamps, self.axis, "the new data"))
         if not self.resampled:
             return rows, snap(rows, self.axis, audit, notes)
         ticks = self.axis.period(rows.stamps)
-        if "last" in self.partial:  # its covariates are now the future's
-            rows.values = np.where((ticks == self.partial["last"])[:, None], np.nan, rows.values)
-        keep = ~np.isin(ticks, [self.partial["first"]] if "first" in self.partial else [])
-        return rows[keep], ticks[keep]
-
-
-def no_values(spec: Spec) -> FarcastError:
-    return FarcastError(f"There is no value to forecast in {some(map(repr, spec.target or ())) or 'the table'}.")
+        is_partial = np.isin(ticks, list(self.partial.values()))  # the last one's covariates are now the future's
+        return replace(rows, values=np.where(is_partial[:, None], np.nan, rows.values)), ticks
 
 
 def _holiday_notes(axis: TimeAxis, ticks: np.ndarray, spec: Spec, worked: tuple[str, ...] | None) -> list[str]:
@@ -110,16 +112,22 @@ def _holiday_notes(axis: TimeAxis, ticks: np.ndarray, spec: Spec, worked: tuple[
     return notes
 
 
-def _partial_periods(positions: np.ndarray, ticks: np.ndarray, axis: TimeAxis) -> dict[str, int]:
-    """A period is partial if its rows stop (or start) further from its edge than they do in nine periods of ten."""
+def _partial_periods(
+    positions: np.ndarray, ticks: np.ndarray, axis: TimeAxis, limits: tuple[int, ...] | None
+) -> tuple[dict[str, int], tuple[int, ...] | None]:
+    """A period is partial if its rows stop (or start) further from its edge than they do in nine periods of ten.
+
+    Also gives `limits` on those margins, for batches of later rows. They are looser, as any batch may be unusual.
+    """
     span = pd.Series(positions).groupby(ticks).agg(["min", "max"])
-    if len(span) < 3:
-        return {}
     periods = span.index.to_numpy()
     lead = span["min"].to_numpy() - axis.positions(periods - axis.closing)
     lag = axis.positions(periods + 1 - axis.closing) - span["max"].to_numpy()
-    return {
-        name: int(periods[edge])
-        for edge, margin, name in ((0, lead, "first"), (-1, lag, "last"))
-        if margin[edge] > np.quantile(margin[1:-1], 0.9, method="higher")
-    }
+    most: Any = limits
+    if len(span) >= (FEW_PERIODS if limits else 3):
+        least, most = np.quantile([lead[1:-1], lag[1:-1]], [0.1, 0.9], axis=1, method="higher")
+        limits = limits or tuple((most + 2 * (most - least)).tolist())
+    if most is None:
+        return {}, None
+    edges = {"first": (periods[0], lead[0] > most[0]), "last": (periods[-1], lag[-1] > most[1])}
+    return {name: int(period) for name, (period, is_partial) in edges.items() if is_partial}, limits

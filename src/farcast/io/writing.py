@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet
 
+from farcast.data.index import SeriesIndex
 from farcast.errors import FarcastError
 from farcast.io.destinations import FORMATS, STREAMED, check_destination, is_folder, replacing, replacing_folder
+from farcast.runtime import tell
 
 EXCEL_ROWS = 1_048_575
 EXCEL_DIGITS = 15  # a worksheet rounds longer numbers
@@ -102,3 +104,13 @@ def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
             file.write(buffer.getbuffer())  # XlsxWriter would hide a full disk behind an error of its own
         else:
             write_csv(table, file, "\t" if suffix == ".tsv" else ",")
+
+
+def write_output(tables: Iterable[pd.DataFrame], path: str | os.PathLike[str], data: SeriesIndex) -> None:
+    """Write a forecast of this data, a table at a time where the format allows."""
+    if Path(path).suffix.lower() in STREAMED and not is_folder(path):
+        rows = write_parts(tables, path, data.axis.at_midnight)
+    else:
+        write_table(whole := pd.concat(tables, ignore_index=True), path)
+        rows = len(whole)
+    tell([f"Wrote {rows:,} rows to {path}."])

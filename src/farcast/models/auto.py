@@ -1,12 +1,13 @@
 """`auto` and `best`: ensembles whose members follow from what the data is."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from farcast.data.panel import Panel
-from farcast.models.base import FitContext, FittedModel, Fold, Model, Prediction
+from farcast.distribution.forecast import Forecast
+from farcast.evaluation.residuals import Holdout
+from farcast.models.base import FitContext, FittedModel, ModelConfig, registered
 from farcast.models.boosted.model import Boosted
 from farcast.models.chronos import Chronos2
 from farcast.models.ensemble import Ensemble
@@ -18,40 +19,40 @@ from farcast.models.smoothing.theta import Theta
 BEST_SECONDS = 60
 
 
+@registered
 @dataclass(frozen=True)
 class Auto(Ensemble):
     """The default. It needs no torch, and is deterministic unless a time limit cuts it short."""
 
     name = "auto"
 
-    def choose(self, panel: Panel, horizon: int) -> tuple[Model, ...]:
+    def choose(self, panel: Panel, horizon: int) -> tuple[ModelConfig, ...]:
         values, length = int(panel.counts.sum()), np.median(panel.ends)
         covariates = bool(panel.known_covariate_names or panel.spec.past or panel.spec.static)
         short = length < max(40 * panel.season, 400) or np.quantile(panel.ends, 0.1) < 4 * panel.season
-        members: list[Model] = [Theta()] if short or panel.sparse or panel.season <= 12 else []
+        members: list[ModelConfig] = [Theta()] if short or panel.sparse or panel.season <= 12 else []
         members += [ETS()] if short else []
         members += [Ridge()]
         members += [Boosted()] if values >= (300 if covariates else 2000) else []
         return tuple(members)
 
 
+@registered
 @dataclass(frozen=True)
 class Best(Auto):
     """`auto`'s members, Chronos-2 and the networks, under one time limit."""
 
     name = "best"
-    members: tuple[Model, ...] = (Chronos2(), NHITS(), TCN(), KAN(), AOSNet(), Informer())
+    members: tuple[ModelConfig, ...] = (Chronos2(), NHITS(), TCN(), KAN(), AOSNet(), Informer())
 
-    def choose(self, panel: Panel, horizon: int) -> tuple[Model, ...]:
+    def choose(self, panel: Panel, horizon: int) -> tuple[ModelConfig, ...]:
         trainable = panel.observed.sum() >= 2000
         return (
             *super().choose(panel, horizon),
             *(one for one in self.members if trainable or not isinstance(one, Network)),
         )
 
-    def cross_validate(
-        self, panel: Panel, horizon: int, folds: Sequence[Fold], ctx: FitContext
-    ) -> tuple[FittedModel, Prediction]:
+    def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
         if not ctx.limited:
             ctx = replace(ctx, deadline=FitContext.within(BEST_SECONDS, ctx.seed).deadline)
-        return super().cross_validate(panel, horizon, folds, ctx)
+        return super().cross_validate(holdout, ctx)

@@ -1,34 +1,35 @@
-"""The contract. A model is a frozen config; `fit` returns a separate fitted object with one forecasting method."""
+"""The contract of the built-in models. A model is a frozen config; `fit` gives a separate fitted model."""
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from collections.abc import Collection
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
+from farcast.data.series_table import SeriesTable
+from farcast.distribution.forecast import Forecast
 from farcast.errors import some
+from farcast.evaluation.residuals import Holdout
+from farcast.persistence.components import saved_as
 from farcast.runtime import parallel_map
 
 SAMPLE_VALUES = 2_000_000
+FITTED_STATE = "horizon context notes series"  # what every fitted model saves
 Sums = dict[tuple[int, ...], Any]  # statistics of some series, which add to those of others
-
-
-def unsaved() -> Any:
-    """A field that only the fit needs. A model file leaves it out."""
-    return field(default=None, kw_only=True, metadata={"saved": False})
+Config = TypeVar("Config", bound="type[ModelConfig]")
 
 
 @dataclass(frozen=True)
 class FitContext:
-    """What one fit may spend, and its seed."""
+    """The seed of one fit, and the time that it may take."""
 
     seed: int = 0
     deadline: float = np.inf  # on the wall clock, which workers share
     shared: dict[object, object] = field(default_factory=dict, compare=False)  # work that members may reuse
-    sampled: bool = False  # the panel stands for many more series, so learn nothing that only its own could use
+    sampled: bool = False  # the panel is a sample of many more series, so learn no weights for particular ones
 
     @staticmethod
     def within(seconds: float | None, seed: int) -> "FitContext":
@@ -47,45 +48,24 @@ class FitContext:
         return self.seconds_left <= 0
 
     def share(self, part: float) -> "FitContext":
-        """A run that ends when this part of the remaining time is spent."""
+        """A context that ends when this part of the remaining time is spent."""
         return replace(self, deadline=time.time() + part * max(self.seconds_left, 0))
 
 
 DEFAULT_CONTEXT = FitContext()
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """Origins by steps, in the user's units. `spread` is the model's own sense of its error, if it has one."""
-
-    mean: np.ndarray
-    spread: np.ndarray | None = None
-
-    @staticmethod
-    def join(parts: "Sequence[Prediction]", horizon: int) -> "Prediction":
-        spreads = [part.spread for part in parts if part.spread is not None]
-        mean = np.concatenate([np.zeros((0, horizon))] + [part.mean for part in parts])
-        return Prediction(mean, np.concatenate(spreads) if parts and len(spreads) == len(parts) else None)
-
-
-@dataclass(frozen=True)
-class Fold:
-    """A rehearsal: learn from each series' first `ends` rows, then forecast from origins at or after them."""
-
-    ends: np.ndarray
-    origins: Origins
-
-
 @dataclass(frozen=True, eq=False)
 class FittedModel(ABC):
-    """A trained model. Its fields (numbers, text, arrays and other such dataclasses) are all that gets saved."""
+    """What a fit leaves. Only `predict` must be written."""
 
     horizon: int
     context: int  # the rows before an origin that `predict` may read
     notes: tuple[str, ...] = field(default=(), kw_only=True)
+    series: SeriesTable = field(default_factory=SeriesTable, kw_only=True)  # all that it keeps for each series
 
     @abstractmethod
-    def predict(self, panel: Panel, origins: Origins) -> Prediction:
+    def predict(self, panel: Panel, origins: Origins) -> Forecast:
         """Forecast from each origin, reading nothing at or after it but the covariates that are known ahead."""
 
     def caveats(self, panel: Panel, origins: Origins) -> list[str]:
@@ -93,66 +73,72 @@ class FittedModel(ABC):
         return []
 
     @property
-    def together(self) -> bool:
-        """Whether a forecast reads other series than its own, so that they cannot be sharded."""
+    def multivariate(self) -> bool:
+        """Whether a forecast reads other series than its own, so that they cannot be split over shards."""
         return False
 
-    # Large data is fitted on a sample of its series. These carry that fit to the rest, a shard at a time.
+    # Large data is fitted on a sample of its series. The rest of this class carries that fit to the others.
+
+    def measure(self, panel: Panel) -> SeriesTable:
+        """What this model keeps for each series, from the series' own rows."""
+        return SeriesTable()
+
+    def for_series(self, panel: Panel) -> "FittedModel":
+        """The same weights, with the series table of these series: its own, and that of any model inside it."""
+
+        def carried(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(carried, value))
+            return value.for_series(panel) if isinstance(value, FittedModel) else value
+
+        values: dict[str, Any] = {item.name: carried(getattr(self, item.name)) for item in fields(self)}
+        values["series"] = self.measure(panel)
+        return replace(self, **values)
 
     @property
-    def pools(self) -> bool:
-        """Whether its weights follow from `sums`."""
+    def solves_from_sums(self) -> bool:
+        """Whether its weights follow from `sums`, so that every series can count toward them."""
         return False
 
     def sums(self, panel: Panel) -> Sums:
-        """What these series add to the weights."""
         return {}
 
-    def pooled(self, sums: Sums) -> "FittedModel":
+    def solved(self, sums: Sums) -> "FittedModel":
         """With weights from the sums over all series."""
         return self
 
-    def adopt(self, panel: Panel) -> "FittedModel":
-        """The same weights for these series, with what is kept for each series taken from its own rows.
 
-        Classes list such fields in `per_series`, each with its axis of series.
-        """
-        return self
+class ModelConfig(ABC):
+    """A model's settings, as a frozen dataclass. Only `fit` must be written."""
 
-
-class Model(ABC):
     name: ClassVar[str]
     uses: ClassVar[tuple[str, ...]] = ()  # of "calendar", "known", "past" and "static"
-
     shift_invariant: ClassVar[bool] = True  # adding a constant to the data adds it to the forecast
-    cost: ClassVar[float] = 1  # its claim on a time limit that it shares with others
+    cost: ClassVar[float] = 1  # in an ensemble, its share of a time limit is in proportion to this
+
+    @abstractmethod
+    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel: ...
+
+    def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
+        """Fit on all rows, and also forecast each fold's origins out of sample. Override this to share work."""
+        panel, horizon, folds = holdout.panel, holdout.horizon, holdout.folds
+        fitted = self.fit(panel, horizon, ctx.share(1 / (len(folds) + 1)))
+
+        def forecast(done: int) -> Forecast:
+            early = self.fit(panel.until(folds[done].ends), horizon, ctx.share(1 / (len(folds) - done)))
+            return early.predict(panel, folds[done].origins)
+
+        return fitted, Forecast.join(list(parallel_map(forecast, range(len(folds)), len(folds), in_turn=True)), horizon)
 
     @property
     def costly(self) -> bool:
-        """It is too dear to cross_validate everywhere, and leaves the rest NaN."""
+        """Whether `cross_validate` forecasts only a sample of the origins, and gives NaN for the rest."""
         return False
 
     @property
     def sample_values(self) -> float:
         """The size of the sample that it is fitted on, if the data is over twice that."""
         return SAMPLE_VALUES
-
-    @abstractmethod
-    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel: ...
-
-    def cross_validate(
-        self, panel: Panel, horizon: int, folds: Sequence[Fold], ctx: FitContext
-    ) -> tuple[FittedModel, Prediction]:
-        """Fit on all rows, and also forecast each fold's origins out of sample. Override this to share work."""
-        fitted = self.fit(panel, horizon, ctx.share(1 / (len(folds) + 1)))
-
-        def forecast(done: int) -> Prediction:
-            early = self.fit(panel.until(folds[done].ends), horizon, ctx.share(1 / (len(folds) - done)))
-            return early.predict(panel, folds[done].origins)
-
-        return fitted, Prediction.join(
-            list(parallel_map(forecast, range(len(folds)), len(folds), in_turn=True)), horizon
-        )
 
     def check_installed(self) -> None:  # noqa: B027
         """Raise, before any work, if an extra that this model needs is missing."""
@@ -161,4 +147,15 @@ class Model(ABC):
         """A note on the covariates that this model cannot use."""
         given = {"known": panel.known_covariate_names, "past": panel.spec.past, "static": panel.spec.static}
         names = [name for role in given if role not in (self.uses if uses is None else uses) for name in given[role]]
-        return [f"{self.name} cannot use {some(names)}, and ignores {'them' if len(names) > 1 else 'it'}"] * bool(names)
+        if not names:
+            return []
+        return [f"{self.name} cannot use {some(names)}, and ignores {'them' if len(names) > 1 else 'it'}"]
+
+
+MODELS: dict[str, type[ModelConfig]] = {}
+
+
+def registered(config: Config) -> Config:
+    """Make a model available by its name, and let it be saved. Its settings are public, so they are its state."""
+    MODELS[config.name] = config
+    return saved_as(config.name, " ".join(item.name for item in fields(config)))(config)  # type: ignore[arg-type]

@@ -4,7 +4,6 @@ import contextlib
 import io
 import math
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,20 +12,25 @@ from typing import Any
 import numpy as np
 
 from farcast.data.panel import Origins, Panel, scattered
+from farcast.distribution.forecast import Forecast
 from farcast.errors import FarcastError, require
-from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, Fold, Model, Prediction
+from farcast.evaluation.residuals import Holdout
+from farcast.models.base import DEFAULT_CONTEXT, FITTED_STATE, FitContext, FittedModel, ModelConfig, registered
+from farcast.persistence.components import saved_as
 from farcast.runtime import batches, track
 
 PATCH = 16
 NATIVE_HORIZON = 1024  # the steps that one pass gives
 PATHS = 9  # for each pass after the first, the library continues this many quantiles of the earlier ones
-QUANTILES = [0.1, 0.3, 0.5, 0.7, 0.9]
+QUANTILES = (0.01, 0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95, 0.99)
+CENTRAL = slice(2, -2)  # of those: the middles of five equal shares, so their mean is near the distribution's
 FILES = ("config.json", "model.safetensors")
 CALIBRATION_PATCHES = 25_000  # the work spent on calibration, which is what bounds its origins
 
 
+@registered
 @dataclass(frozen=True)
-class Chronos2(Model):
+class Chronos2(ModelConfig):
     """weights: a name on the Hugging Face hub, or a folder. The model file holds this name and the hub's revision,
         not the weights.
 
@@ -50,14 +54,16 @@ class Chronos2(Model):
         notes: tuple[str, ...] = ()
         if horizon > NATIVE_HORIZON:
             notes = (f"chronos-2 was trained for {NATIVE_HORIZON:,} steps, and continues its own forecast after them",)
-        return FittedChronos(horizon, self.context, weights, revision, raw_covariates=False, notes=notes)
+        return FittedChronos(horizon, self.context, weights, revision, notes=notes)
 
-    def cross_validate(
-        self, panel: Panel, horizon: int, folds: Sequence[Fold], ctx: FitContext
-    ) -> tuple[FittedModel, Prediction]:
-        """Nothing is trained, but each forecast is dear. So only a sample of the origins is forecast; the rest are NaN."""
-        fitted, origins = self.fit(panel, horizon), Origins.join([fold.origins for fold in folds])
-        mean, spread = np.full((2, len(origins), horizon), np.nan)
+    def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
+        """Nothing is trained, but each forecast is costly. So only a sample of the origins is forecast; the rest are NaN."""
+        panel, horizon, origins = holdout.panel, holdout.horizon, holdout.origins
+        fitted = self.fit(panel, horizon)
+        point, quantiles = (
+            np.full((len(origins), horizon), np.nan),
+            np.full((len(QUANTILES), len(origins), horizon), np.nan),
+        )
         channels = 1 + panel.known_covariates.shape[1] + panel.past.shape[1]
         passes = 1 + PATHS * (math.ceil(horizon / NATIVE_HORIZON) - 1)
         steps = min(self.context, panel.ends.mean()) + min(horizon, NATIVE_HORIZON)
@@ -66,10 +72,10 @@ class Chronos2(Model):
         parts = batches(len(order), int(1500 / patches))
         for part in track(parts, "chronos-2: calibrating", len(parts)):
             found = fitted.predict(panel, origins[order[part]])
-            mean[order[part]], spread[order[part]] = found.mean, found.spread
+            point[order[part]], quantiles[:, order[part]] = found.point, found.quantiles
             if ctx.expired:
                 break
-        return fitted, Prediction(mean, spread)
+        return fitted, Forecast(point, QUANTILES, quantiles)
 
 
 def _pipeline(weights: str, revision: str | None = None) -> tuple[Any, str | None]:
@@ -119,7 +125,7 @@ def _quantiles(pipeline: Any, tasks: list[dict[str, Any]], horizon: int, length:
     size = max(16, 8192 // length) if horizon <= NATIVE_HORIZON else 1  # one task is then PATHS long series already
     with torch_defaults(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "We recommend keeping prediction length")  # the fit has a note on that
-        found = pipeline.predict_quantiles(tasks, horizon, QUANTILES, batch_size=size)[0]
+        found = pipeline.predict_quantiles(tasks, horizon, list(QUANTILES), batch_size=size)[0]
         return np.array([one[0].float().cpu().numpy() for one in found], float)
 
 
@@ -138,15 +144,19 @@ def _encoded(column: np.ndarray, target: np.ndarray, is_text: bool) -> np.ndarra
     return np.asarray(column - column[np.argmax(~np.isnan(column))])
 
 
+@saved_as("chronos-2.fitted", f"{FITTED_STATE} weights revision encode_covariates")
 @dataclass(frozen=True, eq=False)
 class FittedChronos(FittedModel):
     weights: str
     revision: str | None = None  # the hub's commit; None for a folder
-    raw_covariates: bool = True  # as in 0.2.0, whose models keep their forecasts: text goes in as its codes
+    encode_covariates: bool = True  # otherwise text goes in as its codes, as in model files before format 3
 
-    def predict(self, panel: Panel, origins: Origins) -> Prediction:
+    def predict(self, panel: Panel, origins: Origins) -> Forecast:
         pipeline = _pipeline(self.weights, self.revision)[0]
-        mean, spread = np.empty((2, len(origins), self.horizon))
+        point, quantiles = (
+            np.empty((len(origins), self.horizon)),
+            np.empty((len(QUANTILES), len(origins), self.horizon)),
+        )
         order = np.argsort(origins.position, kind="stable")
         for part in batches(len(origins), 64):
             some = origins[order[part]]
@@ -164,12 +174,12 @@ class FittedChronos(FittedModel):
                 self._task(panel, x[i, start:], rows[i, start:], after[i], moved[i])
                 for i, start in enumerate(np.maximum(length - some.position, 0))
             ]
-            quantiles = _quantiles(pipeline, tasks, self.horizon, length)
+            found = last + size * _quantiles(pipeline, tasks, self.horizon, length).transpose(2, 0, 1)
             # The median, except of sparse demand, whose median is 0.
             sparse = np.sum((panel.values[rows] == 0) & ~np.isnan(x), axis=1) > 0.4 * np.sum(~np.isnan(x), axis=1)
-            mean[order[part]] = last + size * np.where(sparse[:, None], quantiles.mean(axis=2), quantiles[..., 2])
-            spread[order[part]] = size * np.abs(quantiles[..., -1] - quantiles[..., 0]) / 2
-        return Prediction(mean, spread)
+            point[order[part]] = np.where(sparse[:, None], found[CENTRAL].mean(axis=0), found[QUANTILES.index(0.5)])
+            quantiles[:, order[part]] = np.sort(found, axis=0)
+        return Forecast(point, QUANTILES, quantiles)
 
     def _task(self, panel: Panel, x: np.ndarray, rows: np.ndarray, after: np.ndarray, moved: bool) -> dict[str, Any]:
         """One origin as the library takes it: the target `x` at `rows`, and the covariates there and `after`."""
@@ -178,7 +188,7 @@ class FittedChronos(FittedModel):
         for place, (name, column) in enumerate(
             zip(panel.known_covariate_names + panel.spec.past, columns, strict=True)
         ):
-            values = moved * (column if self.raw_covariates else _encoded(column, x, name in panel.spec.levels))
+            values = moved * (_encoded(column, x, name in panel.spec.levels) if self.encode_covariates else column)
             past[f"{place:04}"] = values[: len(rows)]
             if place < len(panel.known_covariate_names):
                 future[f"{place:04}"] = values[len(rows) :]

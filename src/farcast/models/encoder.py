@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from farcast.data.panel import Panel
+from farcast.persistence.components import saved_as
 
 MAX_LEVELS = 24
 
 
+@saved_as("encoder", "source level knot mean deviation")
 @dataclass(frozen=True, eq=False)
 class Encoder:
     """Column `i` comes from covariate `source[i]`: its value, whether it is a category, or its excess over a knot."""

@@ -1,4 +1,4 @@
-"""A weighted mean of any models, with weights learned by horizon range from the error table."""
+"""A weighted mean of any models, with weights learned by horizon range from their out-of-fold residuals."""
 
 import warnings
 from collections.abc import Sequence
@@ -8,22 +8,24 @@ from typing import NamedTuple
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
+from farcast.distribution.forecast import Forecast
 from farcast.errors import BugWarning, FarcastError, MachineError
 from farcast.evaluation import metrics
-from farcast.evaluation.splits import make_folds
+from farcast.evaluation.residuals import Holdout
 from farcast.memory import memory_explained
-from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, Fold, Model, Prediction, Sums
-from farcast.models.ensemble_weights import by_step
-from farcast.models.naive import FittedNaive
+from farcast.models.base import DEFAULT_CONTEXT, FITTED_STATE, FitContext, FittedModel, ModelConfig, Sums
+from farcast.models.ensemble_weights import weights_by_step
 from farcast.notes import merged
+from farcast.persistence.components import saved_as
 from farcast.runtime import track
 
 
+@saved_as("ensemble", "members")
 @dataclass(frozen=True)
-class Ensemble(Model):
+class Ensemble(ModelConfig):
     """What a list given as `model` becomes. A member that fails is left out, and reported."""
 
-    members: tuple[Model, ...] = ()
+    members: tuple[ModelConfig, ...] = ()
     uses = ("calendar", "known", "past", "static")
     shift_invariant = False
 
@@ -39,7 +41,8 @@ class Ensemble(Model):
     def sample_values(self) -> float:
         return max((member.sample_values for member in self.members), default=super().sample_values)
 
-    def choose(self, panel: Panel, horizon: int) -> tuple[Model, ...]:
+    def choose(self, panel: Panel, horizon: int) -> tuple[ModelConfig, ...]:
+        """The members to try on this data."""
         return self.members
 
     def check_installed(self) -> None:
@@ -47,82 +50,100 @@ class Ensemble(Model):
             member.check_installed()
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
-        return self.cross_validate(panel, horizon, make_folds(panel, horizon), ctx)[0]
+        return self.cross_validate(Holdout.of(panel, horizon), ctx)[0]
 
-    def cross_validate(
-        self, panel: Panel, horizon: int, folds: Sequence[Fold], ctx: FitContext
-    ) -> tuple[FittedModel, Prediction]:
-        notes: list[str] = []
-        done = _rehearse_each(self.choose(panel, horizon), panel, horizon, folds, ctx, notes)
-        origins = Origins.join([fold.origins for fold in folds])
-        actual, scale = panel.actuals(origins, horizon), metrics.mase_scale(panel, origins)[:, None]
-        naive = FittedNaive(horizon, panel.season).predict(panel, origins).mean
-        means = np.array([one.mean for one in done])
-        for one in done:
-            spoilt = np.isin(np.arange(len(panel)), origins.series[np.isnan(one.mean).any(axis=1)])
-            if spoilt.any() and not one.model.costly:
-                notes.append(f"{one.model.name} gave no finite forecast for {panel.names(spoilt)}; the others stand in")
-        errors = metrics.ratio(actual - means, scale)
-        common = ~np.isnan(errors[:, :, 0]).any(axis=0)
-        kept, weights = by_step(errors, origins[common], panel)
-        prediction = combine(means[kept], weights, naive)
+    def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
+        panel, notes = holdout.panel, list[str]()
+        tried = _cross_validate_each(self.choose(panel, holdout.horizon), holdout, ctx, notes)
+        errors = np.array([holdout.scaled_errors(one.forecast.point) for one in tried])
+        common = ~np.isnan(errors[:, :, 0]).any(axis=0)  # the origins on which all the members can be compared
+        places, weights = weights_by_step(errors, holdout.origins[common], panel)
+        kept = [tried[place] for place in places]
 
-        names, scored = [one.model.name for one in done], [*means, prediction.mean, naive]
-        mase = np.array([float(metrics.mean(metrics.ratio(np.abs(actual - one), scale)[common])) for one in scored])
-        shares = np.zeros(len(done))
-        shares[kept] = weights.mean(axis=1)
-        board = Leaderboard((*names, "ensemble", "seasonal naive"), mase, shares)
-        members, names = tuple(done[place].fitted for place in kept), [names[place] for place in kept]
-        notes += [note for member in members for note in member.notes]
-        notes += Model.unused(self, panel, {role for place in kept for role in done[place].model.uses})
-        notes += [str(board)] * bool(common.any())
+        forecast = combine([one.forecast for one in kept], weights, holdout.seasonal_naive)
+        # Where a costly member was not run, the rest would be another mix than the one that is served.
+        for one in kept:
+            if one.config.costly:
+                forecast.point[np.isnan(one.forecast.point).any(axis=1)] = np.nan
+
+        compared = [*errors, *map(holdout.scaled_errors, (forecast.point, holdout.seasonal_naive))]
+        shares = np.zeros(len(tried))
+        shares[places] = weights.mean(axis=1)
+        board = Leaderboard(
+            (*(one.config.name for one in tried), "ensemble", "seasonal naive"),
+            np.array([float(metrics.mean(np.abs(one[common]))) for one in compared]),
+            shares,
+        )
+        notes += [note for one in kept for note in one.fitted.notes]
+        notes += self.unused(panel, {role for one in kept for role in one.config.uses})
+        if common.any():
+            notes.append(str(board))
+        members, names = tuple(one.fitted for one in kept), tuple(one.config.name for one in kept)
         context = max(panel.season, *(member.context for member in members))
-        fitted = FittedEnsemble(horizon, context, members, tuple(names), weights, board, notes=tuple(merged(notes)))
-        return fitted, prediction
+        fitted = FittedEnsemble(holdout.horizon, context, members, names, weights, board, notes=tuple(merged(notes)))
+        return fitted, forecast
 
 
-class _Rehearsed(NamedTuple):
-    model: Model
+class _Tried(NamedTuple):
+    config: ModelConfig
     fitted: FittedModel
-    mean: np.ndarray  # NaN where it gave no finite forecast
+    forecast: Forecast  # NaN where it gave no finite one
 
 
-def _rehearse_each(
-    members: Sequence[Model], panel: Panel, horizon: int, folds: Sequence[Fold], ctx: FitContext, notes: list[str]
-) -> list[_Rehearsed]:
+def _cross_validate_each(
+    members: Sequence[ModelConfig], holdout: Holdout, ctx: FitContext, notes: list[str]
+) -> list[_Tried]:
     """In turn, each with its share of the time that is left. Those that fail are noted."""
-    done: list[_Rehearsed] = []
-    ctx = replace(ctx, shared={Ensemble: panel})
+    tried: list[_Tried] = []
+    panel, ctx = holdout.panel, replace(ctx, shared={Ensemble: holdout.panel})
     for place, member in enumerate(track(members, "fitting members", len(members))):
-        if done and ctx.expired:
+        if tried and ctx.expired:
             notes.append(f"no time was left for {member.name}")
             continue
         try:
-            share = member.cost / sum(later.cost for later in members[place:])
             with memory_explained():
-                fitted, prediction = member.cross_validate(panel, horizon, folds, ctx.share(share))
-            done.append(_Rehearsed(member, fitted, np.where(np.isfinite(prediction.mean), prediction.mean, np.nan)))
+                share = member.cost / sum(later.cost for later in members[place:])
+                fitted, forecast = member.cross_validate(holdout, ctx.share(share))
         except MachineError:
             raise
         except Exception as error:
             if not isinstance(error, FarcastError | np.linalg.LinAlgError):  # what odd data can cause
                 warnings.warn(f"{member.name} raised {error!r}, which is a bug", BugWarning, stacklevel=1)
             notes.append(f"{member.name} failed and was left out: {error}")
-    if not done:
+            continue
+        forecast = forecast.map(lambda values: np.where(np.isfinite(values), values, np.nan))
+        failed = np.isin(np.arange(len(panel)), holdout.origins.series[np.isnan(forecast.point).any(axis=1)])
+        if failed.any() and not member.costly:
+            notes.append(f"{member.name} gave no finite forecast for {panel.names(failed)}; the others stand in")
+        tried.append(_Tried(member, fitted, forecast))
+    if not tried:
         raise FarcastError(f"No model could be fitted. {'; '.join(notes)}")
-    return done
+    return tried
 
 
-def combine(means: np.ndarray, weights: np.ndarray, fallback: np.ndarray) -> Prediction:
-    """Members x origins x steps. Where a member has no finite forecast, the others share its weight."""
-    usable = np.isfinite(means)
-    shares = weights[:, None] * usable
-    shares = shares / np.maximum(shares.sum(axis=0), 1e-300)
-    apart = np.where(usable, means - fallback, 0)
-    mean = np.sum(shares * apart, axis=0)
-    return Prediction(fallback + mean)
+def combine(forecasts: Sequence[Forecast], weights: np.ndarray, fallback: np.ndarray) -> Forecast:
+    """The weighted mean of the points, and of the quantiles' distances from them. `weights` is members x steps.
+
+    Members with no quantiles, or no finite forecast, leave their weight to the others. With none left, the
+    `fallback` is the forecast.
+    """
+
+    def average(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        usable = np.isfinite(values)
+        shares = weights[:, None] * usable
+        return np.asarray(np.sum(shares * np.where(usable, values, 0), axis=0) / np.maximum(shares.sum(axis=0), 1e-300))
+
+    # Averaging the distances from the fallback keeps a constant series exact, however large.
+    point = fallback + average(np.array([one.point for one in forecasts]) - fallback, weights)
+    having = [place for place, one in enumerate(forecasts) if one.quantiles is not None]
+    if not having:
+        return Forecast(point)
+    grid = tuple(sorted({probability for place in having for probability in forecasts[place].probabilities}))
+    distances = (np.array([forecasts[at].quantile(one) - forecasts[at].point for at in having]) for one in grid)
+    return Forecast(point, grid, point + np.array([average(one, weights[having]) for one in distances]))
 
 
+@saved_as("ensemble.leaderboard", "names mase weights")
 @dataclass(frozen=True, eq=False)
 class Leaderboard:
     names: tuple[str, ...]  # the members, then the ensemble and seasonal naive
@@ -135,6 +156,7 @@ class Leaderboard:
         return "\n".join([f"{'Validation':<18}{'MASE':>8}{'weight':>8}", *lines])
 
 
+@saved_as("ensemble.fitted", f"{FITTED_STATE} members names weights leaderboard")
 @dataclass(frozen=True, eq=False)
 class FittedEnsemble(FittedModel):
     members: tuple[FittedModel, ...]
@@ -142,31 +164,28 @@ class FittedEnsemble(FittedModel):
     weights: np.ndarray  # members x steps
     leaderboard: Leaderboard
 
-    def predict(self, panel: Panel, origins: Origins) -> Prediction:
-        means = np.array([member.predict(panel, origins).mean for member in self.members])
-        return combine(means, self.weights, FittedNaive(self.horizon, panel.season).predict(panel, origins).mean)
+    def predict(self, panel: Panel, origins: Origins) -> Forecast:
+        forecasts = [member.predict(panel, origins) for member in self.members]
+        return combine(forecasts, self.weights, metrics.seasonal_naive(panel, origins, self.horizon, panel.season))
 
     def caveats(self, panel: Panel, origins: Origins) -> list[str]:
         return list(dict.fromkeys(note for member in self.members for note in member.caveats(panel, origins)))
 
     @property
-    def together(self) -> bool:
-        return any(member.together for member in self.members)
+    def multivariate(self) -> bool:
+        return any(member.multivariate for member in self.members)
 
     @property
-    def pools(self) -> bool:
-        return any(member.pools for member in self.members)
+    def solves_from_sums(self) -> bool:
+        return any(member.solves_from_sums for member in self.members)
 
     def sums(self, panel: Panel) -> Sums:
         found = [member.sums(panel) for member in self.members]
         return {(place, *key): value for place, own in enumerate(found) for key, value in own.items()}
 
-    def pooled(self, sums: Sums) -> FittedModel:
+    def solved(self, sums: Sums) -> FittedModel:
         members = (
-            member.pooled({key[1:]: value for key, value in sums.items() if key[0] == place})
+            member.solved({key[1:]: value for key, value in sums.items() if key[0] == place})
             for place, member in enumerate(self.members)
         )
         return replace(self, members=tuple(members))
-
-    def adopt(self, panel: Panel) -> FittedModel:
-        return replace(self, members=tuple(member.adopt(panel) for member in self.members))

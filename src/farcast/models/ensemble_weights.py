@@ -17,13 +17,14 @@ def ranges(horizon: int) -> np.ndarray:
     return np.unique(np.round(horizon * np.array(shares))).astype(int)
 
 
-def by_step(errors: np.ndarray, scored: Origins, panel: Panel) -> tuple[np.ndarray, np.ndarray]:
+def weights_by_step(errors: np.ndarray, scored: Origins, panel: Panel) -> tuple[np.ndarray, np.ndarray]:
     """From scaled errors (members x origins x steps): the members to keep, and their weights at each step."""
     edges, squared = ranges(errors.shape[2]), panel.sparse  # absolute error would reward a forecast of nothing
     evidence = np.maximum(independent_windows(scored, len(panel), edges[1:]).sum(axis=0), 1)
     cells = np.split(errors, edges[1:-1], axis=2)
     found = [
-        learn(part.reshape(len(errors), -1), number, squared) for part, number in zip(cells, evidence, strict=True)
+        fit_weights(part.reshape(len(errors), -1), number, squared)
+        for part, number in zip(cells, evidence, strict=True)
     ]
     weights = np.array(found).T
     weights = np.round(0.8 * weights + 0.2 * weights.mean(axis=1, keepdims=True), 3)
@@ -32,10 +33,10 @@ def by_step(errors: np.ndarray, scored: Origins, panel: Panel) -> tuple[np.ndarr
     return kept, weights / weights.sum(axis=0)
 
 
-def learn(errors: np.ndarray, evidence: float, squared: bool) -> np.ndarray:
+def fit_weights(errors: np.ndarray, evidence: float, squared: bool) -> np.ndarray:
     """Weights that sum to 1, for scaled errors (members x cells): least absolute error, or least squares.
 
-    The loss is relative to the best member's, plus a shrinkage to equal weights. Exponentiated gradient steps keep the
+    The loss is relative to the best member's, plus a shrinkage toward equal weights. Exponentiated gradient steps keep the
     weights on the simplex.
     """
     errors = errors[:, ~np.isnan(errors).any(axis=0)]

@@ -1,16 +1,29 @@
-"""Seasonal naive: each step repeats the same time one season earlier."""
+"""The two baselines: repeat the last value, or the last season."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from farcast.data.panel import Origins, Panel
-from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, Model, Prediction
+from farcast.distribution.forecast import Forecast
+from farcast.evaluation.metrics import seasonal_naive
+from farcast.models.base import DEFAULT_CONTEXT, FITTED_STATE, FitContext, FittedModel, ModelConfig, registered
+from farcast.persistence.components import saved_as
 
 
+@registered
 @dataclass(frozen=True)
-class SeasonalNaive(Model):
-    """A series with less than a season of history repeats its last value."""
+class Naive(ModelConfig):
+    """Every step repeats the last value."""
+
+    name = "naive"
+
+    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
+        return FittedNaive(horizon, 1)
+
+
+@registered
+@dataclass(frozen=True)
+class SeasonalNaive(ModelConfig):
+    """Each step repeats the same time one season earlier. A series with less history repeats its last value."""
 
     name = "seasonal-naive"
 
@@ -18,9 +31,8 @@ class SeasonalNaive(Model):
         return FittedNaive(horizon, panel.season)
 
 
+@saved_as("naive.fitted", FITTED_STATE)
 @dataclass(frozen=True, eq=False)
 class FittedNaive(FittedModel):
-    def predict(self, panel: Panel, origins: Origins) -> Prediction:
-        last = panel.history(origins, self.context)
-        repeated = last[:, np.arange(self.horizon) % self.context]
-        return Prediction(np.where(origins.position[:, None] >= self.context, repeated, last[:, -1:]))
+    def predict(self, panel: Panel, origins: Origins) -> Forecast:
+        return Forecast(seasonal_naive(panel, origins, self.horizon, self.context))

@@ -1,44 +1,39 @@
-"""Models by name. To add one, write its class and list it here, and its fitted classes in `storage`."""
+"""From what a user gives as `model` to a config. A model's module registers it; importing that here is enough."""
 
-import importlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields
 from typing import Any, get_args
 
+import farcast.models.auto
+import farcast.models.naive
+import farcast.models.neural.fitted  # noqa: F401
 from farcast.errors import FarcastError
-from farcast.models.base import Model
+from farcast.models.base import MODELS, ModelConfig
+from farcast.models.boosted.regressor import Regressor, ScikitLearn
+from farcast.models.custom import Custom, Model
 from farcast.models.ensemble import Ensemble
 
-MODELS = {
-    "auto": "models.auto:Auto",
-    "best": "models.auto:Best",
-    "ridge": "models.ridge.model:Ridge",
-    "seasonal-naive": "models.naive:SeasonalNaive",
-    "theta": "models.smoothing.theta:Theta",
-    "ets": "models.smoothing.ets:ETS",
-    "boosted": "models.boosted.model:Boosted",
-    "chronos-2": "models.chronos:Chronos2",
-    "tcn": "models.neural.configs:TCN",
-    "informer": "models.neural.configs:Informer",
-    "aosnet": "models.neural.configs:AOSNet",
-    "nhits": "models.neural.configs:NHITS",
-    "kan": "models.neural.configs:KAN",
-}
 WORDS: dict[type, dict[str, Any]] = {bool: {"true": True, "false": False}, type(None): {"none": None}}
-ModelChoice = str | Model | Sequence[str | Model]
+OneModel = str | ModelConfig | Model | Regressor
+ModelChoice = OneModel | Sequence[OneModel]
 
 
-def resolve(choice: ModelChoice) -> Model:
-    if isinstance(choice, Model):
+def resolve(choice: ModelChoice) -> ModelConfig:
+    if isinstance(choice, ModelConfig):
         return choice
+    if isinstance(choice, type):
+        raise FarcastError(f"The model is an instance, such as {choice.__name__}(), and not a class.")
+    if isinstance(choice, Model):
+        return Custom(choice)
+    if isinstance(choice, Regressor):
+        return ScikitLearn(choice)
     if isinstance(choice, list | tuple) and choice:
         return resolve(choice[0]) if len(choice) == 1 else Ensemble(tuple(map(resolve, choice)))
     name, _, settings = str(choice).partition(":")
     if not isinstance(choice, str) or (name := name.strip().lower().replace("_", "-")) not in MODELS:
-        raise FarcastError(f"There is no model {choice!r}. The models are {', '.join(MODELS)}.")
-    module, _, kind = MODELS[name].partition(":")
-    config = getattr(importlib.import_module(f"farcast.{module}"), kind)
+        raise FarcastError(f"There is no model {choice!r}. The models are {', '.join(sorted(MODELS))}.")
+    config = MODELS[name]
     return config(**dict(_setting(name, config, text) for text in settings.split(",") if text.strip()))
 
 

@@ -14,9 +14,11 @@ import numpy as np
 
 from farcast.errors import MachineError
 from farcast.models.base import FitContext
+from farcast.persistence.components import saved_as
 from farcast.runtime import batches, cores, thread_map
 
 
+@saved_as("trees", "features thresholds leaves bias")
 @dataclass(frozen=True, eq=False)
 class Trees:
     features: np.ndarray  # trees x levels

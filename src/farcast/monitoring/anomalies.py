@@ -6,7 +6,7 @@ a quarter of a horizon. Both are measured against the series' own earlier errors
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -14,19 +14,22 @@ from scipy.special import ndtri
 
 from farcast.data import gaps
 from farcast.data.panel import Origins, Panel, ragged
+from farcast.distribution.calibration import Calibration
+from farcast.distribution.conformal import LEVELS, normal_width
+from farcast.distribution.forecast import interval_ends
 from farcast.errors import FarcastError
-from farcast.io.tables import for_caller, times
+from farcast.io.tables import Table, for_caller, times
 from farcast.monitoring import thresholds
-from farcast.monitoring.drift import replay
-from farcast.pipeline import Trained
+from farcast.pipeline import Pipeline
+from farcast.runtime import batches
 
 RATE = 0.001
 
 
 @dataclass(frozen=True, eq=False)
 class Anomalies:
-    events: Any  # id, start, end, peak, actual and expected there, score, points, anomaly ("spike" or "slow")
-    points: Any  # id, time, actual, expected, score (1 is the threshold), anomaly
+    events: Table  # id, start, end, peak, actual and expected there, score, points, anomaly ("spike" or "slow")
+    points: Table  # id, time, actual, expected, score (1 is the threshold), anomaly
     rate: float
 
 
@@ -34,21 +37,52 @@ class Anomalies:
 class Stage:
     """A model, and the rows `begin:stop` of each series that it scores."""
 
-    trained: Trained
+    pipeline: Pipeline
     begin: np.ndarray
     stop: np.ndarray
+
+
+def check_rate(rate: float) -> None:
+    if not (isinstance(rate, Real) and 0 < rate <= 0.2):
+        raise FarcastError(f"The false-alarm rate is above 0 and at most 0.2, such as 0.001, not {rate!r}.")
+
+
+def _forecasts(pipeline: Pipeline, panel: Panel, origins: Origins, steps: slice) -> list[np.ndarray]:
+    """At some steps, the forecast and the reach of its 80% interval; and that reach's mean over all the steps."""
+    pipeline, parts = replace(pipeline, whole_counts=False, selector=None), []
+    for part in batches(len(origins), 2_000_000 // pipeline.model.horizon):
+        forecast = pipeline.replay(panel, origins[part], slice(None), interval_ends(80))
+        low, high = forecast.interval(80)
+        # An end that a bound has cut says nothing of the error's size, so take the wider side.
+        reach = np.maximum(high - forecast.point, forecast.point - low)
+        parts.append((forecast.point[:, steps].copy(), reach[:, steps].copy(), reach.mean(axis=1)))
+    return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
+
+
+def _usual_reach(calibration: Calibration) -> np.ndarray:
+    """By step: the wider side of the pooled 80% interval, in scores."""
+    return np.asarray(calibration.widths[:, np.searchsorted(LEVELS, 0.8)].max(axis=0))
+
+
+def _validation_scores(calibration: Calibration) -> np.ndarray:
+    """Evenly spaced quantiles of the errors one step ahead in validation, over their usual reach."""
+    normal, usual = ndtri(0.5 + (np.arange(400) + 0.5) / 800), _usual_reach(calibration)[0]
+    widths = np.maximum.accumulate(calibration.widths[:, :, 0].mean(axis=0))
+    return np.asarray(np.interp(normal, normal_width(LEVELS), widths) / usual if usual > 0 else normal)
 
 
 def _errors(stage: Stage, panel: Panel, truth: np.ndarray) -> pd.DataFrame:
     """For each observed row of the stage, and each kind: what was expected, the error with the intervals'
     time-of-season pattern taken out, and the size that the intervals gave such an error."""
-    trained, horizon = stage.trained, stage.trained.fitted.horizon
-    panel, stride = panel.with_seasons(trained.recent.seasons), max(horizon // 4, 1)
+    pipeline, horizon = stage.pipeline, stage.pipeline.model.horizon
+    panel, stride = panel.with_seasons(pipeline.history.seasons), max(horizon // 4, 1)
     series, place = ragged(np.maximum(stage.stop - stage.begin, 0))
     position = stage.begin[series] + place
     seen = panel.observed[panel.offsets[series] + position]
     series, position = series[seen], position[seen]
     table = pd.DataFrame({"series": series, "position": position})
+    by_step = _usual_reach(pipeline.calibration) * pipeline.calibration.step_sizes + 1e-12
+    by_step /= by_step.mean()
     actual = truth[panel.offsets[series] + position]
     far = (position + panel.starts[series]) // stride * stride - panel.starts[series] - (horizon - stride)
     for kind, origin, steps in (
@@ -59,27 +93,27 @@ def _errors(stage: Stage, panel: Panel, truth: np.ndarray) -> pd.DataFrame:
         table[names] = np.nan
         if len(rows):
             distinct, which = np.unique(np.c_[series[rows], origin[rows]], axis=0, return_inverse=True)
-            found = replay(trained, panel, Origins(*distinct.T), steps, [80])
+            point, widths, mean_widths = _forecasts(pipeline, panel, Origins(*distinct.T), steps)
             cell = which.ravel(), (position - origin)[rows] - steps.start
-            expected, width, overall = found["forecast"][cell], found["width"][cell], found["overall_width"][cell]
-            usual = trained.intervals.step_shares()[steps][cell[1]]
+            expected, width, overall = point[cell], widths[cell], mean_widths[cell[0]]
+            usual = by_step[steps][cell[1]]
             pattern = np.where(width > 0, width / (overall * usual + 1e-300), 1)
             table.loc[rows, names] = np.c_[(actual[rows] - expected) / pattern, expected, overall * usual]
     return table
 
 
 def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: float) -> pd.DataFrame:
-    first = stages[0].trained  # its validation errors give the first thresholds
+    first = stages[0].pipeline  # its validation errors give the first thresholds
     scored = pd.concat(_errors(stage, panel, truth) for stage in stages)
     if scored.empty:
         end = panel.axis.label(first.end)
         raise FarcastError(f"There is no value after the model's training end, {end}. Give newer data.")
     scored = scored.sort_values(["series", "position"], ignore_index=True)
-    series, position, horizon = scored["series"].to_numpy(), scored["position"].to_numpy(), first.fitted.horizon
+    series, position, horizon = scored["series"].to_numpy(), scored["position"].to_numpy(), first.model.horizon
     ticks, share = panel.starts[series] + position, rate / (1 + (horizon > 1))
     least = 1e-9 * scored["spike_expected"].abs().to_numpy() + 1e-100
     spike = thresholds.relative(scored["spike"], scored["spike_size"], series, 1, least)
-    prior = first.intervals.typical_scores(0, ndtri(0.5 + (np.arange(400) + 0.5) / 800))
+    prior = _validation_scores(first.calibration)
     spike = np.nan_to_num(spike / thresholds.thresholds(spike, ticks, share, prior))
     span = max(horizon // 4, 1)
     lasting = scored["slow"].groupby(series).rolling(span).mean().reset_index(drop=True)
@@ -98,16 +132,16 @@ def find_anomalies(panel: Panel, stages: Sequence[Stage], rate: float) -> Anomal
     if it is also unexpected when the flagged points before it are taken for gaps."""
     scored = _scores(panel, panel.values, stages, rate)
     series, position, score, expected, slow = (scored[name].to_numpy() for name in scored)
-    first, rows, ticks = stages[0].trained, panel.offsets[series] + position, panel.starts[series] + position
+    first, rows, ticks = stages[0].pipeline, panel.offsets[series] + position, panel.starts[series] + position
     if (score > 1).any():
         kept = panel.observed.copy()
         kept[rows[score > 1]] = False
-        cleaned = replace(panel, values=gaps.fill(panel.values, kept, panel.offsets, first.recent.season))
+        cleaned = replace(panel, values=gaps.fill(panel.values, kept, panel.offsets, first.history.season))
         score = np.minimum(score, _scores(cleaned, panel.values, stages, rate)["score"].to_numpy())
     flagged = score > 1
     points = panel.ids.iloc[series].reset_index(drop=True).assign(**{panel.style.time_name: times(panel, ticks)})
     points = points.assign(actual=panel.values[rows], expected=expected, score=score, anomaly=flagged)
-    event = thresholds.merge(series[flagged], ticks[flagged], max(first.fitted.horizon, 2))
+    event = thresholds.merge(series[flagged], ticks[flagged], max(first.model.horizon, 2))
     events = _events(panel, points[flagged], event, np.where(slow, "slow", "spike"))
     return Anomalies(for_caller(events, panel), for_caller(points, panel), rate)
 

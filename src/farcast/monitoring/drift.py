@@ -1,39 +1,20 @@
 """Is the model still right for the data? The drift verdict on the rows after its training end."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from farcast.data.future import with_future
 from farcast.data.panel import Origins, Panel
+from farcast.distribution.forecast import interval_ends
 from farcast.errors import count
 from farcast.evaluation.metrics import mean, ratio
-from farcast.io.tables import for_caller, times
-from farcast.monitoring.reference import RUN, watched
-from farcast.pipeline import Trained
-from farcast.runtime import batches
+from farcast.io.tables import Table, for_caller, times
+from farcast.monitoring.reference import LEAST_BLOCKS, SUSTAINED
+from farcast.monitoring.shift import shifts, watched
+from farcast.pipeline import Pipeline
 
 LEVELS = [80.0, 95.0]
-
-
-def replay(
-    trained: Trained, panel: Panel, origins: Origins, steps: slice, levels: list[float]
-) -> dict[str, np.ndarray]:
-    """Some steps of the forecasts from past origins, with what happened. Covariates past the data's end stay as they were."""
-    horizon = trained.fitted.horizon
-    panel = with_future(panel, None, horizon, origins, strict=False)
-    parts = []
-    for part in batches(len(origins), 2_000_000 // horizon):
-        columns = trained.columns(panel, origins[part], levels)[0] | {"actual": panel.actuals(origins[part], horizon)}
-        if "lo_80" in columns:
-            # A bound that the floor has cut says nothing of the error's size, so take the wider side.
-            width = np.maximum(columns["hi_80"] - columns["forecast"], columns["forecast"] - columns["lo_80"])
-            columns["width"] = width
-            columns["overall_width"] = np.broadcast_to(width.mean(axis=1, keepdims=True), width.shape)
-        parts.append({name: values[:, steps].copy() for name, values in columns.items() if values.ndim == 2})
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,29 +24,29 @@ class Monitoring:
     since: str | None  # when the evidence for drift first sufficed
     delay: int | None  # the same, in steps after the training end
     coverage: dict[str, float]
-    series: Any  # a row for each series
-    columns: Any  # PSI and KS: a row for each series and column
-    errors: Any  # the moving-average MAE over time, as a multiple of the usual one
+    series: Table  # a row for each series
+    columns: Table  # PSI and KS: a row for each series and column
+    errors: Table  # the moving-average MAE over time, as a multiple of the usual one
 
     def __str__(self) -> str:
         return f"{self.verdict.capitalize()}: {self.reason}."
 
 
-def monitor(trained: Trained, panel: Panel) -> Monitoring:
-    baseline, known = trained.baseline, panel.match(trained.baseline.keys)
-    errors, hits = _block_errors(trained, panel, known)
-    ticks = trained.end + baseline.block * np.arange(1, errors.shape[1] + 1)  # where each block ends
+def monitor(pipeline: Pipeline, panel: Panel) -> Monitoring:
+    reference, known = pipeline.drift, pipeline.series.rows(panel)
+    errors, hits = _block_errors(pipeline, panel, known)
+    ticks = pipeline.end + reference.block * np.arange(1, errors.shape[1] + 1)  # where each block ends
     ticks = np.minimum(ticks, panel.last)
-    shifts = _shifts(trained, panel, known)
-    target = shifts[0].reindex(panel.ids.index)
-    whole = np.sum(~np.isnan(errors), axis=2, keepdims=True) > baseline.block / 2
+    moved = _shifts(pipeline, panel, known)
+    target = moved[0].reindex(panel.ids.index)
+    whole = np.sum(~np.isnan(errors), axis=2, keepdims=True) > reference.block / 2
     shifted = (target["shifted"] == 1).to_numpy()
-    alarm, overall, judged = baseline.alarms(known, np.where(whole, errors, np.nan), shifted)
+    alarm, overall, judged = reference.alarms(pipeline.series, known, np.where(whole, errors, np.nan), shifted)
     drifted = alarm >= 0
 
-    usual = np.where(known < 0, np.nan, baseline.mae[known])
+    usual = pipeline.series.lookup(panel, "usual_mae", np.nan)
     growth = mean(np.abs(errors), axis=(1, 2)) / usual
-    moving = pd.DataFrame(mean(np.abs(errors), axis=2).T).rolling(2 * RUN, min_periods=1).mean().to_numpy().T
+    moving = pd.DataFrame(mean(np.abs(errors), axis=2).T).rolling(2 * SUSTAINED, min_periods=1).mean().to_numpy().T
     table = panel.ids.assign(
         verdict=np.where(drifted, "drift", np.where(judged, "stable", "not enough data")),
         rows=np.sum(~np.isnan(errors), axis=(1, 2)),
@@ -81,23 +62,23 @@ def monitor(trained: Trained, panel: Panel) -> Monitoring:
     since = delay = None
     if drifted.any() or overall is not None:
         tick = ticks[min(block for block in (*alarm[drifted], overall) if block is not None)]
-        since, delay = panel.axis.label(tick), int(tick - trained.end)
+        since, delay = panel.axis.label(tick), int(tick - pipeline.end)
         who = f"{drifted.sum():,} series ({panel.names(drifted)})" if drifted.any() else "the series together"
         verdict, reason = "drift", f"by {since}, the errors of {who} had stayed beyond what validation saw"
     elif judged.any():
         values = count(int(table["rows"].sum()), "new value")
         verdict, reason = "stable", f"over {values}, errors are {mean(growth):.2f} times the usual"
     else:
-        verdict, reason = "not enough data", _lacking(trained, panel, known)
+        verdict, reason = "not enough data", _lacking(pipeline, panel, known)
     coverage = {level: float(mean(hit)) for level, hit in hits.items()}
-    frames = (for_caller(frame, panel) for frame in (table, pd.concat(shifts, ignore_index=True), over_time))
+    frames = (for_caller(frame, panel) for frame in (table, pd.concat(moved, ignore_index=True), over_time))
     return Monitoring(verdict, reason, since, delay, coverage, *frames)
 
 
-def _block_errors(trained: Trained, panel: Panel, known: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def _block_errors(pipeline: Pipeline, panel: Panel, known: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The new rows' errors, as series x blocks x steps, and by level whether the interval held, as series x rows."""
-    block, first = trained.baseline.block, trained.first_new(panel)
-    begin = trained.end + 1 - panel.starts  # blocks are shared by all series, so that they can be compared
+    block, first = pipeline.drift.block, pipeline.first_new(panel)
+    begin = pipeline.end + 1 - panel.starts  # blocks are shared by all series, so that they can be compared
     number = int(max(np.max(-(-(panel.ends - begin) // block)), 0))
     series, place = np.divmod(np.arange(len(panel) * number), max(number, 1))
     origins = Origins(series, begin[series] + place * block)
@@ -105,30 +86,29 @@ def _block_errors(trained: Trained, panel: Panel, known: np.ndarray) -> tuple[np
     errors = np.full((len(origins), block), np.nan)
     hits = {f"{level:g}": errors.copy() for level in LEVELS}
     if usable.any():
-        found = replay(trained, panel, origins[usable], slice(block), LEVELS)
-        actual = found["actual"]
-        errors[usable] = actual - found["forecast"]
-        for level, hit in hits.items():
-            inside = (found[f"lo_{level}"] <= actual) & (actual <= found[f"hi_{level}"])
-            hit[usable] = np.where(np.isnan(actual), np.nan, inside)
+        forecast = pipeline.replay(panel, origins[usable], slice(block), interval_ends(*LEVELS))
+        actual = panel.actuals(origins[usable], block)
+        errors[usable] = actual - forecast.point
+        for level, hit in zip(LEVELS, hits.values(), strict=True):
+            hit[usable] = forecast.covers(actual, level)
     hits = {level: hit.reshape(len(panel), -1) for level, hit in hits.items()}
     return errors.reshape(len(panel), number, block), hits
 
 
-def _shifts(trained: Trained, panel: Panel, known: np.ndarray) -> list[pd.DataFrame]:
+def _shifts(pipeline: Pipeline, panel: Panel, known: np.ndarray) -> list[pd.DataFrame]:
     """For the target and then each covariate, how far each known series' new values are from its training ones."""
     seen, offsets = known >= 0, panel.offsets[:-1]
-    start, stop = offsets + np.minimum(trained.first_new(panel), panel.ends), offsets + panel.ends
+    start, stop = offsets + np.minimum(pipeline.first_new(panel), panel.ends), offsets + panel.ends
     tables = []
     for name, values in watched(panel).items():
-        found = trained.baseline.columns[name].compare(known[seen], values, start[seen], stop[seen])
+        found = shifts(pipeline.series, known[seen], name, values, start[seen], stop[seen])
         tables.append(panel.ids[seen].assign(column=name or "(target)", **found))
     return tables
 
 
-def _lacking(trained: Trained, panel: Panel, known: np.ndarray) -> str:
+def _lacking(pipeline: Pipeline, panel: Panel, known: np.ndarray) -> str:
     """Why no series could be judged."""
-    blocks, steps = trained.baseline.blocks[known[known >= 0]], RUN * trained.baseline.block
-    if len(blocks) and (blocks < 3).all():
+    blocks, steps = pipeline.series["blocks"][known[known >= 0]], SUSTAINED * pipeline.drift.block
+    if len(blocks) and (blocks < LEAST_BLOCKS).all():
         return "the training history was too short to show what errors are usual"
-    return f"a verdict needs {steps} steps of a series that the model knows, after {panel.axis.label(trained.end)}"
+    return f"a verdict needs {steps} steps of a series that the model knows, after {panel.axis.label(pipeline.end)}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from filelock import FileLock
@@ -18,12 +18,11 @@ from farcast.errors import FarcastError, MachineError
 from farcast.evaluation import metrics
 from farcast.forecaster import Forecaster, load
 from farcast.io.destinations import check_not_table, copy_access, replacing
-from farcast.io.reading import read_like
-from farcast.monitoring import drift as monitoring
-from farcast.monitoring.drift import Monitoring
-from farcast.monitoring.reference import RUN
+from farcast.io.reading import ReadOptions, Source, read_like
+from farcast.monitoring.drift import Monitoring, monitor
+from farcast.monitoring.reference import SUSTAINED
 from farcast.persistence import archive
-from farcast.pipeline import Trained
+from farcast.pipeline import Pipeline
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +33,16 @@ class Retraining:
     fitted: bool = False  # whether a challenger was
 
 
-def challenge(champion: Trained, panel: Panel, window: int | None = None) -> tuple[Trained | None, str]:
+def challenge(champion: Pipeline, panel: Panel, window: int | None = None) -> tuple[Pipeline | None, str]:
     """Fit on all but the latest rows, and compare on those. A challenger that wins is fitted again, on them too."""
-    horizon, last = champion.fitted.horizon, panel.last
-    held = int(np.clip((last - champion.end) // 3, horizon, max(2 * horizon, 2 * champion.baseline.block, 8)))
+    horizon, last = champion.model.horizon, panel.last
+    held = int(np.clip((last - champion.end) // 3, horizon, max(2 * horizon, 2 * champion.drift.block, 8)))
     cut = last - held + 1 - panel.starts
 
-    def fitted(rows: Panel) -> Trained:
-        trained = Trained.of(rows.tail(window) if window else rows, champion.options)
-        return replace(trained, negative=np.union1d(trained.negative, champion.negative))
+    def fitted(rows: Panel) -> Pipeline:
+        pipeline = Pipeline.fit(rows.tail(window) if window else rows, champion.options)
+        negative = pipeline.series["negative"] | champion.series.lookup(pipeline.history, "negative", False)
+        return replace(pipeline, series=pipeline.series.with_columns({"negative": negative}))
 
     challenger = fitted(panel.until(np.minimum(cut, panel.ends)))
     unseen = np.maximum(panel.ends - cut, 0) * (cut > 0)
@@ -53,17 +53,16 @@ def challenge(champion: Trained, panel: Panel, window: int | None = None) -> tup
     return (fitted(panel) if new < old else None), f"on the last {held} steps, which neither trained on, {scores}"
 
 
-def _mase(trained: Trained, panel: Panel, origins: Origins) -> float:
+def _mase(pipeline: Pipeline, panel: Panel, origins: Origins) -> float:
     """Every step of the horizon counts alike, although fewer origins reach the far ones."""
-    found = monitoring.replay(trained, panel, origins, slice(trained.steps()), [])
-    scale = metrics.mase_scale(panel, origins)[:, None]
-    return float(metrics.mean(metrics.mean(metrics.ratio(np.abs(found["actual"] - found["forecast"]), scale), axis=0)))
+    steps = pipeline.steps()
+    errors = np.abs(panel.actuals(origins, steps) - pipeline.replay(panel, origins, slice(steps)).point)
+    return float(metrics.mean(metrics.mean(metrics.ratio(errors, metrics.mase_scale(panel, origins)[:, None]), axis=0)))
 
 
-def obstacle(champion: Trained, panel: Panel, missing: np.ndarray, window: int | None) -> str | None:
+def obstacle(champion: Pipeline, panel: Panel, missing: np.ndarray, window: int | None) -> str | None:
     """Why no challenger can be fitted or judged fairly, if so. `missing` is each series' steps that nobody gave."""
-    known = panel.match(champion.keys)
-    needed = np.where(known < 0, 0, champion.training_rows[known])
+    needed = champion.series.lookup(panel, "training_rows", 0)
     if window:
         behind = 0 if panel.axis.unit == "number" else panel.last + 1 - panel.starts - panel.ends
         needed = np.minimum(needed, window - behind)
@@ -72,37 +71,37 @@ def obstacle(champion: Trained, panel: Panel, missing: np.ndarray, window: int |
             f"the data has less history than the model learned from for {short.sum():,} series ({panel.names(short)}). "
             "Give the whole history of every series, or let --window shorten it"
         )
-    if (passed := panel.last - champion.end) <= (horizon := champion.fitted.horizon):
+    if (passed := panel.last - champion.end) <= (horizon := champion.model.horizon):
         return f"a challenger is judged over the whole horizon, which needs over {horizon:,} new steps, not {passed:,}"
     return None
 
 
 def review(
-    champion: Trained, newer: Panel, every: int | None = None, window: int | None = None
-) -> tuple[Retraining, Trained | None]:
+    champion: Pipeline, newer: Panel, every: int | None = None, window: int | None = None
+) -> tuple[Retraining, Pipeline | None]:
     """Monitor, challenge if that is due, and give the model that should take over, if any.
 
     The first model after a change has seen little of it, yet its errors are no longer unusual. So after a drift, a
     challenge is also due each time that the history since the change has doubled.
     """
-    report = monitoring.monitor(champion, continued(champion.recent, newer, champion.context, bridge=True))
-    panel = updated(champion.recent, newer)  # with the series that the data lacks
+    report = monitor(champion, continued(champion.history, newer, champion.context, bridge=True))
+    panel = updated(champion.history, newer)  # with the series that the data lacks
     passed = panel.last - champion.end
-    learnt = np.inf if champion.changed is None else champion.end - champion.changed
-    sustained = RUN * champion.baseline.block
+    learnt = np.inf if champion.drift_since is None else champion.end - champion.drift_since
+    sustained = SUSTAINED * champion.drift.block
     due = report.verdict == "drift" or passed >= min(every or np.inf, max(learnt, sustained))
     if passed < 2 or not due:
         return Retraining(report, False, "no retraining is due"), None
     given = newer.find(panel.keys)
-    if why := obstacle(champion, panel, np.where(given < 0, 0, holes(champion.recent, newer)[given]), window):
+    if why := obstacle(champion, panel, np.where(given < 0, 0, holes(champion.history, newer)[given]), window):
         return Retraining(report, False, f"kept the model: {why}"), None
     challenger, outcome = challenge(champion, panel, window)
     if challenger is None:
         return Retraining(report, False, f"kept the model: {outcome}", True), None
-    changed = champion.changed
+    changed = champion.drift_since
     if report.delay is not None and learnt > 4 * passed:  # a new change, and not the last one again
         changed = champion.end + report.delay - sustained
-    return Retraining(report, True, f"replaced the model: {outcome}", True), replace(challenger, changed=changed)
+    return Retraining(report, True, f"replaced the model: {outcome}", True), replace(challenger, drift_since=changed)
 
 
 @contextmanager
@@ -119,19 +118,30 @@ def locked(path: Path) -> Iterator[Forecaster]:
 
 def retrain(
     path: str | os.PathLike[str],
-    data: Any,
+    data: Source,
     *,
     every: int | str | None = None,
     window: int | str | None = None,
-    **reading: Any,
+    **reading: Unpack[ReadOptions],
 ) -> Retraining:
     """Monitor a saved model, and on drift, or once `every` has passed in the data, try to better it.
 
-    window: fit on only this much recent history. A replaced model is kept beside the new one, as PATH.previous.
+    Args:
+        path: the model file. If it is replaced, the old one is kept beside it as PATH.previous.
+        data: the whole history of every series, with the new rows.
+        every: a number of steps or a span.
+        window: fit on only this much recent history.
+        reading: the options of `read`, where they differ from the training data's.
+
+    Returns:
+        The `monitoring` verdict, whether the model was `replaced`, and the `outcome` in words.
+
+    Example:
+        >>> farcast.retrain("load.farcast", "load.csv", every="4 weeks").outcome
     """
     path = Path(path).expanduser().resolve()
     with locked(path) as model:
-        champion, panel = model.trained, read_like(data, model.parts.recent, **reading)
+        champion, panel = model.pipeline, read_like(data, model.history, **reading)
         due = None if every is None else steps_in(every, panel.axis, "--every")
         recent = None if window is None else steps_in(window, panel.axis, "--window")
         if any(steps is not None and steps < 1 for steps in (due, recent)):

@@ -4,12 +4,10 @@ Textbook thresholds assume independent draws. Seasons and persistence move a win
 that, so the yardstick here is the largest value among the history's own windows of about the same length.
 """
 
-from dataclasses import dataclass
-from typing import ClassVar
-
 import numpy as np
 
-from farcast.data.panel import scattered
+from farcast.data.panel import Panel, scattered
+from farcast.data.series_table import Columns, SeriesTable
 from farcast.evaluation.metrics import ratio
 
 BINS = 10
@@ -38,50 +36,48 @@ def distances(expected: np.ndarray, found: np.ndarray) -> np.ndarray:
     return np.array([np.sum((after - before) * np.log(after / before), axis=1), np.abs(found - expected).max(axis=1)])
 
 
-@dataclass(frozen=True, eq=False)
-class Distribution:
-    """One column of every series, as it was in training."""
+def watched(panel: Panel) -> dict[str, np.ndarray]:
+    """The target under "", and then the covariates."""
+    covariates = dict(zip(panel.spec.known + panel.spec.past, [*panel.known.T, *panel.past.T], strict=True))
+    return {"": np.where(panel.observed, panel.values, np.nan)} | covariates
 
-    edges: np.ndarray
-    below: np.ndarray
-    rows: np.ndarray
-    usual: np.ndarray  # PSI and KS x series x SHARES
 
-    per_series: ClassVar = {"edges": 0, "below": 0, "rows": 0, "usual": 1}
+def _column(what: str, name: str) -> str:
+    return f"{what} of {name}" if name else what
 
-    @staticmethod
-    def of(values: np.ndarray, begin: np.ndarray, stop: np.ndarray, among: int) -> "Distribution":
-        """The more series these are `among`, the fewer values and windows of each are read."""
-        size = int(np.clip(2_000_000 // among // BINS, 32, 1000))
-        sample = np.sort(_resampled(values, begin, stop, min(size, int((stop - begin).max()))), axis=1)
+
+def distribution_columns(panel: Panel, among: int) -> Columns:
+    """For the series table: each watched column's deciles, the shares at or under them, and the largest PSI and KS
+    that its own windows reached. The more series these are `among`, the fewer values and windows of each are read."""
+    begin, stop, columns = panel.offsets[:-1], panel.offsets[:-1] + panel.ends, Columns()
+    size = int(np.clip(2_000_000 // among // BINS, 32, 1000))
+    for name, values in watched(panel).items():
+        sample = np.sort(_resampled(values, begin, stop, min(size, int(panel.ends.max()))), axis=1)
         number = np.maximum(np.sum(~np.isnan(sample), axis=1, keepdims=True), 1)
         edges = np.take_along_axis(sample, (np.linspace(0, 1, BINS + 1) * (number - 1)).astype(int), axis=1)
         edges[:, 0] = np.nextafter(edges[:, 0], -np.inf)
-        below, usual = _below(sample, edges), np.zeros((2, len(begin), len(SHARES)))
+        below, usual = _below(sample, edges), np.zeros((len(panel), 2, len(SHARES)))
         for column, share in enumerate(SHARES):
-            length = np.minimum(np.maximum(share * (stop - begin), LEAST), stop - begin).astype(np.int64)
+            length = np.minimum(np.maximum(share * panel.ends, LEAST), panel.ends).astype(np.int64)
             for place in np.linspace(0, 1, int(np.clip(20_000 // among, 3, 2 / share))):
-                start = begin + (place * (stop - begin - length)).astype(np.int64)
+                start = begin + (place * (panel.ends - length)).astype(np.int64)
                 window = _resampled(values, start, start + length, min(size, int(length.max())))
-                usual[:, :, column] = np.maximum(usual[:, :, column], distances(below, _below(window, edges)))
-        return Distribution(edges, below.astype(np.float32), stop - begin, usual.astype(np.float32))
+                usual[..., column] = np.maximum(usual[..., column], distances(below, _below(window, edges)).T)
+        found = {"deciles": edges, "shares": below.astype(np.float32), "usual_shift": usual.astype(np.float32)}
+        columns |= {_column(what, name): array for what, array in found.items()}
+    return columns
 
-    def compare(
-        self, known: np.ndarray, values: np.ndarray, begin: np.ndarray, stop: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        """For new stretches of the series `known`. NaN where there are too few values to say."""
-        size = np.clip((stop - begin).max(initial=1), 1, max(2_000_000 // max(len(begin), 1), 32))
-        sample = _resampled(values, begin, stop, int(size))
-        enough = (np.sum(~np.isnan(sample), axis=1) >= LEAST) & ~np.isnan(self.edges[known, 0])
-        psi, ks = np.where(
-            enough, distances(self.below[known].astype(float), _below(sample, self.edges[known])), np.nan
-        )
-        column = np.maximum(np.searchsorted(SHARES, ratio(stop - begin, self.rows[known]), "right") - 1, 0)
-        usual_psi, usual_ks = self.usual[:, known, column]
-        return {
-            "psi": psi,
-            "usual_psi": usual_psi,
-            "ks": ks,
-            "usual_ks": usual_ks,
-            "shifted": (psi > np.maximum(2 * usual_psi, 0.2)) & (ks > 1.25 * usual_ks),
-        }
+
+def shifts(
+    table: SeriesTable, rows: np.ndarray, name: str, values: np.ndarray, begin: np.ndarray, stop: np.ndarray
+) -> dict[str, np.ndarray]:
+    """For new stretches of one watched column, of the series at these `rows`. NaN where there are too few values."""
+    edges, below, usual = (table[_column(what, name)][rows] for what in ("deciles", "shares", "usual_shift"))
+    size = np.clip((stop - begin).max(initial=1), 1, max(2_000_000 // max(len(begin), 1), 32))
+    sample = _resampled(values, begin, stop, int(size))
+    enough = (np.sum(~np.isnan(sample), axis=1) >= LEAST) & ~np.isnan(edges[:, 0])
+    psi, ks = np.where(enough, distances(below.astype(float), _below(sample, edges)), np.nan)
+    column = np.maximum(np.searchsorted(SHARES, ratio(stop - begin, table["training_rows"][rows]), "right") - 1, 0)
+    usual_psi, usual_ks = usual[np.arange(len(rows)), :, column].T
+    shifted = (psi > np.maximum(2 * usual_psi, 0.2)) & (ks > 1.25 * usual_ks)
+    return {"psi": psi, "usual_psi": usual_psi, "ks": ks, "usual_ks": usual_ks, "shifted": shifted}

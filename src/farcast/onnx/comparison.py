@@ -7,25 +7,28 @@ import numpy as np
 
 from farcast.data.panel import Origins, Panel
 from farcast.data.time.axis import SECOND
+from farcast.distribution.columns import OutputColumns
 from farcast.errors import FarcastError
 from farcast.onnx.inputs import local_axis
-from farcast.pipeline import Trained
+from farcast.pipeline import Pipeline
 
 TOLERANCE = 2e-3  # of a window's range
 
 
-def compare(trained: Trained, session: Any, lookback: int, series: np.ndarray, levels: list[float]) -> None:
+def compare(pipeline: Pipeline, session: Any, lookback: int, series: np.ndarray, asked: OutputColumns) -> None:
     """Refuse a session that differs on any kind of trial window. `series` has the shape of the file's batch."""
-    horizon, origins = trained.fitted.horizon, Origins(series.ravel(), np.full(series.size, lookback))
+    horizon, origins = pipeline.model.horizon, Origins(series.ravel(), np.full(series.size, lookback))
     for kind in ("ordinary", "flat", "spiky"):
-        panel = _trial(trained.recent, lookback, horizon, kind)
+        panel = _trial(pipeline.history, lookback, horizon, kind)
         feeds = _feeds(panel, series, origins, horizon)
         found = session.run(None, {given.name: feeds[given.name] for given in session.get_inputs()})
-        expected = trained.columns(panel, origins, levels)[0]
+        expected = asked.values(pipeline.predict(panel, origins, asked.probabilities).forecast)
         window = np.c_[panel.history(origins, lookback), *expected.values()]
-        size = np.ptp(window, axis=1) + trained.recent.deviation[origins.series]
+        size = np.ptp(window, axis=1) + pipeline.history.deviation[origins.series]
         for output, (name, values) in zip(found, expected.items(), strict=True):
             gap = np.abs(output.reshape(values.shape) - values).max(axis=1)
+            if name != "forecast":  # in float32, a count that is near a half may round the other way
+                gap = np.where(pipeline.series["counts"][origins.series], np.abs(gap - np.minimum(gap.round(), 1)), gap)
             if not (gap <= TOLERANCE * size + 1e-6 * np.abs(values).max(axis=1) * (size == 0)).all():
                 raise FarcastError(
                     f"The export was refused: on {kind} windows its {name} differs from predict by {gap.max():.3g}. "
@@ -66,6 +69,6 @@ def _feeds(panel: Panel, series: np.ndarray, origins: Origins, horizon: int) -> 
         "past": panel.past[before],
     }
     feeds = {name: x.reshape(*series.shape, *x.shape[1:]).astype(np.float32) for name, x in floats.items()}
-    leaders = series.reshape(len(series), -1)[:, 0]  # a team shares one time
+    leaders = series.reshape(len(series), -1)[:, 0]  # a group shares one time
     last = panel.axis.local(panel.starts[leaders] + lookback - 1)
     return feeds | {"series": series, "time": last // SECOND if panel.axis.dated else last}

@@ -38,13 +38,15 @@ class Rows:
     def history(self) -> Value:
         return self._input("history", self.lookback)
 
+    def raw(self, role: str) -> Value:
+        """Rows x steps x the "known" or the "past" covariates."""
+        if role == "known":
+            return self._input(role, self.lookback + self.horizon, self.panel.known_covariates.shape[1])
+        return self._input(role, self.lookback, self.panel.past.shape[1])
+
     def covariates(self, role: str, encoder: Encoder) -> Value:
         """Rows x steps x the encoder's columns."""
-        if role == "known":
-            x = self._input(role, self.lookback + self.horizon, self.panel.known_covariates.shape[1])
-        else:
-            x = self._input(role, self.lookback, self.panel.past.shape[1])
-        x = x.to("Gather", encoder.source, axis=2)
+        x = self.raw(role).to("Gather", encoder.source, axis=2)
         is_level = x.to("Equal", np.nan_to_num(encoder.level, nan=-2.0)).float()
         above_knot = x.to("Max", np.nan_to_num(encoder.knot, nan=-3e38))
         raw = self.graph.op("Where", np.isnan(encoder.level), above_knot, is_level)

@@ -40,9 +40,10 @@ class _Core(nn.Module):
         if len(self.members) > 1:
             means = torch.stack([member(batch)[0] for member in self.members])
             spread = means.std(0)
-            return means.mean(0), (spread + spread.mean(-1, keepdim=True)) / 2
+            spread = (spread + spread.mean(-1, keepdim=True)) / 2
+            return means.mean(0), spread, spread.clone()
         mean, distances = self.members[0](batch)
-        return (mean,) if distances is None else (mean, distances.mean(-2))
+        return (mean,) if distances is None else (mean, *distances.unbind(-2))
 
 
 @contextmanager
@@ -58,30 +59,30 @@ def _quiet() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def network(fitted: FittedNetwork, rows: Rows) -> tuple[Value, Value | None]:
-    """The forecast, and its spread if the network has one."""
+def network(fitted: FittedNetwork, rows: Rows) -> tuple[Value, list[Value]]:
+    """The forecast, and if the network has quantiles, its distances down to the 10% and up to the 90% one."""
     if torch.__version__ < LEAST_TORCH:  # torch compares these as versions
         raise MachineError(
             f"Exporting a network needs torch {LEAST_TORCH} or later, and this is {torch.__version__}. "
             f'FitContext: pip install "torch>={LEAST_TORCH}"'
         )
-    inputs, channels = fitted.inputs, fitted.inputs.teams.shape[1]
+    inputs, channels = fitted.inputs, fitted.inputs.channel_groups.shape[1]
     window = rows.history[-inputs.lookback :]
-    flat = rows.of_series(inputs.scale[:, None] == 0)
-    centre = flat.to("Where", window.reduce("Mean"), rows.of_series(inputs.centre[:, None]))
-    scale = flat.to("Where", window.std(), rows.of_series(inputs.scale[:, None]))
+    flat = rows.of_series(fitted.series["scale"][:, None] == 0)
+    centre = flat.to("Where", window.reduce("Mean"), rows.of_series(fitted.series["centre"][:, None]))
+    scale = flat.to("Where", window.std(), rows.of_series(fitted.series["scale"][:, None]))
     given = _given(fitted, rows, (window - centre) / scale.positive_or(1.0), window[:1] * 0.0)
     batched = {name: value.reshape(-1, channels, *shape) for name, (value, shape) in given.items()}
     outputs = rows.graph.include(_traced(fitted, given, channels), batched)
     mean, *spread = (output.reshape(-1, fitted.horizon) * scale for output in outputs)
-    return mean + centre, spread[0] if spread and fitted.config.uncertainty else None
+    return mean + centre, spread
 
 
 def _given(fitted: FittedNetwork, rows: Rows, x: Value, zeros: Value) -> Given:
     """The parts of a `Batch` that this network reads. `zeros` is rows x 1, to give a constant the rows' shape."""
     inputs, length = fitted.inputs, fitted.inputs.lookback
     total = length + fitted.horizon
-    series = zeros + rows.of_series(np.arange(len(inputs.keys), dtype=float)[:, None])
+    series = zeros + rows.of_series(np.arange(len(fitted.series), dtype=float)[:, None])
     given: Given = {"x": (x, (length,)), "series": (series.to("Cast", to=onnx.TensorProto.INT64), ())}
     ahead = []
     if inputs.cycles:
@@ -99,7 +100,7 @@ def _given(fitted: FittedNetwork, rows: Rows, x: Value, zeros: Value) -> Given:
     if len(inputs.static):
         given["static"] = zeros + rows.of_series(inputs.static(rows.panel.static)), (len(inputs.static),)
     if getattr(fitted.config, "period", None):
-        given["tick"] = rows.ticks(np.zeros(inputs.teams.shape[1], int)), ()
+        given["tick"] = rows.ticks(np.zeros(inputs.channel_groups.shape[1], int)), ()
     return given
 
 

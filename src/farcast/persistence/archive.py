@@ -1,9 +1,7 @@
-"""The model file: a zip of JSON and NumPy arrays. Loading builds only the listed classes, and runs nothing."""
+"""The model file: a zip of JSON and NumPy arrays. `encoding.py` says what the JSON holds."""
 
-import dataclasses
 import errno
 import hashlib
-import importlib
 import json
 import math
 import os
@@ -17,105 +15,20 @@ from functools import cache, partial
 from typing import IO, Any
 
 import numpy as np
-import pandas as pd
 
 from farcast.errors import FarcastError, MachineError, OutOfMemoryError
 from farcast.io.destinations import replacing
 from farcast.memory import memory_explained
-from farcast.persistence.checks import check_shapes, check_types, try_forecast
-from farcast.persistence.upgrade import FORMAT, upgraded
-from farcast.pipeline import Trained
+from farcast.persistence.checks import check_shapes, try_forecast
+from farcast.persistence.components import BY_CLASS
+from farcast.persistence.encoding import decode, encode
+from farcast.pipeline import Pipeline
 
-# A class is saved under its name and its fields' names. Moving one only changes this table; renaming one or
-# changing its fields needs a new FORMAT and a migration.
-HOMES = {
-    "data.panel": "Panel",
-    "data.index": "Style",
-    "data.spec": "Spec",
-    "data.time.axis": "TimeAxis",
-    "options": "Options",
-    "pipeline": "Trained",
-    "risk.triage": "Triage",
-    "risk.rejection": "Selector Honesty",
-    "risk.model": "RiskModel RiskOptions",
-    "models.encoder": "Encoder",
-    "models.naive": "SeasonalNaive FittedNaive",
-    "models.neural.configs": "TCN Informer AOSNet NHITS KAN",
-    "models.neural.fitted": "FittedNetwork Inputs",
-    "models.ridge.effects": "Effects",
-    "models.ridge.lags": "Lags",
-    "models.ridge.leads": "Leads",
-    "models.ridge.model": "Ridge FittedRidge",
-    "models.ridge.solver": "Setting",
-    "models.ridge.weights": "Choice LinearMap",
-    "models.boosted.features": "Layout",
-    "models.boosted.model": "Boosted FittedBoosted",
-    "models.chronos": "Chronos2 FittedChronos",
-    "models.ridge.preparation": "Preparation",
-    "models.smoothing.ets": "ETS FittedETS",
-    "models.smoothing.theta": "Theta FittedTheta",
-    "models.trees": "Trees",
-    "models.auto": "Auto Best",
-    "models.ensemble": "Ensemble FittedEnsemble Leaderboard",
-    "monitoring.reference": "Baseline",
-    "monitoring.shift": "Distribution",
-    "evaluation.validation": "Validation",
-    "distribution.calibration": "Intervals",
-}
-_HOME_OF = {name: f"farcast.{module}" for module, names in HOMES.items() for name in names.split()}
-
+FORMAT = 3
 # A file may unpack to GROWTH times its size, and DEFLATED bytes more. The writer compresses no more than DEFLATED
 # bytes and stores the rest as it is, so its own files always pass.
 GROWTH = 10
 DEFLATED = 64 << 20
-
-
-def saved_fields(value: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(value) if field.metadata.get("saved", True)]
-
-
-def _encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
-    if isinstance(value, np.ndarray):
-        return {"array": store(value)}
-    if isinstance(value, pd.DataFrame):
-        columns = {name: [str(value[name].dtype), value[name].tolist()] for name in value}
-        return {"frame": columns, "rows": len(value)}
-    if dataclasses.is_dataclass(value):
-        if _HOME_OF.get(type(value).__name__) != type(value).__module__:
-            raise FarcastError(f"{type(value).__name__} is not one of farcast's own classes, so it cannot be saved.")
-        fields = {name: _encode(getattr(value, name), store) for name in saved_fields(value)}
-        return {"class": type(value).__name__, "fields": fields}
-    if isinstance(value, dict):
-        return {"dict": {key: _encode(item, store) for key, item in value.items()}}
-    if isinstance(value, tuple | list):
-        return [_encode(item, store) for item in value]
-    if isinstance(value, float) and not np.isfinite(value):
-        return {"number": str(value)}  # JSON has no infinity
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def _decode(value: Any, array: Callable[[str], np.ndarray], version: int) -> Any:
-    if isinstance(value, list):
-        return tuple(_decode(item, array, version) for item in value)
-    if not isinstance(value, dict):
-        return value
-    if "array" in value:
-        return array(value["array"])
-    if "number" in value:
-        return float(value["number"])
-    if "frame" in value:
-        columns = {name: pd.Series(cells).astype(dtype) for name, (dtype, cells) in value["frame"].items()}
-        if any(len(column) != value["rows"] for column in columns.values()):
-            raise ValueError("a table's columns differ in length")
-        return pd.DataFrame(columns, index=pd.RangeIndex(value["rows"]))
-    if "dict" in value:
-        return {key: _decode(item, array, version) for key, item in value["dict"].items()}
-    kind = getattr(importlib.import_module(_HOME_OF[value["class"]]), value["class"])
-    fields = {name: _decode(item, array, version) for name, item in value["fields"].items()}
-    fields = upgraded(value["class"], fields, version)
-    check_types(kind, fields)
-    check_shapes(state := kind(**fields))
-    return state
 
 
 def _write(parts: Iterable[Any], file: IO[bytes]) -> None:
@@ -134,13 +47,13 @@ def _write(parts: Iterable[Any], file: IO[bytes]) -> None:
 
         def put(name: str, document: Any) -> str:
             nonlocal text_bytes
-            text = json.dumps(document, ensure_ascii=False, default=str).encode()
+            text = json.dumps(document, ensure_ascii=False).encode()
             text_bytes += len(text)
             method = zipfile.ZIP_DEFLATED if text_bytes <= DEFLATED else zipfile.ZIP_STORED
             archive.writestr(zipfile.ZipInfo(name), text, method)
             return name
 
-        states = (_encode(part, store) for part in parts)
+        states = (encode(part, store) for part in parts)
         first = next(states)
         more = [put(f"part-{number}.json", state) for number, state in enumerate(states, 1)]
         put("model.json", {"kind": "farcast model", "format": FORMAT, "state": first, "more": more})
@@ -161,9 +74,9 @@ def load(path: str | os.PathLike[str]) -> Sequence[Any]:
     """The parts. Several are read when they are asked for, from a temporary copy, so that the file can be replaced."""
     with _opening(path), open(os.path.expanduser(path), "rb") as file:
         archive = Archive(file, path)
-        if isinstance(first := archive[0], Trained):
+        if isinstance(first := archive[0], Pipeline):
             try_forecast(first)
-        elif not dataclasses.is_dataclass(first):
+        elif BY_CLASS[type(first)].tag != "triage":
             raise TypeError("not a model")
         if len(archive) == 1:
             return [first]
@@ -225,8 +138,10 @@ class Archive(Sequence[Any]):
         member = self._members[place]
         with _opening(self._name):
             # An array that is named again is not read again, so memory is bounded by the file.
-            state = _decode(self._json(member) if member else self._first, cache(self._array), self._version)
-            if len(self) > 1 and not isinstance(state, Trained):
+            state = decode(self._json(member) if member else self._first, cache(self._array))
+            if isinstance(state, Pipeline):
+                check_shapes(state)
+            elif len(self) > 1:
                 raise TypeError("not a part of a model")
             return state
 

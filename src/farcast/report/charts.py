@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from farcast.data.panel import Panel
+from farcast.distribution.columns import interval_names, levels_in
 
 Figure = dict[str, Any]
 INK, BLUE, RED, GREY = "#3b4252", "#1f6fb2", "#d1342f", "#9aa3b2"
@@ -71,10 +72,10 @@ def lead_up(panel: Panel, series: int, horizon: int) -> tuple[np.ndarray, np.nda
 def forecast(panel: Panel, series: int, rows: pd.DataFrame) -> Figure:
     ticks, history = lead_up(panel, series, len(rows))
     traces = [line(panel.axis.index(ticks[-POINTS:]), history[-POINTS:], "history", INK, width=1.1)]
-    time, levels = rows[panel.style.time_name], [name[3:] for name in rows if name.startswith("lo_")]
+    time, levels = rows[panel.style.time_name], levels_in(rows)
     for place, level in enumerate(reversed(levels)):
-        name, shade = f"{level}% interval", f"rgba(31,111,178,{0.12 + 0.08 * place})"
-        low, high = rows[f"lo_{level}"], rows[f"hi_{level}"]
+        name, shade = f"{level:g}% interval", f"rgba(31,111,178,{0.12 + 0.08 * place})"
+        low, high = (rows[column] for column in interval_names(level))
         traces.append(line(None if place else time, low, name, shade, width=0, showlegend=False, legendgroup=name))
         traces.append(line(None, high, name, shade, width=0, fill="tonexty", fillcolor=shade, legendgroup=name))
     traces.append(line(None if levels else time, rows["forecast"], "forecast", BLUE, width=1.8))

@@ -18,7 +18,7 @@ def joined(ids: pd.DataFrame) -> pd.Series:
     return ids.astype(str).agg("/".join, axis=1)
 
 
-def accuracy(found: Explanation) -> Section:
+def accuracy(found: Explanation, sampled: bool) -> Section:
     steps, coverage = found.by_step, 100 * found.coverage
     by_step = lines(steps["step"], {"model": steps["mase"], "seasonal naive": steps["seasonal_naive"]}, BLUE, GREY)
     held = [
@@ -37,8 +37,13 @@ def accuracy(found: Explanation) -> Section:
     if len(found.by_series) > 1:
         worst = found.by_series.sort_values(["check", "skill"], ascending=[False, True]).head(8)
         tables.append(Table("The series most in need of a look", worst, ("skill",)))
-    text = "These are forecasts of the later part of your own data, made without seeing it."
-    return Section("How well it did", [text], pictures, tables)
+    text = [
+        "These are forecasts of the later part of your own data, each by a model trained on earlier rows only. Its "
+        "settings, and an ensemble's weights, were chosen on these same forecasts, so a backtest may show a little less."
+    ]
+    if sampled:
+        text.append("They are of a sample of the series. The figures by series come from weights fitted on all rows.")
+    return Section("How well it did", text, pictures, tables)
 
 
 def search(found: Explanation) -> Section | None:

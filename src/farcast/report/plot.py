@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
 from farcast.data.panel import Panel
+from farcast.distribution.columns import interval_names, levels_in
 from farcast.io.destinations import replacing
 from farcast.io.tables import ticks_of
 from farcast.report.charts import BLUE, INK, RED, lead_up
@@ -42,12 +43,13 @@ def _draw_forecast(axes: Axes, panel: Panel, series: int, rows: pd.DataFrame) ->
     width, marker = 0.7 if len(history) > 400 else 1.3, "o" if len(rows) < 4 else None
     axes.plot(before, history, color=INK, linewidth=width, label="history", marker="." if len(history) < 30 else None)
     axes.plot(after, rows["forecast"], color=BLUE, linewidth=width + 0.3, label="forecast", marker=marker)
-    for place, name in enumerate(name for name in rows if name.startswith("lo_")):
-        band = {"color": BLUE, "alpha": 0.25 / (1 + place), "label": f"{name[3:]}% interval"}
+    for place, level in enumerate(levels_in(rows)):
+        low, high = (rows[name] for name in interval_names(level))
+        band = {"color": BLUE, "alpha": 0.25 / (1 + place), "label": f"{level:g}% interval"}
         if len(rows) > 1:
-            axes.fill_between(after, rows[name], rows[f"hi_{name[3:]}"], linewidth=0, **band)  # type: ignore[arg-type]
+            axes.fill_between(after, low, high, linewidth=0, **band)  # type: ignore[arg-type]
         else:
-            axes.vlines(after, rows[name], rows[f"hi_{name[3:]}"], linewidth=8, **band)  # type: ignore[arg-type]
+            axes.vlines(after, low, high, linewidth=8, **band)  # type: ignore[arg-type]
     flagged = "reject" in rows and rows["reject"].iloc[0]
     _title(axes, panel.name(series) + "  (rejected: check by hand)" * bool(flagged))
     axes.grid(axis="y", alpha=0.25)

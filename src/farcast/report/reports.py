@@ -9,14 +9,15 @@ import pandas as pd
 
 from farcast.data.panel import Origins, Panel
 from farcast.data.summary import summary
+from farcast.distribution.columns import OutputColumns
 from farcast.errors import count, some
 from farcast.evaluation.backtest import Backtest
 from farcast.explain.explanation import against_naive, explain
 from farcast.explain.ridge import in_units
-from farcast.forecaster import Forecaster
 from farcast.io.tables import as_pandas, ticks_of
 from farcast.monitoring.anomalies import Anomalies
 from farcast.monitoring.drift import Monitoring
+from farcast.pipeline import Pipeline, Request
 from farcast.report import charts, model_sections
 from farcast.report.charts import BLUE, FROM_ZERO, GREY, INK, RED, Figure, figure, line, lines
 from farcast.report.page import Chart, Section, Table, write
@@ -50,19 +51,19 @@ def _by_series(table: pd.DataFrame, panel: Panel, order: str) -> tuple[list[str]
 
 
 def forecast_report(
-    model: Forecaster, panel: Panel, latest: Origins, path: Path, levels: list[float], caveat: str = ""
+    pipeline: Pipeline, panel: Panel, latest: Origins, path: Path, columns: OutputColumns, notes: list[str], caveat: str
 ) -> None:
-    """`panel` has its future rows."""
-    trained, selector = model.trained, model.trained.selector
-    found, series = explain(trained, panel, latest)
-    table = model.trained.table(panel, None, levels, latest[series])[0]
+    """`panel` has its future rows. To add a section, write it as those of `model_sections.py` are, and list it here."""
+    selector = pipeline.selector
+    found, series = explain(pipeline, panel, latest)
+    table = pipeline.table(panel, Request(columns, pipeline.steps()), latest[series])[0]
     parts = charts.each_series(table, len(series))
     figures = [charts.forecast(panel, one, rows) for one, rows in zip(series, parts, strict=True)]
     text = [_forecast_answer(panel, parts), *found.summary[:3]]
     sections = [
         Section("The answer", text, [Chart("History and forecast", figures, caveat, wide=True)]),
-        _reading(trained.read_as, [note for note in model.notes if not selector or note not in selector.notes]),
-        model_sections.accuracy(found),
+        _reading(pipeline.read_as, [note for note in notes if not selector or note not in selector.notes]),
+        model_sections.accuracy(found, pipeline.sampled),
         model_sections.search(found),
         model_sections.why(found, panel, len(series)),
         model_sections.oscillation(found, panel, len(series)),
@@ -85,7 +86,7 @@ def _forecast_answer(panel: Panel, parts: list[pd.DataFrame]) -> str:
 
 def backtest_report(result: Backtest, panel: Panel, path: Path) -> None:
     scores, rows, by_series = as_pandas(result.scores), as_pandas(result.forecasts), as_pandas(result.by_series)
-    best, shares = scores.iloc[0], ("coverage", "skill", "rejected")
+    best, shares = scores.iloc[0], ("coverage", "wape", "bias", "skill", "rejected")
     own = by_series[by_series["model"] == best["model"]].drop(columns=["model", "undefined"]).sort_values("skill")
     tables = [Table("Leaderboard", scores, shares)]
     if len(panel) > 1:

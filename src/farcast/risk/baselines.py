@@ -4,33 +4,33 @@ import numpy as np
 import pandas as pd
 
 from farcast.data.panel import Origins, Panel
-from farcast.distribution.scale import read_signs
+from farcast.data.series_table import SeriesTable
+from farcast.distribution.forecast import Forecast
+from farcast.distribution.scale import ScaleFeatures
 from farcast.evaluation import metrics
-from farcast.models.base import Prediction
 from farcast.risk.metrics import rank_correlation, risk_coverage, window_error
-from farcast.risk.rejection import Selector
+from farcast.risk.rejection import Selector, past_errors
 
-RIVALS = ("risk", "interval_width", "residual_scale", "mean_past_error")
+SCORES = ("risk", "interval_width", "residual_scale", "mean_past_error")
 
 
-def judged(panel: Panel, origins: Origins, selector: Selector, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    """A row for each window: its error, and each rival's score, free of scale. `columns` has the 80% interval."""
-    forecast = Prediction(columns["forecast"])
-    size = np.abs(panel.history(origins, selector.model.lookback // 3)).mean(axis=1)
+def risk_scores(
+    panel: Panel, origins: Origins, forecast: Forecast, selector: Selector, series: SeriesTable
+) -> pd.DataFrame:
+    """A row for each window: its error, and each baseline's score, free of scale."""
+    point, size = forecast.point, np.abs(panel.history(origins, selector.model.lookback // 3)).mean(axis=1)
     return pd.DataFrame({
-        "error": window_error(panel, origins, panel.actuals(origins, forecast.mean.shape[1]), forecast.mean),
-        "reject": columns["reject"],
-        "risk": columns["risk"],
-        "interval_width": metrics.ratio((columns["hi_80"] - columns["lo_80"]).mean(axis=1), size),
-        "residual_scale": metrics.ratio(read_signs(panel, origins, forecast).scale, size),
-        "mean_past_error": selector.past_errors(panel, origins)[:, 0],
+        "error": window_error(panel, origins, panel.actuals(origins, point.shape[1]), point),
+        "interval_width": metrics.ratio(2 * forecast.dispersion.mean(axis=1), size),
+        "residual_scale": metrics.ratio(ScaleFeatures.of(panel, origins, Forecast(point)).usual_change, size),
+        "mean_past_error": past_errors(panel, origins, series)[:, 0],
     })  # fmt: skip
 
 
 def compared(windows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """From `judged` rows with their model, fold and series: each model's risk scores, and its risk-coverage curves."""
+    """From `risk_scores` rows with their risk, rejection, model, fold and series: each model's risk scores, and its risk-coverage curves."""
     usual = windows.groupby(["model", "fold"])["mean_past_error"].transform("mean")
-    windows = windows.fillna({"mean_past_error": usual}).fillna(dict.fromkeys(RIVALS, 0)).dropna(subset="error")
+    windows = windows.fillna({"mean_past_error": usual}).fillna(dict.fromkeys(SCORES, 0)).dropna(subset="error")
     scores, curves = [], {}
     for name, own in windows.groupby("model", sort=False):
         risk, error, series, reject = (own[column].to_numpy() for column in ("risk", "error", "series", "reject"))
@@ -41,5 +41,5 @@ def compared(windows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
             "rho": rank_correlation(risk, error),
             "rho_within": rank_correlation(risk, error, series),
         })  # fmt: skip
-        curves[name] = risk_coverage(error, {rival: own[rival].to_numpy() for rival in RIVALS})
+        curves[name] = risk_coverage(error, {score: own[score].to_numpy() for score in SCORES})
     return pd.DataFrame(scores), pd.concat(curves, names=["model"]).reset_index("model").reset_index(drop=True)

@@ -4,6 +4,7 @@ It learns the percentile of a forecast's error from descriptors of the lags befo
 """
 
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from farcast.evaluation.metrics import ratio
 from farcast.evaluation.residuals import Residuals
 from farcast.models.base import FitContext
 from farcast.models.trees import Trees, fit_trees
+from farcast.persistence.components import saved_as
 from farcast.risk.features import describe
 from farcast.risk.metrics import percentiles, window_error
 
@@ -20,23 +22,41 @@ from farcast.risk.metrics import percentiles, window_error
 PAST = ("mean past error", "typical past error")
 
 
+def check_share(share: float, name: str) -> None:
+    if not (isinstance(share, Real) and 0 <= share < 1):
+        raise FarcastError(f"{name} is from 0 to under 1, such as 0.2, not {share!r}.")
+
+
+@saved_as("risk.options", "reject max_error rank descriptors")
 @dataclass(frozen=True)
 class RiskOptions:
-    """rank: label errors by their rank among "all" series, or within each "series". descriptors: "native" or "tsfel"."""
+    """`Forecaster` documents them."""
 
+    reject: float | None = None
+    max_error: float | None = None
     rank: str = "all"
     descriptors: str = "native"
 
     def __post_init__(self) -> None:
+        if self.reject is not None:
+            check_share(self.reject, "The share to reject")
+        if self.max_error is not None and not (isinstance(self.max_error, Real) and 0 < self.max_error <= 200):
+            raise FarcastError(f"The max error is an sMAPE above 0 and at most 200, not {self.max_error!r}.")
+        if self.reject is not None and self.max_error is not None:
+            raise FarcastError("Give --reject or --max-error, not both: each sets the threshold.")
         if self.rank not in ("all", "series") or self.descriptors not in ("native", "tsfel"):
             raise FarcastError("The risk rank is all or series, and the descriptors are native or tsfel.")
+
+    @property
+    def rejects(self) -> bool:
+        return self.reject is not None or self.max_error is not None
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """The error table's windows that can be scored, by series and then by origin."""
+    """The cross-validation windows that can be scored, by series and then by origin."""
 
-    rows: np.ndarray  # of the table
+    rows: np.ndarray  # of the residuals
     origins: Origins
     errors: np.ndarray
     horizon: int
@@ -45,9 +65,9 @@ class Examples:
         return Examples(self.rows[which], self.origins[which], self.errors[which], self.horizon)
 
     @staticmethod
-    def of(panel: Panel, table: Residuals) -> "Examples":
-        origins, horizon = table.origins, table.actual.shape[1]
-        errors = window_error(panel, origins, table.actual, table.prediction.mean)
+    def of(residuals: Residuals) -> "Examples":
+        panel, origins, horizon = residuals.panel, residuals.origins, residuals.horizon
+        errors = window_error(panel, origins, residuals.actual, residuals.forecast.point)
         # A window cut short by the end of the data has only its easier steps, so it would look safe.
         rows = np.flatnonzero(~np.isnan(errors) & (origins.position + horizon <= panel.ends[origins.series]))
         rows = rows[np.lexsort((origins.position[rows], origins.series[rows]))]
@@ -72,6 +92,7 @@ class Examples:
         return np.asarray(position > first[series] + (1 - share) * (panel.ends[series] - self.horizon - first[series]))
 
 
+@saved_as("risk.model", "options lookback names trees")
 @dataclass(frozen=True, eq=False)
 class RiskModel:
     options: RiskOptions
@@ -87,7 +108,7 @@ class RiskModel:
     def score(self, panel: Panel, origins: Origins, past: np.ndarray | None = None) -> np.ndarray:
         return self.trees(self.features(panel, origins, past))
 
-    def taught(
+    def trained(
         self, panel: Panel, examples: Examples, ctx: FitContext, past: np.ndarray | None = None, trees: int = 200
     ) -> "RiskModel":
         """With more trees, for what the present ones miss on these windows."""
@@ -107,13 +128,13 @@ class RiskModel:
         return replace(self, trees=self.trees.plus(more))
 
     @staticmethod
-    def blank(panel: Panel, horizon: int, options: RiskOptions, with_past: bool) -> "RiskModel":
+    def untrained(panel: Panel, horizon: int, options: RiskOptions, with_past: bool) -> "RiskModel":
         lookback = 3 * max(min(2 * panel.season, 1024), min(2 * horizon, 512), 12)
         names = (*describe(panel, panel.latest[:1], lookback, options.descriptors), *PAST * with_past)
         return RiskModel(options, lookback, names, fit_trees(np.zeros((0, 1)), np.zeros(0), FitContext(), depth=4))
 
 
-def reference(scores: np.ndarray) -> np.ndarray:
+def score_quantiles(scores: np.ndarray) -> np.ndarray:
     return np.quantile(scores if len(scores) else [0, 1], np.linspace(0, 1, 201))
 
 

@@ -15,17 +15,18 @@ from farcast.data.history import continued, long_hole_notes
 from farcast.data.limits import max_grid
 from farcast.data.panel import Panel
 from farcast.data.summary import repairs
+from farcast.distribution.columns import DEFAULT_LEVELS, GRIDS, OutputColumns
 from farcast.errors import FarcastError
+from farcast.io.future import read_future
 from farcast.io.reading import build
 from farcast.io.writing import iso_times, write_csv
-from farcast.options import check_levels
-from farcast.pipeline import Trained
+from farcast.pipeline import Pipeline, Request
 
 # What one request may ask for. A few bytes can name many series, or two times that are years apart.
 LEAST_GRID = 100_000  # steps that its rows may span, gaps included; and one more for each BYTES_A_STEP of its body
 BYTES_A_STEP = 4
 MAX_HISTORY = 10_000_000  # series x the steps of history that the model reads
-MAX_NUMBERS = 2_000_000  # series x the model's horizon x the forecast and its interval ends
+MAX_NUMBERS = 2_000_000  # series x the model's horizon x the forecast and its quantiles
 MAX_NOTES = 4000  # characters in the header
 
 _TABLE = {"oneOf": [{"type": "array", "items": {"type": "object"}}, {"type": "string", "description": "CSV text"}]}
@@ -33,6 +34,8 @@ _FIELDS = {
     "history": _TABLE,
     "future": _TABLE,
     "level": {"type": "array", "items": {"type": "number"}},
+    "quantiles": {"oneOf": [{"type": "array", "items": {"type": "number"}}, {"enum": list(GRIDS)}]},
+    "point": {"enum": ["median", "mean"]},
     "horizon": {"oneOf": [{"type": "integer"}, {"type": "string"}]},
     "blank_end": {"enum": ["future", "gap"]},
 }
@@ -41,13 +44,13 @@ _CSV = {"type": "string", "description": "History; trailing rows with an empty t
 REQUEST_BODY = {"required": True, "content": {"application/json": {"schema": _JSON}, "text/csv": {"schema": _CSV}}}
 
 
-def answer(trained: Trained, body: bytes, headers: Headers, query: QueryParams) -> Response:
+def answer(pipeline: Pipeline, body: bytes, headers: Headers, query: QueryParams) -> Response:
     request, encoding = _request(body, headers.get("content-type", ""), query)
-    levels, steps = _levels(request.get("level", [80, 95])), trained.steps(request.get("horizon"))
-    panel = _history(trained, request, encoding, len(body), 1 + 2 * len(levels))
-    future = None if request.get("future") is None else _table(request["future"], "future")
-    table, caveats = trained.table(panel, future, levels, panel.origins(trained.steps()), steps)
-    notes = "; ".join([*repairs(panel, trained.steps()), *caveats])[:MAX_NOTES]
+    columns, steps = _columns(request), pipeline.steps(request.get("horizon"))
+    panel = _history(pipeline, request, encoding, len(body), len(columns))
+    future = None if request.get("future") is None else read_future(_table(request["future"], "future"), panel)
+    table, caveats = pipeline.table(panel, Request(columns, steps, future))
+    notes = "; ".join([*repairs(panel, pipeline.steps()), *caveats])[:MAX_NOTES]
     said = {"Farcast-Notes": quote(notes, safe=" ,:;()'/", errors="replace")[:MAX_NOTES].strip()} if notes else None
     if "text/csv" in headers.get("accept", ""):
         write_csv(table, text := io.BytesIO())
@@ -67,40 +70,47 @@ def _request(body: bytes, content_type: str, query: QueryParams) -> tuple[dict[s
             if is_json
             else {"history": io.BytesIO(body)}
         )
-        in_query = dict(query) | ({"level": [float(one) for one in query.getlist("level")]} if "level" in query else {})
+        in_query: dict[str, Any] = dict(query) | (
+            {"level": [float(one) for one in query.getlist("level")]} if "level" in query else {}
+        )
     except (ValueError, LookupError, RecursionError) as error:
         raise FarcastError(
             f"The request is not valid JSON in its charset, or a level is not a number: {error}"
         ) from None
+    if quantiles := query.getlist("quantile") + query.getlist("quantiles"):  # named as on the command line, or in JSON
+        in_query = {name: value for name, value in in_query.items() if name != "quantile"} | {"quantiles": quantiles}
     request = in_query | (request if isinstance(request, dict) else {"history": request})
     if unknown := (request.keys() - _FIELDS.keys()) | (in_query.keys() & {"history", "future"}):
         raise FarcastError(f"A request holds {', '.join(_FIELDS)}, the first two in its body; not {min(unknown)!r}.")
     return request, "utf-8" if is_json else charset
 
 
-def _levels(given: Any) -> list[float]:
-    if not isinstance(given, list) or len(given) > 20 or not all(isinstance(one, int | float) for one in given):
+def _columns(request: dict[str, Any]) -> OutputColumns:
+    levels = request.get("level", list(DEFAULT_LEVELS))
+    if not isinstance(levels, list) or len(levels) > 20 or not all(isinstance(one, int | float) for one in levels):
         raise FarcastError("level must be a list of at most 20 percentages.")
-    return check_levels(given)
+    return OutputColumns.of(levels, request.get("quantiles"), request.get("point"))
 
 
-def _history(trained: Trained, request: dict[str, Any], encoding: str | None, size: int, columns: int) -> Panel:
+def _history(pipeline: Pipeline, request: dict[str, Any], encoding: str | None, size: int, columns: int) -> Panel:
     """The request's rows after the model's own, if the work that they ask for is within the limits."""
-    stored = trained.recent
+    stored = pipeline.history
     spec = replace(stored.spec.updated(blank_end=request.get("blank_end")), encoding=encoding)
     token = max_grid.set(LEAST_GRID + size // BYTES_A_STEP)
     try:
         newer = build(_table(request.get("history"), "history"), spec, stored)
     finally:
         max_grid.reset(token)
-    most = max(min(MAX_HISTORY // trained.context, MAX_NUMBERS // (trained.fitted.horizon * columns)), 1)
+    most = max(min(MAX_HISTORY // pipeline.context, MAX_NUMBERS // (pipeline.model.horizon * columns)), 1)
     if len(newer) > most:
-        raise FarcastError(f"With this model and these levels, a request may hold {most:,} series, not {len(newer):,}.")
-    if holes := long_hole_notes(stored, newer, trained.context):
         raise FarcastError(
-            f"No forecast was made: {holes[0]}. Or send {trained.context:,} steps, which need no others."
+            f"With this model and these columns, a request may hold {most:,} series, not {len(newer):,}."
         )
-    return continued(stored, newer, trained.context)
+    if holes := long_hole_notes(stored, newer, pipeline.context):
+        raise FarcastError(
+            f"No forecast was made: {holes[0]}. Or send {pipeline.context:,} steps, which need no others."
+        )
+    return continued(stored, newer, pipeline.context)
 
 
 def _table(given: Any, name: str) -> Any:

@@ -20,11 +20,11 @@ from prometheus_client import (
 )
 from starlette.concurrency import run_in_threadpool
 
-from farcast.data.future import with_future
 from farcast.data.summary import facts
+from farcast.distribution.forecast import BAND
 from farcast.errors import FarcastError
 from farcast.forecaster import load
-from farcast.pipeline import Trained
+from farcast.pipeline import Pipeline
 from farcast.runtime import log, single_blas
 from farcast.server.access import Gate, is_loopback
 from farcast.server.answers import REQUEST_BODY, answer
@@ -32,12 +32,12 @@ from farcast.server.answers import REQUEST_BODY, answer
 MAX_BODY = 16_000_000
 
 
-def _ready(path: Path) -> Trained:
+def _ready(path: Path) -> Pipeline:
     """The model, once it has made a forecast: some faults, such as weights that cannot be had, show only then."""
-    trained = load(path).trained
-    panel = trained.recent.select(np.zeros(1, np.int64))
-    trained.columns(with_future(panel, None, trained.fitted.horizon, panel.latest, strict=False), panel.latest, [80])
-    return trained
+    pipeline = load(path).pipeline
+    panel = pipeline.history.select(np.zeros(1, np.int64))
+    pipeline.replay(panel, panel.latest, slice(None), BAND)
+    return pipeline
 
 
 class Watched:
@@ -56,7 +56,7 @@ class Watched:
             return ()
         return found.st_ino, found.st_mtime_ns, found.st_size
 
-    async def current(self) -> Trained:
+    async def current(self) -> Pipeline:
         if self._stamp(self.path) != self.stamp:
             async with self._loading:
                 if (stamp := self._stamp(self.path)) != self.stamp:
@@ -85,10 +85,10 @@ async def _body(request: Request, limit: int) -> bytes | None:
 async def _respond(request: Request, watched: Watched, turns: asyncio.Semaphore, max_body: int) -> Response:
     if (body := await _body(request, max_body)) is None:
         return JSONResponse({"detail": f"The body is over {max_body:,} bytes. Send less history or fewer series."}, 413)
-    trained = await watched.current()
+    pipeline = await watched.current()
     try:
         async with turns:
-            return await run_in_threadpool(answer, trained, body, request.headers, request.query_params)
+            return await run_in_threadpool(answer, pipeline, body, request.headers, request.query_params)
     except (FarcastError, UnicodeError) as error:  # JSON can spell half a character
         return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, 422)
 
@@ -122,14 +122,14 @@ def create_app(path: Path, token: str | None = None, max_body: int = MAX_BODY) -
     @app.get("/model")
     async def describe() -> dict[str, Any]:
         """What the model forecasts, and what a request must hold."""
-        trained = await watched.current()
-        found = await run_in_threadpool(facts, trained.recent, trained.steps())
+        pipeline = await watched.current()
+        found = await run_in_threadpool(facts, pipeline.history, pipeline.steps())
         wanted = ("series", "time", "id", "target", "known", "past", "static", "frequency")
         return {
-            "model": trained.options.model.name,
-            "horizon": trained.steps(),
-            "history_used": trained.context,
-            "trained_until": trained.recent.axis.label(trained.end),
+            "model": pipeline.options.model.name,
+            "horizon": pipeline.steps(),
+            "history_used": pipeline.context,
+            "trained_until": pipeline.history.axis.label(pipeline.end),
             "history_until": found["last"],
             **{name: found[name] for name in wanted},
         }

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from farcast.persistence.components import saved_as
+
 # Instants are microseconds since 1970, which reach far enough both ways for any series.
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
@@ -63,6 +65,7 @@ def weekday(micros: np.ndarray) -> np.ndarray:
     return (micros // DAY + 3) % 7
 
 
+@saved_as("time_axis", "unit step phase zone slots day weekdays_only time_of_day closing")
 @dataclass(frozen=True)
 class TimeAxis:
     """Ticks count from a fixed epoch, so two tables on the same grid agree on them.

@@ -53,9 +53,9 @@ class Net(nn.Module):
         self.hilbert: Tensor
         self.register_buffer("hilbert", hilbert_matrix(length), persistent=False)
         learned = config.prior and not config.period
-        self.prior = nn.Parameter(0.1 * learned * torch.randn(inputs.known_series, length), requires_grad=learned)
+        self.prior = nn.Parameter(0.1 * learned * torch.randn(inputs.series_rows, length), requires_grad=learned)
         self.gate = nn.Sequential(nn.Conv1d(8, 8, 5, padding=2), nn.GELU(), nn.Conv1d(8, 1, 5, padding=2), nn.Sigmoid())
-        self.template = nn.Parameter(torch.zeros(inputs.known_series, config.period)) if config.period else None
+        self.template = nn.Parameter(torch.zeros(inputs.series_rows, config.period)) if config.period else None
         self.embed = nn.Linear(length, width)
         self.attention = nn.ModuleList(ChannelAttention(config) for _ in range(config.depth or 1))
         self.mlp = nn.Sequential(

@@ -1,13 +1,14 @@
 """The networks' settings. A new network is a config here, and a module of the same name with a class `Net`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from farcast.data.panel import Panel
+from farcast.distribution.forecast import Forecast
 from farcast.errors import FarcastError, require
+from farcast.evaluation.residuals import Holdout
 from farcast.memory import check_memory
-from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, Fold, Model, Prediction
+from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, ModelConfig, registered
 
 CHOICES = {
     "loss": ("mse", "mae", "huber", "quantile", "frequency"),
@@ -19,7 +20,7 @@ POSITIVE = ("lookback", "width", "depth", "heads", "learning_rate", "batch_size"
 
 
 @dataclass(frozen=True)
-class Network(Model):
+class Network(ModelConfig):
     """What all networks share.
 
     lookback: the window; by default a few horizons or seasons, as far as the data allows.
@@ -79,6 +80,10 @@ class Network(Model):
         return False
 
     @property
+    def has_quantile_head(self) -> bool:
+        return "quantile" in (self.uncertainty, self.loss)
+
+    @property
     def sample_values(self) -> float:
         return 5 * super().sample_values  # windows are gathered a batch at a time, so more rows cost little
 
@@ -93,12 +98,11 @@ class Network(Model):
         require("torch", "neural", f"The model {self.name}")
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
-        return self.cross_validate(panel, horizon, (), ctx)[0]
+        return self.cross_validate(Holdout(panel, horizon), ctx)[0]
 
-    def cross_validate(
-        self, panel: Panel, horizon: int, folds: Sequence[Fold], ctx: FitContext
-    ) -> tuple[FittedModel, Prediction]:
+    def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
         """One network, trained on the rows before the first fold, forecasts every fold. It then learns the rest."""
+        panel, horizon, folds = holdout.panel, holdout.horizon, holdout.folds
         self.check_installed()
         check_memory(self.memory(horizon), f"{self.name} with a horizon of {horizon:,} steps")
         from farcast.models.neural.trainer import train
@@ -106,12 +110,13 @@ class Network(Model):
 
         config: Any = tuned(self, panel, horizon, ctx.share(0.6)) if self.tune else self
         if not folds:
-            return train(config, panel, horizon, ctx), Prediction.join([], horizon)
+            return train(config, panel, horizon, ctx), Forecast.join([], horizon)
         early = train(config, panel.until(folds[0].ends), horizon, ctx.share(0.55), panel.ends)
-        rehearsed = Prediction.join([early.predict(panel, fold.origins) for fold in folds], horizon)
-        return train(config, panel, horizon, ctx.share(0.9), start=early), rehearsed
+        out_of_fold = Forecast.join([early.predict(panel, fold.origins) for fold in folds], horizon)
+        return train(config, panel, horizon, ctx.share(0.9), start=early), out_of_fold
 
 
+@registered
 @dataclass(frozen=True)
 class TCN(Network):
     """Causal dilated convolutions (Bai, Kolter and Koltun, 2018).
@@ -130,6 +135,7 @@ class TCN(Network):
     patch: int | None = None
 
 
+@registered
 @dataclass(frozen=True)
 class Informer(Network):
     """ProbSparse attention, distilling and a generative decoder (Zhou et al., 2021).
@@ -160,6 +166,7 @@ class Informer(Network):
         return self.multivariate
 
 
+@registered
 @dataclass(frozen=True)
 class AOSNet(Network):
     """Alignment of local oscillatory state with a learned prior (Song et al., arXiv 2606.06010).
@@ -194,6 +201,7 @@ class AOSNet(Network):
         return True
 
 
+@registered
 @dataclass(frozen=True)
 class NHITS(Network):
     """Stacked blocks that pool their input and interpolate their output at different rates (Challu et al., 2023)."""
@@ -204,6 +212,7 @@ class NHITS(Network):
         return 10 * horizon**2  # each block interpolates with a matrix of knots x steps
 
 
+@registered
 @dataclass(frozen=True)
 class KAN(Network):
     """Layers whose edges are learned cubic B-splines (Liu et al., 2024). grid: the spline's intervals."""

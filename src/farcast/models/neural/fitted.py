@@ -1,40 +1,37 @@
 """A trained network as plain arrays, which any device can load."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from farcast.data.panel import Origins, Panel
+from farcast.data.series_table import SeriesTable
+from farcast.distribution.forecast import Forecast
 from farcast.errors import FarcastError, some
-from farcast.models.base import FittedModel, Prediction
+from farcast.models.base import FITTED_STATE, FittedModel
 from farcast.models.encoder import Encoder
 from farcast.models.neural.configs import AOSNet, Network
+from farcast.persistence.components import saved_as
 
 
+@saved_as("network.inputs", "lookback horizon channel_groups series_rows cycles known past static")
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """How a panel becomes a network's input: fixed at training, and the same ever after."""
 
     lookback: int
     horizon: int
-    keys: np.ndarray
-    centre: np.ndarray
-    scale: np.ndarray  # 0 for a flat series
-    teams: np.ndarray  # teams x channels: the series that are read together, padded with -1; none after a sample
+    channel_groups: (
+        np.ndarray
+    )  # groups x channels: the series that are read together, padded with -1; none for a sample
+    series_rows: int  # of the weights that are learned for each series. For a sample, all series share one row.
     cycles: tuple[str, ...]
     known: Encoder
     past: Encoder
     static: Encoder
-
-    per_series: ClassVar = {"keys": 0, "centre": 0, "scale": 0}
-
-    @property
-    def known_series(self) -> int:
-        """The rows of a table that is learned for each series. After a sample, all series share one."""
-        return len(self.keys) if len(self.teams) else 1
 
     @property
     def ahead(self) -> int:
@@ -48,15 +45,17 @@ def training_ends(panel: Panel, horizon: int, share: float) -> np.ndarray:
     return np.maximum(panel.ends - tail.astype(np.int64), 1)
 
 
-def scales(config: Network, training: Panel) -> tuple[np.ndarray, np.ndarray]:
-    """Each series' centre and scale."""
-    if config.scaler == "standard":
-        return training.standard[0], training.deviation
-    rows = pd.Series(training.values[training.observed]).groupby(training.row_series[training.observed])
-    low, centre, high = (rows.quantile(q).to_numpy() for q in (0.25, 0.5, 0.75))
-    return centre, np.maximum((high - low) / 1.349, 0.2 * training.deviation)  # the quartiles of sparse data coincide
+def scales(config: Network, training: Panel) -> SeriesTable:
+    """Each series' `centre` and `scale`. A flat series has a scale of 0."""
+    centre, scale = training.standard[0], training.deviation
+    if config.scaler == "robust":
+        rows = pd.Series(training.values[training.observed]).groupby(training.row_series[training.observed])
+        low, centre, high = (rows.quantile(q).to_numpy() for q in (0.25, 0.5, 0.75))
+        scale = np.maximum((high - low) / 1.349, 0.2 * scale)  # the quartiles of sparse data coincide
+    return SeriesTable(training.keys, {"centre": centre, "scale": scale})
 
 
+@saved_as("network.fitted", f"{FITTED_STATE} config inputs weights seed loss")
 @dataclass(frozen=True, eq=False)
 class FittedNetwork(FittedModel):
     config: Network
@@ -72,16 +71,16 @@ class FittedNetwork(FittedModel):
 
         return restore(self)
 
-    def predict(self, panel: Panel, origins: Origins) -> Prediction:
+    def predict(self, panel: Panel, origins: Origins) -> Forecast:
         modules = self.modules
         from farcast.models.neural.inference import forecast
 
         return forecast(self, modules, panel, origins)
 
     def caveats(self, panel: Panel, origins: Origins) -> list[str]:
-        teams, keys = self.inputs.teams, self.inputs.keys
-        given = np.isin(teams, panel.match(keys)) & (teams >= 0)
-        absent = teams[given.any(axis=1, keepdims=True) & ~given & (teams >= 0)]
+        groups, keys = self.inputs.channel_groups, self.series.keys
+        given = np.isin(groups, panel.match(keys)) & (groups >= 0)
+        absent = groups[given.any(axis=1, keepdims=True) & ~given & (groups >= 0)]
         names = some(key.replace("\x1f", "/") for key in keys[absent])
         return [f"{self.config.name} reads series together, and masked the absent {names}"] * bool(len(absent))
 
@@ -89,19 +88,18 @@ class FittedNetwork(FittedModel):
         return {name: value for name, value in vars(self).items() if name != "modules"}
 
     @property
-    def together(self) -> bool:
-        return bool(self.inputs.teams.shape[1] > 1)
+    def multivariate(self) -> bool:
+        return bool(self.inputs.channel_groups.shape[1] > 1)
 
-    def adopt(self, panel: Panel) -> FittedModel:
-        centre, scale = scales(self.config, panel.until(training_ends(panel, self.horizon, self.config.validation)))
-        return replace(self, inputs=replace(self.inputs, keys=panel.keys, centre=centre, scale=scale))
+    def measure(self, panel: Panel) -> SeriesTable:
+        return scales(self.config, panel.until(training_ends(panel, self.horizon, self.config.validation)))
 
     @property
     def prior(self) -> np.ndarray:
         """AOSNet's learned prior: series x lookback, in the units of a normalised window."""
         if not isinstance(self.config, AOSNet):
             raise FarcastError("Only AOSNet has a prior and a gate.")
-        return np.broadcast_to(self.weights[0]["net.prior"], (len(self.inputs.keys), self.inputs.lookback))
+        return np.broadcast_to(self.weights[0]["net.prior"], (len(self.series.keys), self.inputs.lookback))
 
     def gate(self, panel: Panel, origins: Origins) -> np.ndarray:
         """AOSNet's gate: origins x lookback, from 0 (keep the input) to 1 (take the prior)."""

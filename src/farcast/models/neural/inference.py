@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from farcast.data.panel import Origins, Panel
-from farcast.models.base import Prediction
+from farcast.distribution.forecast import BAND, Forecast
 from farcast.models.neural.fitted import FittedNetwork
 from farcast.models.neural.settings import device, exact, torch_defaults
 from farcast.models.neural.windows import Batch, Windows
@@ -32,14 +32,14 @@ def restore(fitted: FittedNetwork) -> list[Wrapper]:
 def per_origin(
     fitted: FittedNetwork, panel: Panel, origins: Origins, read: Callable[[Batch], list[Tensor]], width: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """FitContext each team once at each time. Gives what `read` found for each origin's own channel, its centre and scale."""
-    windows = Windows(panel, fitted.inputs, next(fitted.modules[0].parameters()).device)
-    when = np.c_[windows.team[origins.series], panel.starts[origins.series] + origins.position]
+    """Run each group once at each time. Gives what `read` found for each origin's own channel, its centre and scale."""
+    windows = Windows(panel, fitted.inputs, fitted.series, next(fitted.modules[0].parameters()).device)
+    when = np.c_[windows.group[origins.series], panel.starts[origins.series] + origins.position]
     _, example, window = np.unique(when, axis=0, return_index=True, return_inverse=True)
     order, window = np.argsort(window.ravel(), kind="stable"), window.ravel()
-    found, centre, scale = np.zeros((2, len(origins), width)), np.zeros(len(origins)), np.zeros(len(origins))
+    found, centre, scale = np.zeros((3, len(origins), width)), np.zeros(len(origins)), np.zeros(len(origins))
     with torch.no_grad(), exact():
-        for part in batches(len(example), max(fitted.config.batch_size, 256) // windows.teams.shape[1]):
+        for part in batches(len(example), max(fitted.config.batch_size, 256) // windows.groups.shape[1]):
             batch, centres, scales = windows.gather(origins[example[part]])
             mine = order[slice(*np.searchsorted(window[order], (part.start, part.stop)))]
             cell = window[mine] - part.start, windows.channel[origins.series[mine]]
@@ -49,7 +49,7 @@ def per_origin(
     return found, centre[:, None], scale[:, None]
 
 
-def forecast(fitted: FittedNetwork, modules: list[Wrapper], panel: Panel, origins: Origins) -> Prediction:
+def forecast(fitted: FittedNetwork, modules: list[Wrapper], panel: Panel, origins: Origins) -> Forecast:
     config = fitted.config
 
     def read(batch: Batch) -> list[Tensor]:
@@ -63,9 +63,15 @@ def forecast(fitted: FittedNetwork, modules: list[Wrapper], panel: Panel, origin
                 modules[0].draw_from(None)
                 return [modules[0](batch)[0], passes.std(0)]
         mean, distances = modules[0](batch)
-        return [mean] if distances is None else [mean, distances.mean(-2)]
+        return [mean] if distances is None else [mean, *distances.unbind(-2)]
 
-    (mean, spread), centre, scale = per_origin(fitted, panel, origins, read, fitted.horizon)
-    if config.uncertainty in ("seeds", "dropout"):  # a few samples give a noisy deviation at any one step
-        spread = (spread + spread.mean(axis=1, keepdims=True)) / 2
-    return Prediction(mean * scale + centre, spread * scale if config.uncertainty else None)
+    (point, *spread), centre, scale = per_origin(fitted, panel, origins, read, fitted.horizon)
+    point = point * scale + centre
+    if config.uncertainty in ("seeds", "dropout"):
+        # A few samples give a noisy deviation at any one step. Calibration sets the width, so only its pattern counts.
+        below = above = (spread[0] + spread[0].mean(axis=1, keepdims=True)) / 2
+    elif config.has_quantile_head:
+        below, above = spread
+    else:
+        return Forecast(point)
+    return Forecast(point, BAND, np.array([point - below * scale, point, point + above * scale]))

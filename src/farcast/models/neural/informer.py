@@ -86,10 +86,12 @@ class Net(nn.Module):
         length, self.ahead = -(-inputs.lookback // patch), -(-inputs.horizon // patch)  # in positions
         self.start = max(1, min(length // 2, self.ahead // 2))
         self.stepwise, self.shared = config.decoder == "autoregressive", not config.multivariate
-        # Each series has its own row of input and output weights: over one team, that is a linear layer.
-        rows, self.calendar = 1 if self.shared else inputs.known_series, 2 * len(inputs.cycles)
+        # Each series has its own row of input and output weights: over one group, that is a linear layer.
+        rows, self.calendar = 1 if self.shared else inputs.series_rows, 2 * len(inputs.cycles)
         features = patch * (2 + len(inputs.past) + len(inputs.known) + len(inputs.static))
-        self.inward = nn.Parameter(torch.randn(rows, features * width) / math.sqrt(features * inputs.teams.shape[1]))
+        self.inward = nn.Parameter(
+            torch.randn(rows, features * width) / math.sqrt(features * inputs.channel_groups.shape[1])
+        )
         self.outward = nn.Parameter(torch.randn(rows, patch * width) * 0.1 / math.sqrt(width))
         self.clock = nn.Linear(patch * self.calendar + 1, width)
         angles = torch.arange(length + self.ahead)[:, None] * 1e-4 ** (torch.arange(width) // 2 * 2 / width)

@@ -13,7 +13,7 @@ from farcast.errors import FarcastError
 from farcast.models.base import FitContext, FittedModel
 from farcast.models.naive import FittedNaive
 from farcast.models.neural.configs import Network
-from farcast.models.neural.fitted import FittedNetwork, Inputs, training_ends
+from farcast.models.neural.fitted import FittedNetwork, Inputs, scales, training_ends
 from farcast.models.neural.losses import band_loss, point_loss
 from farcast.models.neural.settings import device, exact, threads_at_most, torch_defaults
 from farcast.models.neural.windows import Windows, describe
@@ -42,18 +42,19 @@ def train(
     earlier = start if isinstance(start, FittedNetwork) else None
     lookback = config.lookback or max(min(config.window(horizon, panel.season), room), 4)
     inputs = describe(config, panel, training, horizon, lookback, ctx.sampled)
-    if earlier and _widths(inputs) != _widths(earlier.inputs):
-        earlier = None  # a covariate began to vary late, so the input has another shape
+    if earlier and _widths(inputs, config) != _widths(earlier.inputs, config):
+        earlier = None  # a covariate began to vary late, or a series began late, so the weights have another shape
     inputs = replace(inputs, cycles=earlier.inputs.cycles) if earlier else inputs
-    windows = Windows(panel, inputs, where)
+    table = scales(config, training)
+    windows, varies = Windows(panel, inputs, table, where), table["scale"] > 0
 
     begin, stop = gaps.stretches(training.observed, training.offsets, panel.season)
     series = np.searchsorted(training.offsets, begin, "right") - 1
     skipped = np.clip((stop - begin) // 4, 1, lookback)  # a short series is padded, but a long one need not be
-    runs = series, begin - training.offsets[series] + skipped, (stop - begin - skipped) * (inputs.scale[series] > 0)
-    channels = inputs.teams.shape[1]
+    runs = series, begin - training.offsets[series] + skipped, (stop - begin - skipped) * varies[series]
+    channels = inputs.channel_groups.shape[1]
     held = Origins.sample(
-        np.arange(len(panel)), cut, (panel.ends - cut) * (inputs.scale > 0), max(VALIDATION_WINDOWS // channels, 50)
+        np.arange(len(panel)), cut, (panel.ends - cut) * varies, max(VALIDATION_WINDOWS // channels, 50)
     )
     if runs[2].sum() < 8 or not len(held):
         note = f"the series are too short or too flat to train {config.name}: used seasonal naive"
@@ -73,12 +74,19 @@ def train(
             losses.append(_descend(module.to(where), windows, runs, cut, held, own, bool(earlier)))
         weights.append({name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()})
     return FittedNetwork(
-        horizon, max(lookback, panel.season), config, inputs, tuple(weights), ctx.seed, float(np.mean(losses))
+        horizon,
+        max(lookback, panel.season),
+        config,
+        inputs,
+        tuple(weights),
+        ctx.seed,
+        float(np.mean(losses)),
+        series=table,
     )
 
 
-def _widths(inputs: Inputs) -> tuple[int, ...]:
-    return len(inputs.known), len(inputs.past), len(inputs.static)
+def _widths(inputs: Inputs, config: Network) -> tuple[int, ...]:
+    return len(inputs.known), len(inputs.past), len(inputs.static), inputs.series_rows if config.across_series else 1
 
 
 @torch.no_grad()
@@ -107,7 +115,7 @@ def _descend(
     config, where = module.config, windows.device
     share = CONTINUED if continued else 1.0
     steps = math.ceil(config.max_steps * share)
-    size = max(config.batch_size // max(windows.teams.shape[1], config.least_channels), min(8, config.batch_size))
+    size = max(config.batch_size // max(windows.groups.shape[1], config.least_channels), min(8, config.batch_size))
     optimiser = torch.optim.AdamW(module.parameters(), weight_decay=0.01, fused=where.type != "mps")
     rng = np.random.default_rng([ctx.seed, continued])
     module.draw_from(torch.Generator(where).manual_seed(ctx.seed))

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from farcast.data.panel import Origins, Panel
+from farcast.data.series_table import SeriesTable
 from farcast.data.time.calendar import phases
 from farcast.models.encoder import Encoder
 from farcast.models.neural.configs import Network
-from farcast.models.neural.fitted import Inputs, scales
+from farcast.models.neural.fitted import Inputs
 
-TEAM = 32
+MAX_CHANNELS = 32
 
 
 @dataclass
@@ -35,35 +36,35 @@ class Batch:
 def describe(
     config: Network, panel: Panel, training: Panel, horizon: int, lookback: int, sampled: bool = False
 ) -> Inputs:
-    """Scales and encodings come from the `training` rows alone."""
-    teams = np.arange(0 if sampled else len(panel))[:, None]
+    """The encodings come from the `training` rows alone."""
+    groups = np.arange(0 if sampled else len(panel))[:, None]
     if config.across_series and not sampled:
         end = pd.Series(panel.starts + panel.ends)
         place = end.groupby(end).cumcount().to_numpy()
-        team = pd.factorize(end.rank(method="dense").to_numpy() * len(panel) + place // TEAM)[0]
-        teams = np.full((team.max() + 1, min(place.max() + 1, TEAM)), -1)
-        teams[team, place % TEAM] = np.arange(len(panel))
+        group = pd.factorize(end.rank(method="dense").to_numpy() * len(panel) + place // MAX_CHANNELS)[0]
+        groups = np.full((group.max() + 1, min(place.max() + 1, MAX_CHANNELS)), -1)
+        groups[group, place % MAX_CHANNELS] = np.arange(len(panel))
     cycles = phases(panel.axis, np.zeros(1, np.int64), panel.seasons) if "calendar" in config.uses else {}
     # With under three years to learn from, the time of year would only name the rows.
     years = np.median(panel.ends) / (panel.axis.year or 1)
     encoders = (Encoder.of(training, role if role in config.uses else None) for role in ("known", "past", "static"))
     kept = tuple(name for name in cycles if name != "time of year" or years >= 3)
-    return Inputs(lookback, horizon, panel.keys, *scales(config, training), teams, kept, *encoders)
+    return Inputs(lookback, horizon, groups, 1 if sampled else len(panel), kept, *encoders)
 
 
 class Windows:
-    def __init__(self, panel: Panel, inputs: Inputs, device: torch.device) -> None:
-        self.panel, self.inputs, self.device = panel, inputs, device
-        self.trained = panel.match(inputs.keys)
-        here = np.full(len(inputs.keys) + 1, -1)
+    def __init__(self, panel: Panel, inputs: Inputs, series: SeriesTable, device: torch.device) -> None:
+        self.panel, self.inputs, self.series, self.device = panel, inputs, series, device
+        self.trained = series.rows(panel)
+        here = np.full(len(series) + 1, -1)
         here[self.trained[self.trained >= 0]] = np.flatnonzero(self.trained >= 0)
-        teamless = np.flatnonzero((self.trained < 0) | (len(inputs.teams) == 0))  # each is a team of its own
-        alone = np.full((len(teamless), inputs.teams.shape[1]), -1)
-        alone[:, 0] = teamless
-        self.teams = np.r_[here[inputs.teams], alone]
-        self.team, self.channel = np.zeros((2, len(panel)), np.int64)
-        team, channel = np.nonzero(self.teams >= 0)
-        self.team[self.teams[team, channel]], self.channel[self.teams[team, channel]] = team, channel
+        ungrouped = np.flatnonzero((self.trained < 0) | (len(inputs.channel_groups) == 0))  # each is a group of its own
+        alone = np.full((len(ungrouped), inputs.channel_groups.shape[1]), -1)
+        alone[:, 0] = ungrouped
+        self.groups = np.r_[here[inputs.channel_groups], alone]
+        self.group, self.channel = np.zeros((2, len(panel)), np.int64)
+        group, channel = np.nonzero(self.groups >= 0)
+        self.group[self.groups[group, channel]], self.channel[self.groups[group, channel]] = group, channel
 
     def _calendar(self, ticks: np.ndarray) -> np.ndarray:
         steps = ticks[:, None] + np.arange(-self.inputs.lookback, self.inputs.horizon)
@@ -78,13 +79,13 @@ class Windows:
         return table.take(steps - steps.min(), axis=0) if dense else table.reshape(*steps.shape, -1)
 
     def gather(self, origins: Origins, limits: np.ndarray | None = None) -> tuple[Batch, np.ndarray, np.ndarray]:
-        """Each origin's team at that time, and each channel's centre and scale.
+        """Each origin's group at that time, and each channel's centre and scale.
 
         With `limits`, also the targets, which count only before that many rows of their series.
         """
         panel, inputs = self.panel, self.inputs
         ticks = panel.starts[origins.series] + origins.position
-        members = self.teams[self.team[origins.series]]
+        members = self.groups[self.group[origins.series]]
         position = ticks[:, None] - panel.starts[members]
         present = (members >= 0) & (position > 0)
         each = Origins(
@@ -96,7 +97,7 @@ class Windows:
         rows = np.minimum(rows, last)
         seen &= panel.observed[rows]
         values, trained = panel.values[rows], self.trained[each.series]
-        centre, scale = inputs.centre[trained], inputs.scale[trained]
+        centre, scale = self.series["centre"][trained], self.series["scale"][trained]
         if (unscaled := (trained < 0) | (scale == 0)).any():
             first = values[unscaled, :1]
             centre[unscaled], scale[unscaled] = (

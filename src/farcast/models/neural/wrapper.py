@@ -40,7 +40,7 @@ class Wrapper(nn.Module):
         self.config = config
         self.net = importlib.import_module(f"farcast.models.neural.{config.name}").Net(config, inputs)
         self.band = None
-        if "quantile" in (config.uncertainty, config.loss):
+        if config.has_quantile_head:
             self.band = nn.Sequential(
                 nn.Linear(2 * inputs.lookback + 1, 32), nn.GELU(), nn.Linear(32, 2 * inputs.horizon)
             )

@@ -7,12 +7,10 @@ are chosen by cross-validation over blocks of the training rows.
 
 from dataclasses import dataclass
 from itertools import product
-from typing import ClassVar
 
 import numpy as np
 
 from farcast.data.panel import Panel, ragged
-from farcast.models.base import unsaved
 from farcast.models.encoder import Encoder
 from farcast.runtime import batches
 
@@ -31,28 +29,23 @@ class Recipe:
     shrinkage: float
 
 
+def effect_by_column(panel: Panel, rows: np.ndarray, encoder: Encoder, slopes: np.ndarray) -> np.ndarray:
+    """Rows x the encoder's columns. `slopes` is series x columns, in the series' units."""
+    return np.asarray(encoder(panel.known_covariates[rows]) * slopes[panel.row_series[rows]])
+
+
 @dataclass(frozen=True, eq=False)
-class Effects:
+class PooledEffects:
+    """What the series of a fit share, and what other series' slopes are shrunk toward."""
+
+    recipe: Recipe
     encoder: Encoder
-    keys: np.ndarray
-    slopes: np.ndarray  # series x columns, in the series' units
-    pooled: np.ndarray = unsaved()  # the slopes that each series' own are tethered to, in standard units
+    slopes: np.ndarray  # in standard units
+    series: int  # how many were pooled
 
-    per_series: ClassVar = {"keys": 0, "slopes": 0}
-
-    def by_column(self, panel: Panel, rows: np.ndarray) -> np.ndarray:
-        """A new series gets no effect, as there is no scale to give it in."""
-        known = panel.match(self.keys)[panel.row_series[rows]]
-        return self.encoder(panel.known_covariates[rows]) * self.slopes[known] * (known >= 0)[..., None]
-
-    def __call__(self, panel: Panel) -> np.ndarray:
-        rows = np.arange(len(panel.values))
-        return np.concatenate([self.by_column(panel, rows[part]).sum(axis=1) for part in batches(len(rows), 1 << 18)])
-
-    def adopt(self, panel: Panel, recipe: Recipe) -> "Effects":
-        sums = _products(panel, self.encoder, recipe.lag, 1, len(self.keys))[0]
-        slopes = _solved(sums, self.encoder, recipe, self.pooled, recipe.shrinkage)
-        return Effects(self.encoder, panel.keys, slopes * panel.deviation[:, None])
+    def slopes_of(self, panel: Panel) -> np.ndarray:
+        sums = _products(panel, self.encoder, self.recipe.lag, 1, self.series)[0]
+        return _solved(sums, self.encoder, self.recipe, self.slopes, self.recipe.shrinkage) * panel.deviation[:, None]
 
 
 def _products(panel: Panel, encoder: Encoder, lag: int, blocks: int, among: int) -> np.ndarray:
@@ -109,8 +102,9 @@ def choose_recipe(panel: Panel, horizon: int) -> Recipe | None:
     return min(errors, key=lambda recipe: round(errors[recipe] / (errors[None] + 1e-300), 8))
 
 
-def fit_effects(panel: Panel, recipe: Recipe) -> Effects:
+def fit_effects(panel: Panel, recipe: Recipe) -> tuple[PooledEffects, np.ndarray]:
+    """Also gives each series' slopes."""
     encoder = Encoder.of(panel, "known", KNOTS)
     sums = _products(panel, encoder, recipe.lag, 1, len(panel))[0]
     slopes, pooled = _slopes(sums, encoder, recipe, min(panel.ends.sum(), MAX_ROWS))
-    return Effects(encoder, panel.keys, slopes * panel.deviation[:, None], pooled=pooled)
+    return PooledEffects(recipe, encoder, pooled, len(panel)), slopes * panel.deviation[:, None]

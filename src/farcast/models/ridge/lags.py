@@ -1,68 +1,59 @@
 """The fitted forecast from a series' own past."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
+from farcast.data.series_table import Columns, SeriesTable
 from farcast.models.base import Sums
 from farcast.models.ridge.objective import Training
 from farcast.models.ridge.plan import Plan
 from farcast.models.ridge.weights import Choice, LinearMap, blend, map_moments, solve_map
+from farcast.persistence.components import saved_as
 from farcast.runtime import batches, thread_map
 
 
+@saved_as("ridge.lags", "maps choices edges own_share")
 @dataclass(frozen=True, eq=False)
 class Lags:
+    """The series table holds each series' `map`, and its `mean` and `deviation` in training."""
+
     maps: tuple[LinearMap, ...]  # the first is pooled over all series, and serves those that are new
     choices: tuple[Choice, ...]
     edges: np.ndarray
     own_share: np.ndarray
-    keys: np.ndarray
-    map_of: np.ndarray
-    mean: np.ndarray
-    deviation: np.ndarray
-
-    per_series: ClassVar = {"keys": 0, "map_of": 0, "mean": 0, "deviation": 0}
 
     @property
     def lookback(self) -> int:
         return max(len(linear.weights) for linear in self.maps)
 
-    def scale(self, panel: Panel, origins: Origins) -> np.ndarray:
+    def scale(self, panel: Panel, series: SeriesTable, origins: Origins) -> np.ndarray:
         """Each origin's deviation: its series' in training, or for a new series, its recent one."""
-        known = panel.match(self.keys)[origins.series]
-        scale = self.deviation[known]
-        scale[known < 0] = panel.history(origins[known < 0], self.lookback).std(axis=1)
+        scale = series.lookup(panel, "deviation", np.nan)[origins.series]
+        scale[np.isnan(scale)] = panel.history(origins[np.isnan(scale)], self.lookback).std(axis=1)
         return scale
 
-    def __call__(self, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
-        known = panel.match(self.keys)[origins.series]
-        map_of = np.where(known < 0, 0, self.map_of[known])
+    def __call__(self, panel: Panel, series: SeriesTable, origins: Origins, horizon: int) -> np.ndarray:
+        known = series.rows(panel)[origins.series]
+        map_of = np.where(known < 0, 0, series["map"][known])
         forecast = np.empty((len(origins), horizon))
         for place in np.unique(map_of):
             linear, members = self.maps[place], np.flatnonzero(map_of == place)
             for part in batches(len(members), 2_000_000 // (len(linear.weights) + horizon)):
                 rows = members[part]
                 history, new = panel.history(origins[rows], len(linear.weights)), known[rows] < 0
-                mean, deviation = self.mean[known[rows]], self.deviation[known[rows]]
+                mean, deviation = series["mean"][known[rows]], series["deviation"][known[rows]]
                 mean[new], deviation[new] = history[new].mean(axis=1), history[new].std(axis=1)
                 forecast[rows] = linear(history, mean, deviation, horizon)
         return forecast
 
-    def adopt(self, panel: Panel, plan: Plan) -> "Lags":
-        """Each series gets the map of the unit that it is most like."""
-        map_of = np.array([*(self.map_of[unit.series[0]] for unit in plan.units), 0], np.int32)[plan.unit_of(panel)]
-        return replace(self, keys=panel.keys, map_of=map_of, mean=panel.standard[0], deviation=panel.deviation)
-
-    def moments(self, panel: Panel, plan: Plan) -> Sums:
-        """By map and warm-up, of the series that this has adopted."""
+    def moments(self, panel: Panel, map_of: np.ndarray, plan: Plan) -> Sums:
+        """By map and warm-up."""
         training = Training(panel, panel.ends, int(self.edges[-1]), plan.weighting)
         found: Sums = {}
         for place, choice in enumerate(self.choices):
-            series = np.flatnonzero((self.map_of == place) | (place == 0))
-            by_warmup = map_moments(training, series, choice, plan.extent)
+            by_warmup = map_moments(training, np.flatnonzero((map_of == place) | (place == 0)), choice, plan.extent)
             found |= {(place, warmup): moments for warmup, moments in by_warmup.items()}
         return found
 
@@ -78,7 +69,11 @@ class Lags:
         return replace(self, maps=(pooled, *(linear.mixed(pooled, share) if linear else pooled for linear in own)))
 
 
-def fit_lags(panel: Panel, plan: Plan, hidden: np.ndarray | None = None) -> Lags | None:
+def lag_columns(panel: Panel, map_of: np.ndarray) -> Columns:
+    return {"map": map_of, "mean": panel.standard[0], "deviation": panel.deviation}
+
+
+def fit_lags(panel: Panel, plan: Plan, hidden: np.ndarray | None = None) -> tuple[Lags, Columns] | None:
     """Learn from no window that touches a `hidden` row. None if the rows are too few."""
     training = Training(panel, panel.ends, int(plan.edges[-1]), plan.weighting, hidden)
     jobs = [(np.arange(len(panel)), plan.pooled), *((unit.series, unit.choice) for unit in plan.units)]
@@ -91,6 +86,4 @@ def fit_lags(panel: Panel, plan: Plan, hidden: np.ndarray | None = None) -> Lags
             map_of[unit.series] = len(maps)
             maps.append(linear.mixed(pooled, plan.own_share @ blend(plan.edges)))
             choices.append(unit.choice)
-    return Lags(
-        tuple(maps), tuple(choices), plan.edges, plan.own_share, panel.keys, map_of, panel.standard[0], panel.deviation
-    )
+    return Lags(tuple(maps), tuple(choices), plan.edges, plan.own_share), lag_columns(panel, map_of)

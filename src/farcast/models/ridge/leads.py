@@ -5,14 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
+from farcast.data.series_table import SeriesTable
 from farcast.models.encoder import Encoder
 from farcast.models.ridge.lags import Lags
+from farcast.persistence.components import saved_as
 
 LAGS = 48
 ORIGINS = 6000
 PENALTIES = (1e-4, 1e-2, 1e-1, 1.0, 10.0)
 
 
+@saved_as("ridge.leads", "encoder length weights")
 @dataclass(frozen=True, eq=False)
 class Leads:
     encoder: Encoder
@@ -29,7 +32,7 @@ class Leads:
         return np.c_[own, self.encoder(panel.past[rows]).swapaxes(1, 2).reshape(len(rows), -1)]
 
 
-def fit_leads(panel: Panel, lags: Lags, horizon: int) -> Leads | None:
+def fit_leads(panel: Panel, lags: Lags, series: SeriesTable, horizon: int) -> Leads | None:
     """Each step keeps the penalty that does best on the latest quarter of the origins, if any gains there."""
     encoder = Encoder.of(panel, "past")
     first = np.minimum(lags.lookback, panel.ends // 4) + 1
@@ -37,8 +40,10 @@ def fit_leads(panel: Panel, lags: Lags, horizon: int) -> Leads | None:
     if not len(encoder) or len(origins) < 20:
         return None
     length = int(np.clip(min(len(origins) // 8, 600) // (len(encoder) + 1), 1, LAGS))
-    scale = lags.scale(panel, origins)
-    missed = (panel.actuals(origins, horizon) - lags(panel, origins, horizon)) / np.where(scale > 0, scale, 1)[:, None]
+    scale = lags.scale(panel, series, origins)
+    missed = (panel.actuals(origins, horizon) - lags(panel, series, origins, horizon)) / np.where(scale > 0, scale, 1)[
+        :, None
+    ]
     x, y = Leads(encoder, length, np.zeros(0)).inputs(panel, origins, scale), np.nan_to_num(missed)
     late = origins.position > 0.75 * panel.ends[origins.series]
 

@@ -1,25 +1,31 @@
 """The `ridge` model: search once, then solve for the weights on whatever rows are given."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
+from farcast.data.series_table import SeriesTable
+from farcast.distribution.forecast import Forecast
 from farcast.errors import count, some
-from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, Fold, Model, Prediction, Sums, unsaved
+from farcast.evaluation.metrics import seasonal_naive
+from farcast.evaluation.residuals import Holdout
+from farcast.evaluation.splits import Fold
+from farcast.models.base import DEFAULT_CONTEXT, FITTED_STATE, FitContext, FittedModel, ModelConfig, Sums, registered
 from farcast.models.naive import FittedNaive
-from farcast.models.ridge.lags import Lags, fit_lags
+from farcast.models.ridge.lags import Lags, fit_lags, lag_columns
 from farcast.models.ridge.leads import Leads, fit_leads
 from farcast.models.ridge.plan import Plan, make_plan
-from farcast.models.ridge.preparation import Preparation, Steps, choose_steps, prepare
+from farcast.models.ridge.preparation import Preparation, Steps, choose_steps, prepare, prepared
 from farcast.models.ridge.space import Space
+from farcast.persistence.components import saved_as
 from farcast.runtime import parallel_map, single_blas
 
 
+@registered
 @dataclass(frozen=True)
-class Ridge(Space, Model):
+class Ridge(Space, ModelConfig):
     """A linear map from the last values to the whole horizon, with its preprocessing searched on validation data.
 
     Every axis left as `None` is searched.
@@ -50,15 +56,14 @@ class Ridge(Space, Model):
         return np.inf if self.pins_groups else super().sample_values  # a sample cannot stand for groups of a set size
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
-        return self.cross_validate(panel, horizon, (), ctx)[0]
+        return self.cross_validate(Holdout(panel, horizon), ctx)[0]
 
-    def cross_validate(
-        self, panel: Panel, horizon: int, folds: Sequence[Fold], ctx: FitContext
-    ) -> tuple[FittedModel, Prediction]:
+    def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
+        panel, horizon, folds = holdout.panel, holdout.horizon, holdout.folds
         with single_blas():
             searched = self.searched(panel, horizon, ctx.share(0.6))
 
-            def forecast(fold: Fold) -> Prediction:
+            def forecast(fold: Fold) -> Forecast:
                 return searched.fit(panel.until(fold.ends)).predict(panel, fold.origins)
 
             in_turn = bool(searched.plan and searched.plan.units)
@@ -67,7 +72,7 @@ class Ridge(Space, Model):
         notes = list(fitted.notes)
         if isinstance(fitted, FittedRidge) and (used := fitted.lags.lookback) < (self.lookback or 0):
             notes.append(f"the series are too short for a lookback of {self.lookback}, so ridge uses {used}")
-        return replace(fitted, notes=tuple(notes)), Prediction.join(parts, horizon)
+        return replace(fitted, notes=tuple(notes)), Forecast.join(parts, horizon)
 
     def searched(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> "Searched":
         """Choose the settings on this panel. Members of one ensemble share the search."""
@@ -82,9 +87,9 @@ class Ridge(Space, Model):
         length = np.median(np.repeat(panel.ends, np.ceil(panel.ends / panel.ends.mean()).astype(int)))
         reaches = list(dict.fromkeys(int(np.clip(length // part, 1, horizon)) for part in (5, 20, np.inf)))
         steps = choose_steps(panel, horizon, reaches[0], self.log, self.long_season, self.weighting)
-        rest = prepare(panel, steps).apply(panel)[0]
+        rest = prepared(panel, steps)
         plans = (make_plan(rest, reach, replace(self, weighting=steps.weighting), ctx) for reach in reaches)
-        return Searched(horizon, next((plan for plan in plans if plan), None), steps)
+        return Searched(horizon, next((plan for plan in plans if plan), None), steps, panel.keys)
 
 
 @dataclass(frozen=True)
@@ -92,28 +97,30 @@ class Searched:
     horizon: int
     plan: Plan | None
     steps: Steps
+    keys: np.ndarray  # of the series that were searched
 
     def pooled(self) -> "Searched":
         return replace(self, plan=self.plan and replace(self.plan, units=()))
 
     def fit(self, panel: Panel, hidden: np.ndarray | None = None) -> FittedModel:
-        """Solve for the weights on these rows, of the same series that were searched, less any that are `hidden`."""
-        preparation = prepare(panel, self.steps)
-        rest = preparation.apply(panel)[0]
-        lags = fit_lags(rest, self.plan, hidden) if self.plan else None
-        if lags is None or self.plan is None:
+        """Solve for the weights on these rows of the searched series, less any that are `hidden`."""
+        preparation, series = prepare(panel, self.steps)
+        rest = preparation.apply(panel, series)[0]
+        found = fit_lags(rest, self.plan.for_series(panel.match(self.keys)), hidden) if self.plan else None
+        if found is None or self.plan is None:
             note = f"the longest series has {count(int(panel.ends.max()), 'value')}, too few for ridge: used seasonal naive"
             return FittedNaive(self.horizon, panel.season, notes=(note,))
-        leads = fit_leads(rest, lags, self.horizon) if panel.spec.past else None
-        idle = panel.known_covariate_names * (preparation.effects is None) + panel.spec.past * (leads is None)
-        notes = (f"ridge found no gain from {some(idle)} in validation",) * bool(idle)
+        lags, series = found[0], series.with_columns(found[1])
+        leads = fit_leads(rest, lags, series, self.horizon) if panel.spec.past else None
+        idle = (*(() if self.steps.recipe else panel.known_covariate_names), *(() if leads else panel.spec.past))
+        notes = (f"ridge found no gain from {some(idle)} in validation",) if idle else ()
         context = max(lags.lookback, panel.season, leads.length if leads else 1)
         shortest = min(lags.lookback, max(2 * panel.season, 8, lags.lookback // 8))
-        return FittedRidge(
-            self.horizon, context, preparation, lags, leads, shortest, self.plan.weighting, notes=notes, searched=self
-        )
+        parts = preparation, lags, leads, shortest, self.plan.weighting
+        return FittedRidge(self.horizon, context, *parts, self, notes=notes, series=series)
 
 
+@saved_as("ridge.fitted", f"{FITTED_STATE} preparation lags leads shortest weighting")
 @dataclass(frozen=True, eq=False)
 class FittedRidge(FittedModel):
     preparation: Preparation
@@ -121,42 +128,41 @@ class FittedRidge(FittedModel):
     leads: Leads | None
     shortest: int  # a series with less history than this gets seasonal naive
     weighting: str
-    searched: Searched = unsaved()
+    searched: Searched | None = None  # not saved: only a fit on a sample needs it
 
-    def predict(self, panel: Panel, origins: Origins) -> Prediction:
-        rest, effect = self.preparation.apply(panel)
-        mean = self.lags(rest, origins, self.horizon)
+    def predict(self, panel: Panel, origins: Origins) -> Forecast:
+        rest, effect = self.preparation.apply(panel, self.series)
+        point = self.lags(rest, self.series, origins, self.horizon)
         if self.leads:
-            mean += self.leads(rest, origins, self.lags.scale(rest, origins))
-        mean = self.preparation.undo(panel, origins, mean, effect)
+            point += self.leads(rest, origins, self.lags.scale(rest, self.series, origins))
+        point = self.preparation.undo(panel, self.series, origins, point, effect)
         if (short := origins.position < self.shortest).any():
-            mean[short] = FittedNaive(self.horizon, panel.season).predict(panel, origins[short]).mean
-        return Prediction(mean)
+            point[short] = seasonal_naive(panel, origins[short], self.horizon, panel.season)
+        return Forecast(point)
 
     def caveats(self, panel: Panel, origins: Origins) -> list[str]:
-        short = np.isin(np.arange(len(panel)), origins.series[origins.position < self.shortest])
         note = f"seasonal naive for {{count}} with under {self.shortest} values, too short for ridge: {{names}}"
-        return panel.noted(note, short)
+        return panel.noted(note, origins.mask(origins.position < self.shortest, len(panel)))
 
-    def _adopted(self, panel: Panel) -> tuple[Preparation, Panel, Lags]:
-        assert self.searched.plan is not None
-        preparation = prepare(panel, self.searched.steps, self.preparation.effects)
-        rest = preparation.apply(panel)[0]
-        return preparation, rest, self.lags.adopt(rest, self.searched.plan)
+    def measure(self, panel: Panel) -> SeriesTable:
+        return self._measured(panel)[0]
+
+    def _measured(self, panel: Panel) -> tuple[SeriesTable, Panel, Plan]:
+        """Each series gets the map of the searched series that it is most like. Also gives what is left for the lags."""
+        assert self.searched and self.searched.plan
+        plan, series = self.searched.plan, prepare(panel, self.searched.steps, self.preparation.effects)[1]
+        rest = self.preparation.apply(panel, series)[0]
+        maps = np.array([*(self.series["map"][unit.series[0]] for unit in plan.units), 0], np.int32)
+        return series.with_columns(lag_columns(rest, maps[plan.unit_of(rest)])), rest, plan
 
     @property
-    def pools(self) -> bool:
+    def solves_from_sums(self) -> bool:
         return True
 
     def sums(self, panel: Panel) -> Sums:
-        assert self.searched.plan is not None
-        _, rest, lags = self._adopted(panel)
-        return lags.moments(rest, self.searched.plan)
+        series, rest, plan = self._measured(panel)
+        return self.lags.moments(rest, series["map"], plan)
 
-    def pooled(self, sums: Sums) -> FittedModel:
+    def solved(self, sums: Sums) -> FittedModel:
         with single_blas():
             return replace(self, lags=self.lags.solved(sums))
-
-    def adopt(self, panel: Panel) -> FittedModel:
-        preparation, _, lags = self._adopted(panel)
-        return replace(self, preparation=preparation, lags=lags)

@@ -7,6 +7,7 @@ import numpy as np
 
 from farcast.data import gaps
 from farcast.data.panel import Origins, Panel, ragged, scattered
+from farcast.evaluation.splits import on_one_clock
 from farcast.models.ridge.moments import Moments, Runs, Scaled, extras, window_moments
 from farcast.models.ridge.solver import Setting, Solver
 from farcast.runtime import thread_map
@@ -89,11 +90,11 @@ def splits(panel: Panel, reach: int, weighting: str) -> list[Split]:
     last = panel.ends - reach + 1  # one past the last origin that has all its targets
     first = np.minimum(np.maximum(np.round(panel.ends * (1 - HELD_OUT)), panel.season + reach + 2), last - FOLDS)
     edges = np.linspace(np.maximum(first, 1), np.maximum(last, 1), FOLDS + 1).astype(np.int64)
-    everyone = np.arange(len(panel))
-    return [
-        Split(Training(panel, begin, reach, weighting), Runs(everyone, begin, stop - begin, np.ones(len(panel))))
-        for begin, stop in zip(edges[:-1], edges[1:], strict=False)
-    ]
+    cuts, everyone, found = [*(on_one_clock(panel, edge) for edge in edges[:-1]), edges[-1]], np.arange(len(panel)), []
+    for begin, stop in zip(cuts[:-1], cuts[1:], strict=True):
+        count = np.maximum(np.minimum(stop, edges[-1]) - begin, 0) * (begin > 0)
+        found.append(Split(Training(panel, begin, reach, weighting), Runs(everyone, begin, count, np.ones(len(panel)))))
+    return found
 
 
 class MomentHoldout:

@@ -42,6 +42,11 @@ class Plan:
     weighting: str
     extent: tuple[int, int] = (0, 0)  # the number of series that were searched, and their usual length
 
+    def for_series(self, places: np.ndarray) -> "Plan":
+        """For only the searched series at these places."""
+        units = (replace(unit, series=np.flatnonzero(np.isin(places, unit.series))) for unit in self.units)
+        return replace(self, units=tuple(unit for unit in units if len(unit.series)))
+
     def unit_of(self, panel: Panel) -> np.ndarray:
         """For series that were not searched: the unit that each is most like, or -1 if there are none."""
         if not self.units:

@@ -1,20 +1,26 @@
 """What is done to the series before the lags see them, and undone after. Each step stays only if validation favours it."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
+from farcast.data.series_table import SeriesTable
+from farcast.evaluation.splits import on_one_clock
+from farcast.models.encoder import Encoder
 from farcast.models.ridge import cycles
-from farcast.models.ridge.effects import Effects, Recipe, choose_recipe, fit_effects
+from farcast.models.ridge.effects import PooledEffects, Recipe, choose_recipe, effect_by_column, fit_effects
 from farcast.models.ridge.lags import fit_lags
 from farcast.models.ridge.plan import Plan
 from farcast.models.ridge.search import usual_lookback
 from farcast.models.ridge.solver import Setting
 from farcast.models.ridge.weights import Choice
-from farcast.runtime import thread_map
+from farcast.persistence.components import saved_as
+from farcast.runtime import batches, thread_map
 
+LOG_OFFSET = 0.02  # of a series' mean, so that a value of 0 has a logarithm
+MAX_GROWTH = 20  # times the recent level: an exponential must not run away
 PROBE_VALUES = 400_000
 MARGIN = 0.99  # a step must bring the error under this share of what it was, in both probes
 
@@ -27,84 +33,100 @@ class Steps:
     weighting: str = "calm"
 
 
+@saved_as("ridge.preparation", "log cycle encoder")
 @dataclass(frozen=True, eq=False)
 class Preparation:
-    keys: np.ndarray
-    offsets: np.ndarray | None  # added to each series before its logarithm
+    """For the steps in use, the series table holds `log_offset`, `amplitudes` and `slopes`."""
+
+    log: bool
     cycle: float | None
-    amplitudes: np.ndarray | None  # series x harmonics' sines and cosines
-    effects: Effects | None
+    encoder: Encoder | None  # of the known covariates
+    effects: PooledEffects | None = None  # not saved: only a fit on a sample needs it
 
-    per_series: ClassVar = {"keys": 0, "offsets": 0, "amplitudes": 0}
-
-    def offsets_of(self, panel: Panel) -> np.ndarray:
-        assert self.offsets is not None
-        known, offsets = panel.match(self.keys), self.offsets
-        if (known >= 0).all():
-            return offsets[known]
+    def log_offsets(self, panel: Panel, series: SeriesTable) -> np.ndarray:
+        """What is added to each series before its logarithm."""
+        offsets = series.lookup(panel, "log_offset", np.nan)
+        if not np.isnan(offsets).any():
+            return offsets
         rows = np.r_[np.flatnonzero(panel.values > 0), 0]  # a new series has only its first positive value to go by
         first = rows[np.searchsorted(rows[:-1], panel.offsets[:-1])]
-        return np.where(known >= 0, offsets[known], np.maximum(0.02 * panel.values[first], 1e-300))
+        return np.where(np.isnan(offsets), np.maximum(LOG_OFFSET * panel.values[first], 1e-300), offsets)
 
-    def scaled(self, panel: Panel) -> Panel:
-        if self.offsets is None:
-            return panel
-        return replace(panel, values=np.log(np.maximum(panel.values, 0) + self.offsets_of(panel)[panel.row_series]))
-
-    def season(self, panel: Panel, series: np.ndarray, ticks: np.ndarray) -> np.ndarray:
+    def season(self, panel: Panel, series: SeriesTable, which: np.ndarray, ticks: np.ndarray) -> np.ndarray:
         """The long season at some ticks of some series; 0 for a new series."""
-        assert self.cycle and self.amplitudes is not None
-        known = panel.match(self.keys)
-        return cycles.evaluate(self.amplitudes[known] * (known >= 0)[:, None], self.cycle, series, ticks)
+        assert self.cycle
+        return cycles.evaluate(series.lookup(panel, "amplitudes", 0.0), self.cycle, which, ticks)
 
-    def apply(self, panel: Panel) -> tuple[Panel, np.ndarray | None]:
+    def apply(self, panel: Panel, series: SeriesTable) -> tuple[Panel, np.ndarray | None]:
         """What is left for the lags, and the known covariates' effect on each row."""
-        panel, effect = self.scaled(panel), self.effects(panel) if self.effects else None
+        values, effect = panel.values, None
+        if self.log:
+            values = np.log(np.maximum(values, 0) + self.log_offsets(panel, series)[panel.row_series])
         if self.cycle:
-            panel = replace(panel, values=panel.values - self.season(panel, panel.row_series, panel.row_ticks))
-        return panel if effect is None else replace(panel, values=panel.values - effect), effect
+            values = values - self.season(panel, series, panel.row_series, panel.row_ticks)
+        if self.encoder is not None:
+            # A new series gets no effect, as there is no scale to give it in.
+            rows, slopes = np.arange(len(values)), series.lookup(panel, "slopes", 0.0)
+            parts = (effect_by_column(panel, rows[part], self.encoder, slopes) for part in batches(len(rows), 1 << 18))
+            effect = np.concatenate([part.sum(axis=1) for part in parts])
+            values = values - effect
+        return panel if values is panel.values else replace(panel, values=values), effect
 
-    def undo(self, panel: Panel, origins: Origins, forecast: np.ndarray, effect: np.ndarray | None) -> np.ndarray:
+    def undo(
+        self, panel: Panel, series: SeriesTable, origins: Origins, forecast: np.ndarray, effect: np.ndarray | None
+    ) -> np.ndarray:
         horizon = forecast.shape[1]
         if effect is not None:
             forecast = forecast + effect[panel.rows_after(origins, horizon)]
         if self.cycle and len(origins):
-            forecast = forecast + self.season(panel, origins.series[:, None], panel.ticks(origins, np.arange(horizon)))
-        if self.offsets is None:
+            ticks = panel.ticks(origins, np.arange(horizon))
+            forecast = forecast + self.season(panel, series, origins.series[:, None], ticks)
+        if not self.log:
             return forecast
-        offsets = self.offsets_of(panel)[origins.series, None]
-        highest = np.maximum(panel.history(origins, panel.season).max(axis=1, keepdims=True), 0) + 50 * offsets
-        return np.exp(np.minimum(forecast, np.log(20 * highest))) - offsets  # an exponential must not run away
+        offsets = self.log_offsets(panel, series)[origins.series, None]
+        highest = np.maximum(panel.history(origins, panel.season).max(axis=1, keepdims=True), 0) + offsets / LOG_OFFSET
+        return np.exp(np.minimum(forecast, np.log(MAX_GROWTH * highest))) - offsets
 
 
-def prepare(panel: Panel, steps: Steps, sample: Effects | None = None) -> Preparation:
-    """With the effects of a `sample`, each series' own are tethered to those, and not to this panel's."""
-    offsets = np.maximum(0.02 * panel.standard[0], 1e-300) if steps.log else None
-    preparation = Preparation(panel.keys, offsets, None, None, None)
+def prepare(panel: Panel, steps: Steps, effects: PooledEffects | None = None) -> tuple[Preparation, SeriesTable]:
+    """With the `effects` of a sample, each series' own are shrunk toward those, and not toward this panel's."""
+    preparation, series = Preparation(steps.log, None, None), SeriesTable(panel.keys)
+    if steps.log:
+        series = series.with_columns({"log_offset": np.maximum(LOG_OFFSET * panel.standard[0], 1e-300)})
     if steps.recipe:
-        fit = sample.adopt if sample else fit_effects
-        preparation = replace(preparation, effects=fit(preparation.scaled(panel), steps.recipe))
-    if not steps.cycle:
-        return preparation
-    amplitudes = cycles.fit_amplitudes(preparation.apply(panel)[0], steps.cycle)
-    return replace(preparation, cycle=steps.cycle, amplitudes=amplitudes)
+        scaled = preparation.apply(panel, series)[0]
+        effects, slopes = (effects, effects.slopes_of(scaled)) if effects else fit_effects(scaled, steps.recipe)
+        preparation = replace(preparation, encoder=effects.encoder, effects=effects)
+        series = series.with_columns({"slopes": slopes})
+    if steps.cycle:
+        amplitudes = cycles.fit_amplitudes(preparation.apply(panel, series)[0], steps.cycle)
+        preparation, series = replace(preparation, cycle=steps.cycle), series.with_columns({"amplitudes": amplitudes})
+    return preparation, series
+
+
+def prepared(panel: Panel, steps: Steps) -> Panel:
+    preparation, series = prepare(panel, steps)
+    return preparation.apply(panel, series)[0]
 
 
 def _probe(panel: Panel, horizon: int, reach: int, steps: Steps) -> np.ndarray:
     """The scaled absolute error of one usual setting on the last two stretches of the data."""
     held, errors = np.maximum(panel.ends // 7, np.minimum(horizon // 2, panel.ends // 4)), []
-    for cut in (panel.ends - 2 * held, panel.ends - held):
+    cuts = [on_one_clock(panel, panel.ends - held * times) for times in (2, 1)]
+    for cut, stop in zip(cuts, [cuts[1], panel.ends], strict=True):
         training = panel.until(cut)
-        lookback = int(np.clip((np.median(cut) - reach) // 3, 1, min(usual_lookback(panel), 700)))
+        lookback = int(np.clip((np.median(training.ends) - reach) // 3, 1, min(usual_lookback(panel), 700)))
         choice = Choice((Setting(lookback, 1, 0.05, warmup=lookback),), np.ones((1, 1)))
-        preparation = prepare(training, steps)
+        preparation, series = prepare(training, steps)
         plan = Plan(np.array([0, reach]), choice, (), np.zeros(1), steps.weighting)
-        lags = fit_lags(preparation.apply(training)[0], plan)
-        origins = Origins.sample(np.arange(len(panel)), cut, held, int(np.clip(200_000 // horizon, 200, 4000)))
-        if lags is None or not len(origins):
+        found = fit_lags(preparation.apply(training, series)[0], plan)
+        origins = Origins.sample(
+            np.arange(len(panel)), cut, (stop - cut) * (cut > 0), int(np.clip(200_000 // horizon, 200, 4000))
+        )
+        if found is None or not len(origins):
             return np.full(2, np.inf)
-        rest, effect = preparation.apply(panel)
-        forecast = preparation.undo(panel, origins, lags(rest, origins, horizon), effect)
+        lags, series, (rest, effect) = found[0], series.with_columns(found[1]), preparation.apply(panel, series)
+        forecast = preparation.undo(panel, series, origins, lags(rest, series, origins, horizon), effect)
         missed = panel.actuals(origins, horizon) - forecast
         errors.append(np.nansum(np.abs(missed) / panel.standard[1][origins.series, None]))
     return np.array(errors)
@@ -121,17 +143,19 @@ def choose_steps(
     can_cycle = year > 0.7 * 365 and year > usual_lookback(panel) and np.median(panel.ends) >= 2.5 * year
 
     def with_recipe(steps: Steps) -> Steps:
-        return replace(steps, recipe=choose_recipe(prepare(panel, Steps(steps.log)).scaled(panel), horizon))
+        return replace(steps, recipe=choose_recipe(prepared(panel, Steps(steps.log)), horizon))
 
     best = with_recipe(Steps(bool(log and positive), year if cycle and year > 1 else None, None, weighting or "calm"))
-    changes: list[Any] = [{"log": True}] * bool(log is None and can_log)
-    changes += [{"cycle": year}] * bool(cycle is None and can_cycle) + [{"weighting": "recent"}] * (weighting is None)
+    tried = {"log": log is None and can_log, "cycle": cycle is None and can_cycle, "weighting": weighting is None}
+    values: dict[str, Any] = {"log": True, "cycle": year, "weighting": "recent"}
     errors = None
-    for change in changes:
-        rival = replace(best, **change)
-        rival = with_recipe(rival) if "log" in change else rival
-        found = thread_map(lambda steps: _probe(sample, horizon, reach, steps), [rival] + [best] * (errors is None))
+    for name in filter(tried.get, tried):
+        candidate = replace(best, **{name: values[name]})
+        candidate = with_recipe(candidate) if name == "log" else candidate
+        found = thread_map(
+            lambda steps: _probe(sample, horizon, reach, steps), [candidate, best] if errors is None else [candidate]
+        )
         errors = found[1] if errors is None else errors
         if (found[0] < errors).all() and found[0].sum() < MARGIN * errors.sum():
-            best, errors = rival, found[0]
+            best, errors = candidate, found[0]
     return best

@@ -14,8 +14,10 @@ from scipy import fft, linalg
 
 from farcast.models.ridge.cholesky import Cholesky
 from farcast.models.ridge.moments import Moments
+from farcast.persistence.components import saved_as
 
 
+@saved_as("ridge.setting", "lookback span alpha noise strength warmup")
 @dataclass(frozen=True, order=True)
 class Setting:
     """One point of the search space."""

@@ -8,8 +8,10 @@ import numpy as np
 from farcast.models.ridge.moments import Moments, window_moments
 from farcast.models.ridge.objective import Training
 from farcast.models.ridge.solver import Setting, Solver, covering
+from farcast.persistence.components import saved_as
 
 
+@saved_as("ridge.choice", "settings shares best_lookbacks")
 @dataclass(frozen=True, eq=False)
 class Choice:
     """Settings, and the share that each has in each horizon group."""
@@ -25,6 +27,7 @@ def blend(edges: np.ndarray) -> np.ndarray:
     return np.array([np.interp(np.arange(edges[-1]), centres, row) for row in np.eye(len(centres))])
 
 
+@saved_as("ridge.linear_map", "weights spans spreads pull drift")
 @dataclass(frozen=True, eq=False)
 class LinearMap:
     """Every array ends in the horizon step.

@@ -6,16 +6,19 @@ from itertools import product
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
-from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, Model, Prediction
+from farcast.distribution.forecast import Forecast
+from farcast.models.base import DEFAULT_CONTEXT, FITTED_STATE, FitContext, FittedModel, ModelConfig, registered
 from farcast.models.smoothing.window import Window, each_origin, history_length
+from farcast.persistence.components import saved_as
 
 ALPHAS = (0.05, 0.15, 0.3, 0.5, 0.75, 1.0)
 TRENDS = ((0.0, 0.0), (0.0, 0.98), (0.1, 0.95), (0.35, 0.85))  # the share of alpha that moves the trend; its damping
 GAMMAS = (0.0, 0.25)  # the share of what alpha leaves that moves the season
 
 
+@registered
 @dataclass(frozen=True)
-class ETS(Model):
+class ETS(ModelConfig):
     """Runs a grid of smoothing rates, and averages their forecasts by likelihood, less a charge for each parameter."""
 
     name = "ets"
@@ -25,10 +28,11 @@ class ETS(Model):
         return FittedETS(horizon, history_length(panel.season))
 
 
+@saved_as("ets.fitted", FITTED_STATE)
 @dataclass(frozen=True, eq=False)
 class FittedETS(FittedModel):
-    def predict(self, panel: Panel, origins: Origins) -> Prediction:
-        return Prediction(each_origin(panel, origins, self.context, self.horizon, _ets, 512))
+    def predict(self, panel: Panel, origins: Origins) -> Forecast:
+        return Forecast(each_origin(panel, origins, self.context, self.horizon, _ets, 512))
 
 
 def smooth(

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from farcast.data.panel import Origins, Panel
-from farcast.models.base import DEFAULT_CONTEXT, FitContext, FittedModel, Model, Prediction
+from farcast.distribution.forecast import Forecast
+from farcast.models.base import DEFAULT_CONTEXT, FITTED_STATE, FitContext, FittedModel, ModelConfig, registered
 from farcast.models.smoothing.window import Window, each_origin, history_length
+from farcast.persistence.components import saved_as
 
 ALPHAS = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0])[:, None]
 
 
+@registered
 @dataclass(frozen=True)
-class Theta(Model):
+class Theta(ModelConfig):
     """The season is multiplicative for a positive series, and additive otherwise."""
 
     name = "theta"
@@ -22,10 +25,11 @@ class Theta(Model):
         return FittedTheta(horizon, history_length(panel.season))
 
 
+@saved_as("theta.fitted", FITTED_STATE)
 @dataclass(frozen=True, eq=False)
 class FittedTheta(FittedModel):
-    def predict(self, panel: Panel, origins: Origins) -> Prediction:
-        return Prediction(each_origin(panel, origins, self.context, self.horizon, _theta, 1024))
+    def predict(self, panel: Panel, origins: Origins) -> Forecast:
+        return Forecast(each_origin(panel, origins, self.context, self.horizon, _theta, 1024))
 
 
 def _theta(window: Window, horizon: int) -> np.ndarray:

@@ -71,7 +71,7 @@ def intermittent(window: Window) -> np.ndarray:
 def each_origin(
     panel: Panel, origins: Origins, length: int, horizon: int, method: Callable[[Window, int], np.ndarray], size: int
 ) -> np.ndarray:
-    """FitContext a method over batches of origins with about as much history. Intermittent ones get their mean demand."""
+    """Run a method over batches of origins with about as much history. Intermittent ones get their mean demand."""
     order, season = np.argsort(origins.position, kind="stable"), panel.season
 
     def run(part: slice) -> np.ndarray:

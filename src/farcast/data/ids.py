@@ -1,0 +1,40 @@
+"""Series ids: as text, and in order."""
+
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from farcast.notes import Tally
+
+
+def spelled(cell: Any) -> str:
+    """A cell as text. Whole numbers lose their point, so that 7.0 and 7 are one label."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        return str(int(cell))
+    if isinstance(cell, timedelta) and cell >= timedelta(0):  # how a workbook holds 24:00
+        minutes, seconds = divmod(round(cell.total_seconds()), 60)
+        return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+    return "" if pd.isna(cell) is True else str(cell)
+
+
+def id_order(ids: pd.DataFrame) -> np.ndarray:
+    """The order of series: by each id column in turn, numbers by size and the rest as text."""
+    keys = {name: ids[name] if ids[name].dtype.kind in "iufM" else ids[name].astype(str) for name in ids}
+    if not keys:
+        return np.arange(len(ids))
+    return np.asarray(pd.DataFrame(keys).reset_index(drop=True).sort_values(list(ids), kind="stable").index)
+
+
+def left_out(ids: pd.DataFrame) -> str:
+    names = ("/".join(map(str, row)) for row in ids.itertuples(index=False))
+    return Tally("left out {count}: {names}", len(ids), "empty series", names)
+
+
+def labels(column: pd.Series) -> np.ndarray:
+    """Each cell as text."""
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    return np.array([spelled(value) for value in values.tolist()], object)[codes]
