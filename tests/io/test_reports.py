@@ -309,7 +309,7 @@ def test_future_values_by_year_and_week(file):
     [
         ("Year,Week,n|2022,52,1|2022,53,2|2023,1,3", "Row 3.*week 53"),
         ("week,n|2022-W52,1|2022-W53,2|2023-W01,3", "Row 3.*week 53"),
-        ("Year,Oct,Nov,Dec,Jan,Feb|2022,1,2,3,4,5|2023,1,2,3,4,5", "fiscal year"),
+        ("|".join([row("Year", MONTHS[9:], MONTHS[:9]), row(2022, range(12)), row(2023, range(12))]), "fiscal year"),
         ("r,,2022,,,,2023,,|,Q1,Q2,Q3,Q4,Q1,Q2,Q3,Q4|a,1,2,3,4,5,6,7,8", "no year above"),
         ("r,2021,2022,2023|N,1,2,3|Other,4,5,6|S,7,8,9|Other,2,2,9", "Rows 3 and 5 are both 'Other'"),
         (
@@ -326,6 +326,62 @@ def test_future_values_by_year_and_week(file):
 def test_what_cannot_be_read_is_refused_with_its_cause(file, text, message):
     with pytest.raises(FarcastError, match=message):
         farcast.read(file(lines(text)))
+
+
+def wide(time, names):
+    times = {
+        "year": range(1990, 2010),
+        "date": pd.date_range("2023-03-01", periods=20),
+        "month": pd.date_range("2023-03-01", periods=20, freq="MS"),
+    }[time]
+    values = np.random.default_rng(1).integers(1, 90, (20, len(names)))
+    return pd.DataFrame(values, pd.Index(times, name=time), names)
+
+
+@pytest.mark.parametrize(
+    ("time", "names"),
+    [
+        *(("year", [f"{letter}{n}" for n in range(1, 5)]) for letter in "MWT"),
+        *((time, [f"{letter}{n}" for n in range(1, 5)]) for letter in "QTD" for time in ("date", "month")),
+        ("year", ["M0", "M1", "M2", "M3"]),
+        ("year", ["Q1", "Q2", "Q3", "Q4", "Q5"]),
+        ("year", ["April", "May", "June", "August"]),
+        ("year", ["April", "May", "June", "August", "Eve"]),
+        ("year", ["day", "week", "hour"]),
+        ("month", [f"D{n}" for n in range(1, 32)]),
+    ],
+)
+@pytest.mark.parametrize("layout", ["wide", "long", "one series a row"])
+def test_series_named_like_parts_of_a_time_stay_series(file, time, names, layout):
+    table = wide(time, names)
+    long = table.reset_index().melt(time, var_name="who").set_index(time)
+    saved = {"wide": table, "long": long, "one series a row": table.T.rename_axis("who")}[layout]
+    assert seen(farcast.read(file(saved.to_csv())))[1] == table.to_dict("list")
+
+
+def test_labels_that_may_be_series_or_time_say_how_to_get_the_other_reading(file):
+    table = wide("year", ["Q1", "Q2", "Q3", "Q4"])
+    across, down = file(table.to_csv()), file(table.stack().rename_axis(["year", "band"]).to_csv(), "long.csv")
+    for path, flag, options in ((across, "--target", {"target": list(table)}), (down, "--id", {"id": "band"})):
+        assert (len(farcast.read(path)), flag in farcast.read(path).notes[0]) == (1, True)
+        assert seen(farcast.read(path, **options))[1] == table.to_dict("list")
+    assert len(farcast.read(file(lines("Année,T1,T2,T3,T4|2022,1,2,3,4|2023,5,6,7,8")))) == 1
+
+
+@pytest.mark.parametrize(
+    ("suspect", "a", "b"),
+    [
+        ([0, 1, 0, 0, 0, 0], [2, 1, 0, 3, 0, 1], [0, 0, 4, 0, 1, 0]),  # the sum only where it is not zero
+        ([0, 1, 0, 0, 1, 0], [0, 1, 0, 0, 0, 0], [0, 0, 0, 0, 1, 0]),  # too few sales to tell
+        ([8] * 6, [5] * 6, [3] * 6),
+        ([*range(1, 31), *[7] * 30], range(60), [1] * 60),  # the sum only at first
+    ],
+)
+def test_a_series_is_not_a_total_on_weak_evidence(file, suspect, a, b):
+    table = pd.DataFrame({"All spice": suspect, "a": a, "b": b}).rename_axis("t")
+    for values in (table, table.assign(Total=table.sum(axis=1))):
+        panel = farcast.read(file(values.reset_index().melt("t", var_name="item").to_csv(index=False)))
+        assert set(panel.ids.item) == set(table)
 
 
 def test_what_was_skipped_is_said(file):

@@ -18,6 +18,7 @@ TIME_NAMES = frozenset(
     "ds timestamp date datetime time t period step index day week month quarter year yearmonth observationdate "
     "fecha datum 날짜 일자 일시 기준일 日付 日期".split()
 )
+_ID_NAMES = ("id", "series", "seriesid", "item", "sku", "store", "product", "symbol", "ticker")
 # How a row of facts about the columns begins.
 _METADATA = re.compile(r"\b(unit[sé]?|einheit|unidad|notes?|source|release|type|frequency|code)\b|id$|단위|単位", re.I)
 
@@ -32,6 +33,10 @@ class Header:
 
 def names_time(text: str) -> bool:
     return plain(text) in TIME_NAMES or unit_named(text) == "year"
+
+
+def names_id(text: str) -> bool:
+    return plain(text) in _ID_NAMES or bool(re.search(r"[\s_](id|no|nbr|code)$", text.lower()))
 
 
 def joined_labels(labels: Iterable[str]) -> str:

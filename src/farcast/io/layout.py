@@ -1,6 +1,5 @@
 """Which column plays which role. Roles are worked out where there is one sensible reading, and never guessed."""
 
-import re
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
@@ -12,13 +11,12 @@ from farcast.data.time.axis import Stamps
 from farcast.errors import FarcastError, count, some
 from farcast.io import outline
 from farcast.io.cells import Numbers, plain, share_of
-from farcast.io.header import names_time
-from farcast.io.time_columns import SUNDAY_WEEKS, joined, read_parts, with_units
+from farcast.io.header import names_id, names_time
+from farcast.io.time_columns import LAST, SUNDAY_WEEKS, joined, read_parts, unit_of, with_units
 from farcast.io.time_layout import Across, locate
 from farcast.io.time_spelling import BAD, YEARS, unit_named
 
 ID_NAMES = ("uniqueid", "itemid")
-LIKELY_IDS = ("id", "series", "seriesid", "item", "sku", "store", "product", "symbol", "ticker")
 SPREADSHEET_DAYS = range(20_000, 70_000)  # counted from 1899
 MOST_LABELS = 8  # the columns that are tried as ids
 
@@ -66,6 +64,8 @@ def arrange(table: pd.DataFrame, spec: Spec, numbers: Numbers, step: int | None 
     free = [name for name in free if name not in (*time, *across.labels.index, *across.coarser)]
     records = _timed(table, replace(spec, time=time or None), across, numbers)
     share = {name: numbers.share(records.table[name]) for name in free}
+    if not spec.time and len(time) + len(across.labels.columns) > 1:
+        records.notes += _other_reading(table, time, across)
     if spec.id is None:
         records.spec = replace(records.spec, id=_ids(records, free, share))
         free = [name for name in free if name not in (records.spec.id or ())]
@@ -76,8 +76,13 @@ def arrange(table: pd.DataFrame, spec: Spec, numbers: Numbers, step: int | None 
     return records
 
 
-def _is_id_name(name: str) -> bool:
-    return plain(name) in LIKELY_IDS or bool(re.search(r"[\s_](id|no|nbr|code)$", name.lower()))
+def _other_reading(table: pd.DataFrame, time: tuple[str, ...], across: Across) -> list[str]:
+    """Labels such as Q1 to Q4 may also be the names of series, so say that they were taken for time."""
+    if time and len(across.labels.columns) == 1 and (unit := across.labels.columns[0]) in LAST:
+        first, last = across.labels.index[[0, -1]]
+        return [f"took the columns {first!r} to {last!r} as {unit}s; if they are series, name each with --target"]
+    unsure = [name for name in time if not (names_time(name) or unit_named(name)) and unit_of(table[name]) in LAST]
+    return [f"took {name!r} as part of the time; if it names series, give it to --id" for name in unsure]
 
 
 def _label_columns(table: pd.DataFrame, spec: Spec, numbers: Numbers) -> list[str]:
@@ -87,7 +92,7 @@ def _label_columns(table: pd.DataFrame, spec: Spec, numbers: Numbers) -> list[st
     given = (*(spec.id or ()), *(spec.time or ()))
     labels = [name for name in names if name in given or unit_named(name) == "year" or numbers.share(top[name]) <= 0.5]
     for name in names:
-        likely = name == top.columns[0] or names_time(name) or unit_named(name) or _is_id_name(name)
+        likely = name == top.columns[0] or names_time(name) or unit_named(name) or names_id(name)
         if likely and name not in labels and (not labels or top[labels].duplicated().any()):
             labels.append(name)
     return [name for name in names if name in labels]
@@ -146,10 +151,10 @@ def _ids(records: Records, free: list[str], share: dict[str, float]) -> tuple[st
         return (standard[0],)
     if records.measures:  # after the values come their totals and flags
         before = set(table.columns[: list(table).index(records.columns[0])])
-        free = [n for n in free if n in before or _is_id_name(n) or (share[n] <= 0.5 and not n.startswith("Unnamed: "))]
+        free = [n for n in free if n in before or names_id(n) or (share[n] <= 0.5 and not n.startswith("Unnamed: "))]
         free = [n for n in free if share[n] <= 0.5 or not outline.TOTAL.search(n)]
     labels = [name for name in free if share[name] <= 0.5]
-    likely = [name for name in free if _is_id_name(name)]
+    likely = [name for name in free if names_id(name)]
     # A row's first time stands for the row.
     time = pd.factorize(records.stamps.instants[:: len(records.stamps.local) // len(table)])[0]
     times = int(time.max()) + 1

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -21,12 +22,13 @@ _SUMMARY = re.compile(
     r"(?i)\b(average|avg|mean|median|max(imum)?|min(imum)?|annual|ytd|durchschnitt|mittel(wert)?|moyenne|promedio"
     r"|m[eé]dia|평균|平均|m13|[hs][12])\b|\d[hs][12]$"
 )
+_NOTE = re.compile(r"[:©]|^\W|\s\S+\s\S+\s")  # a colon, a footnote's mark, or four words
 _INDENT = re.compile(r"^[\s.·>-]+(?=[^\W\d])")
 TOP = 1000  # the rows in which merged cells and indents are looked for
 WEEK_53 = " ISO's calendar has a week 53 only in some years. If weeks are counted another way, give each its date."
 MERGED_SHARE = 0.1  # fewer blanks than this in a column are slips, not merged cells
-COMPARED = 24  # the times at which a total is compared with its terms
-AGREEING = 0.8  # the share of them at which it must be their sum: a few terms may be withheld
+AGREEING = 0.8  # the share of times at which a total must be the sum of its terms, since a few may be withheld
+LEAST_SUMS = 3  # the different values that must add up before a name such as "All stores" is taken for a total
 ROUNDING = 0.01  # the most, as a share, by which rounding sets a total apart from the sum of its terms
 
 
@@ -50,13 +52,19 @@ def _blank(table: pd.DataFrame) -> np.ndarray:
     return np.asarray((table.isna() | (table.astype(object) == "")).to_numpy(bool))
 
 
-def _has_total(labels: pd.DataFrame) -> np.ndarray:
+def _has_total(labels: pd.DataFrame, matches: Callable[[str], object] = TOTAL.search) -> np.ndarray:
+    """Which rows have a word for "total" in one of their labels."""
     found = np.zeros(len(labels), bool)
     for name in labels:
         if labels[name].dtype.kind == "O" or cells.is_text(labels[name]):
             codes, texts = cells.distinct(labels[name])
-            found |= np.array([bool(TOTAL.search(text)) for text in texts], bool)[codes]
+            found |= np.array([bool(matches(text)) for text in texts], bool)[codes]
     return found
+
+
+def is_aside(label: str) -> bool:
+    """Whether a row's label is that of a total, an average or a note."""
+    return bool(TOTAL.search(label) or _SUMMARY.search(label) or _NOTE.search(label))
 
 
 def under_parents(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
@@ -117,7 +125,7 @@ def without_footer(table: pd.DataFrame, values: list[str], notes: list[str]) -> 
             if end < len(table):
                 notes.append(f"skipped {count(len(table) - end, 'row')} of notes (row {table.index[end]})")
             return table.iloc[:end]
-        if re.search(r"[:©]|^\W|\s\S+\s\S+\s", label) or not all(map(cells.is_missing, row)):
+        if _NOTE.search(label) or not all(map(cells.is_missing, row)):
             end = len(table) - back
     return table
 
@@ -140,32 +148,41 @@ def _is_sum(total: np.ndarray, added: np.ndarray, terms: np.ndarray | int) -> np
     return np.asarray(np.abs(total - added) <= np.minimum(ROUNDING * np.abs(total), (terms + 1) / 2))
 
 
-def total_series(labels: pd.DataFrame, ids: list[str], rows: grid.Rows, least: int) -> np.ndarray:
-    """Which series are totals: called so or not named at all, and equal to the sum of at least `least` others.
+def total_series(labels: pd.DataFrame, ids: list[str], rows: grid.Rows, least_terms: int) -> np.ndarray:
+    """Which series are totals: called so or not named at all, and the sum of at least `least_terms` others.
 
-    `labels` has a row for each series, indexed by its measure. The others are all the rest, the run above or below, or
-    those that share part of the id.
+    `labels` has a row for each series, and is indexed by the series' measure.
     """
-    marked = _has_total(labels) | _blank(labels[ids]).any(axis=1)
-    terms = np.zeros(len(labels))  # the most series that each is found to be the sum of
-    if not marked.any() or marked.all():
+    unnamed = _blank(labels[ids]).any(axis=1)
+    suspect = unnamed | _has_total(labels)
+    terms = np.zeros(len(labels), int)  # the most series that each is found to be the sum of
+    if not suspect.any() or suspect.all():
         return terms > 0
-    times = pd.Index(pd.unique(rows.stamps.instants[marked[rows.group] & rows.valued])[:COMPARED])
-    time = times.get_indexer(rows.stamps.instants)
-    cube = np.zeros((len(labels), len(times), rows.values.shape[1]))
-    np.add.at(cube, (rows.group[time >= 0], time[time >= 0]), np.nan_to_num(rows.values[time >= 0]))
-    values = np.c_[cube.reshape(len(labels), -1), np.ones(len(labels))]  # the last column counts the terms
+    time, times = pd.factorize(rows.stamps.instants)
+    values = pd.Series(np.nansum(rows.values, axis=1)).groupby(rows.group * len(times) + time, sort=False).sum()
+    values = values[values != 0]
+    (series, time), value = np.divmod(values.index.to_numpy(), len(times)), values.to_numpy()
+    own = suspect[series]
+    sums_needed = np.where(unnamed | _has_total(labels, TOTAL.fullmatch), 1, min(LEAST_SUMS, len(times)))
 
-    def compare(key: list[np.ndarray], used: np.ndarray) -> None:
-        part = values * used[:, None]
-        sums = (pd.DataFrame(part).groupby([labels.index, *key]).transform("sum").to_numpy() - part)[marked]
-        own = values[marked, :-1]
-        agree = (_is_sum(own, sums[:, :-1], sums[:, -1:]) & (own != 0)).sum(axis=1) > AGREEING * (own != 0).sum(axis=1)
-        terms[marked] = np.maximum(terms[marked], agree * sums[:, -1])
+    def compare(key: list[np.ndarray], is_term: np.ndarray) -> None:
+        """Compare each suspect with the sum of the terms that share its key, wherever either is not zero."""
+        group = pd.Series(is_term).groupby([labels.index, *key]).ngroup().to_numpy()
+        size = np.bincount(group, is_term)[group].astype(int) - is_term
+        cell, places = pd.factorize(group[series] * len(times) + time)
+        sums = np.bincount(cell, value * is_term[series])
+        others = sums[cell[own]] - value[own] * is_term[series[own]]
+        agreeing = pd.Series(value[own], series[own])[_is_sum(value[own], others, size[series[own]])]
+        found = agreeing.groupby(level=0).agg(["size", "nunique"]).reindex(range(len(labels)), fill_value=0)
+        summed = np.bincount(places[sums != 0] // len(times), minlength=len(labels))[group]
+        compared = np.maximum(summed, np.bincount(series[own], minlength=len(labels)))
+        is_total = (found["size"] > AGREEING * compared) & (found["nunique"] >= sums_needed)
+        np.maximum(terms, np.where(is_total, size, 0), out=terms)
 
+    # The terms are all the rest, the run below, the run above, or the series that share part of the id.
     codes = [pd.factorize(labels[name], use_na_sentinel=False)[0] for name in ids]
     shared = [key for place, code in enumerate(codes) for key in ([code], codes[:place] + codes[place + 1 :])]
-    for key in [[], [np.cumsum(marked)], [np.cumsum(marked) - marked], *shared]:
-        compare(key, ~marked)
+    for key in [[], [np.cumsum(suspect)], [np.cumsum(suspect) - suspect], *(shared if len(ids) > 1 else [])]:
+        compare(key, ~suspect)
     compare([], terms == 0)  # one of the terms may be called "Total Wine"
-    return terms >= (1 if terms.max() >= least else least)  # among other totals, a group of one has its own too
+    return terms >= (1 if terms.max() >= least_terms else least_terms)  # among subtotals, a group of one has its own

@@ -24,6 +24,7 @@ _CHAINS = (
     ("year", "quarter"),
 )
 _NEXT = {"date": "hour", "year": "month", "quarter": "month", "month": "day", "day": "hour", "hour": "minute"}
+LAST = {"quarter": 4, "month": 12, "week": 53, "day": 31}  # the highest number that each part may have
 SUNDAY_WEEKS = "W-SUN"  # the frequency under which week numbers are epidemiological (MMWR) and not ISO's
 
 
@@ -81,7 +82,7 @@ def read_parts(columns: dict[str, pd.Series], spec: Spec) -> tuple[dict[str, Sta
             continue
         codes, texts = cells.distinct(column)
         scale = {"hour": HOUR, "minute": MINUTE}.get(unit, 1)
-        most = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": DAY, "minute": HOUR}.get(unit, YEARS.stop)
+        most = (LAST | {"hour": DAY, "minute": HOUR}).get(unit, YEARS.stop)
         labels = [time_spelling.part(text) for text in texts]
         numbers = np.array(
             [n if kind == unit == "hour" else n * scale if kind in (unit, "number") else BAD for kind, n in labels]

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,13 +11,14 @@ import pandas as pd
 from farcast.data.spec import Spec
 from farcast.data.time.axis import DAY, MONTH, WEEK, Stamps
 from farcast.errors import FarcastError, some
-from farcast.io import cells, time_spelling
+from farcast.io import cells, outline, time_spelling
 from farcast.io.cells import plain, share_of
-from farcast.io.header import LEVELS, WIDTH, names_time
-from farcast.io.time_columns import chain, is_serial, rank, read_parts, unit_of, with_units
+from farcast.io.header import LEVELS, WIDTH, names_id, names_time
+from farcast.io.time_columns import LAST, chain, is_serial, rank, read_parts, unit_of, with_units
 
 STANDARD = ("ds", "timestamp")
-LEAST_DATES, LEAST_PARTS = 3, 4  # fewer in a header are taken for the names of series
+LEAST_DATES = 3  # fewer in a header are taken for the names of series
+NEARLY_ALL = 0.9  # the share of a year's months, say, that labels must cover to be taken for months
 # Bare numbers across the header are time only if they fill the unit above: 1 to 12 beside a year are its months.
 _FILLS = {("year", 12): "month", ("year", 52): "week", ("year", 53): "week", ("month", 31): "day", ("date", 31): "day"}
 
@@ -48,8 +50,9 @@ def locate(table: pd.DataFrame, spec: Spec, free: list[str], step: int | None) -
         down = with_units([table[name] for name in time])
         across.labels.columns = own = _units(across.labels, down, step)
         units = [*down, *own]
-        fits = len(set(units)) == len(units) and chain(units) and set(units) <= {*chain(units), "quarter"}
-        if fits and (settled or _is_whole(across, down, spec)):
+        used = set(chain(units))  # a quarter may be spare, as in year over quarter over month
+        fits = len(set(units)) == len(units) and used & set(own) and set(units) <= {*used, "quarter"}
+        if fits and (settled or _is_time(table, across, down, spec)):
             return time, across
     if time := spec.time or _down(table, free, []):
         return time, Across()
@@ -112,27 +115,34 @@ def _units(labels: pd.DataFrame, down: dict[str, pd.Series], step: int | None) -
     return [unit if level == "number" else level for level in labels]
 
 
-def _is_whole(across: Across, down: dict[str, pd.Series], spec: Spec) -> bool:
-    """Whether the header's parts are a plausible set, and not series that happen to be called "H1" or "May"."""
+def _fills(unit: str, labels: Iterable[str]) -> bool:
+    """Whether every label is a valid month, say, and together they make up nearly all of a year."""
+    parts = set(map(time_spelling.part, labels))
+    valid = all(kind in (unit, "number") and 1 <= number <= LAST[unit] for kind, number in parts)
+    return valid and len(parts) >= NEARLY_ALL * LAST[unit]
+
+
+def _is_time(table: pd.DataFrame, across: Across, down: dict[str, pd.Series], spec: Spec) -> bool:
+    """Whether the header holds times, and not series that happen to be called "H1" or "May"."""
     if not down or {"date", "year"} & set(across.labels):
         return len(across.labels) >= LEAST_DATES or bool(down and "year" in across.labels)
     if "year" in down and unit_of(down["year"]) != "year":
         return False
-    parts = across.parts(spec)[0]
-    unit = max(parts, key=rank)
-    numbers = np.unique(parts[unit].local)
-    if numbers[0] == time_spelling.BAD or len(numbers) < LEAST_PARTS:
-        return False
+    unit = max(across.labels, key=rank)
     if "date" in down:
         dates = pd.DatetimeIndex(read_parts({"date": down["date"]}, spec)[0]["date"].local.view("M8[us]")).dropna()
-        if not dates.is_normalized or (unit == "day" and (dates.day > 1).any()):
+        has_short_months = any(map(cells.is_missing, cells.distinct(table[across.labels.index[-1]])[1]))
+        if not dates.is_normalized or (unit == "day" and ((dates.day > 1).any() or not has_short_months)):
             return False
     if unit == "hour":
-        return all(":" in name for name in across.labels.index) or bool(
-            len(numbers) >= 24 and (np.diff(numbers) == DAY / len(numbers)).all()
-        )
-    named = all(time_spelling.part(label)[0] == unit for label in across.labels[unit])
-    return named or len(numbers) == numbers[-1]
+        hours = np.unique(across.parts(spec)[0][unit].local)
+        if hours[0] == time_spelling.BAD or len(hours) < 4:
+            return False
+        whole_day = len(hours) >= 24 and bool((np.diff(hours) == DAY / len(hours)).all())
+        return whole_day or all(":" in name for name in across.labels.index)
+    if "T1" in across.labels.index and "year" in down and plain(str(down["year"].name)) == "year":
+        return False  # T is for "trimestre", but not in an English table
+    return unit in LAST and _fills(unit, across.labels[unit])
 
 
 def _down(table: pd.DataFrame, names: list[str], across: list[str]) -> tuple[str, ...]:
@@ -146,6 +156,8 @@ def _down(table: pd.DataFrame, names: list[str], across: list[str]) -> tuple[str
     parts = {unit: name for name in reversed(names[:WIDTH]) if (unit := _part_in(table[name], name in names[:2]))}
     if {"month", "week"} <= parts.keys() and table[parts["week"]].nunique() <= 6 < table[parts["month"]].nunique():
         del parts["week"]  # the week of the month
+    if "year" in parts and not across and len(table) > 2 and table[parts["year"]].is_unique:
+        parts = {unit: name for unit, name in parts.items() if unit not in ("week", "quarter")}  # one row a year
     across = [] if across == ["year"] and "year" in parts and "month" in parts else across
     units = chain([*parts, *across])
     completing = tuple(parts[unit] for unit in units if unit not in across)
@@ -153,7 +165,9 @@ def _down(table: pd.DataFrame, names: list[str], across: list[str]) -> tuple[str
         return completing
     dates = standard or [name for name in names[:WIDTH] if _holds_dates(table[name])]
     dates = [name for name in dates if name != parts.get("hour")] or dates
-    if not dates and (len(units) > 1 or (len(counted) > 1 and completing and set(counted) <= set(parts.values()))):
+    if not dates and (
+        len(units) > 1 or (len(counted) > 1 and completing and all(map(time_spelling.unit_named, counted)))
+    ):
         return completing
     if not (found := dates or counted):
         return ()
@@ -174,12 +188,17 @@ def _part_in(column: pd.Series, leading: bool) -> str:
     if unit == "hour" and time_spelling.unit_named(name) != "hour":  # not 12.30, which may be a price, nor a duration
         clock = share_of(column, re.compile(r".*[:시時时].*|\d+\.\d+\.\d+").fullmatch) > 0.5
         return unit if clock and (column.dtype.kind != "m" or names_time(name)) else ""
-    if time_spelling.unit_named(name) or names_time(name) or name.startswith("Unnamed: "):
-        return unit
+    if time_spelling.unit_named(name) or names_time(name):  # here a few bad labels are slips, and are reported later
+        too_high = share_of(column, lambda text: text.isdecimal() and int(text) > LAST.get(unit, np.inf))
+        return unit if too_high < 0.2 else ""
+    unnamed = name.startswith("Unnamed: ")
     if unit == "year":
-        return unit if leading and share_of(column, time_spelling.period) > 0.8 else ""
-    spelled_out = share_of(column, re.compile(r"(?i)q\d|[^\W\d]{3}|[^\x00-\x7f]").search) > 0.5
-    return unit if spelled_out and cells.sample(column).nunique() >= LEAST_PARTS else ""
+        return unit if unnamed or (leading and share_of(column, time_spelling.period) > 0.8) else ""
+    if unit not in LAST or names_id(name) or plain(name) in ("name", "quartile"):
+        return ""
+    spelled_out = unnamed or share_of(column, re.compile(r"(?i)q\d|[^\W\d]{3}|[^\x00-\x7f]").search) > 0.5
+    labels = [text for text in cells.distinct(column)[1] if text and not (outline.is_aside(text) or names_time(text))]
+    return unit if spelled_out and _fills(unit, labels) else ""
 
 
 def _holds_dates(column: pd.Series) -> bool:
