@@ -239,6 +239,18 @@ CASES = {
         "date,H1,H2,H3,H4|" + DAYS,
         ("2024-01-13", {"H1": [1, 5, 9], "H2": [2, 6, 1], "H3": [3, 7, 2], "H4": [4, 8, 3]}),
     ),
+    "times of day by month": (
+        "month,06:00,09:00,12:00,15:00|2024-01,1,2,3,4|2024-02,5,6,7,8",
+        ("2024-01-01", {"06:00": [1, 5], "09:00": [2, 6], "12:00": [3, 7], "15:00": [4, 8]}),
+    ),
+    "series named Year1 and Year2": (
+        "week,Year1,Year2|1,1,2|2,3,4|3,5,6",
+        ("1", {"Year1": [1, 3, 5], "Year2": [2, 4, 6]}),
+    ),
+    "steps beside a year and a month": (
+        "t,year,month|1,2024,1|2,2024,1|3,2024,2",
+        ("1", {"month": [1, 1, 2], "year": [2024] * 3}),
+    ),
     "flags": (
         "t,n|1,1 e|2,2 (p)|3,3*|4,: u|5,5 bep|6,6¹|7,[x]|8,8 [r]|9,9p|10,10",
         ("1", {"": [1, 2, 3, None, 5, 6, None, 8, 9, 10]}),
@@ -348,6 +360,7 @@ def wide(time, names):
         ("year", ["April", "May", "June", "August"]),
         ("year", ["April", "May", "June", "August", "Eve"]),
         ("year", ["day", "week", "hour"]),
+        ("year", ["2e", "4p", "7r"]),
         ("month", [f"D{n}" for n in range(1, 32)]),
     ],
 )

@@ -28,10 +28,11 @@ _FLAG = re.compile(
 _FLAG_OR_UNIT = frozenset((" s", " d", " c", " f", " ns", " us", " sec", " in", " A"))
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _MONEY = "[$€£¥₩₹]"
-_DRESSED = re.compile(
+# Groups: bracket, sign, currency, sign, digits, trailing minus, unit.
+_NUMBER = re.compile(
     rf"(\(?)([+-]?)({_MONEY}?)\s?([+-]?)([\d.,][\d.,' ’]*?(?:e[+-]?\d+)?)(-?)(\s?[%°$€£¥₩₹]\w?| [^\d()]+)?\)?"
 )
-_BODY = {
+_DIGITS = {
     mark: re.compile(rf"(\d+|[1-9]\d{{0,2}}([{group}' ’]\d{{2,3}})*[{group}' ’]\d{{3}})?([{mark}]\d*)?(e[+-]?\d+)?")
     for mark, group in ((".", ","), (",", "."))
 }
@@ -77,7 +78,7 @@ def all_whole(texts: Iterable[str]) -> bool:
 
 
 def sample(column: pd.Series, size: int = 200) -> pd.Series:
-    """Not at a fixed stride, which might meet only Januaries."""
+    """Some cells at random, the same on every run. A fixed stride might meet only Januaries."""
     return column if len(column) < 2 * size else column.take(np.random.default_rng(0).integers(len(column), size=size))
 
 
@@ -98,8 +99,8 @@ def is_missing(text: str) -> bool:
 def number(text: str, mark: str) -> tuple[float, str] | None:
     """A number and its unit, under a decimal mark. With no unit, its flag is given, after a space."""
     bare = unflagged(text)
-    found = _DRESSED.fullmatch(unicodedata.normalize("NFKC", bare).strip().lower().replace("−", "-"))
-    if not found or not _BODY[mark].fullmatch(found[5]) or bool(found[1]) != bare.endswith(")"):
+    found = _NUMBER.fullmatch(unicodedata.normalize("NFKC", bare).strip().lower().replace("−", "-"))
+    if not found or not _DIGITS[mark].fullmatch(found[5]) or bool(found[1]) != bare.endswith(")"):
         return None
     with suppress(ValueError):
         value = float(re.sub(rf"[^\de+{mark}-]", "", found[5]).replace(",", "."))
@@ -150,6 +151,8 @@ class Numbers:
             return 0.0
         texts = [text for text in set(map(spelled, sample(column).tolist())) if not self._blank(text)]
         texts = texts or [text for text in distinct(column)[1] if not self._blank(text)]
+        if texts and all(re.fullmatch(r"\d+[epr]", text) for text in texts):
+            return 0.0  # ids such as 3e and 5p, since flags mark only some values
         return float(np.mean([is_number(text) for text in texts])) if texts else np.nan
 
     def is_flag(self, column: pd.Series) -> bool:

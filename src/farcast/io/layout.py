@@ -1,6 +1,6 @@
 """Which column plays which role. Roles are worked out where there is one sensible reading, and never guessed."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -12,7 +12,7 @@ from farcast.errors import FarcastError, count, some
 from farcast.io import outline
 from farcast.io.cells import Numbers, plain, share_of
 from farcast.io.header import names_id, names_time
-from farcast.io.time_columns import LAST, SUNDAY_WEEKS, joined, read_parts, unit_of, with_units
+from farcast.io.time_columns import LAST, SUNDAY_WEEKS, joined, lacking, read_parts, unit_of, with_units
 from farcast.io.time_layout import Across, locate
 from farcast.io.time_spelling import BAD, YEARS, unit_named
 
@@ -32,9 +32,9 @@ class Records:
     columns: list[str]  # the value columns
     stamps: Stamps  # one for each row or, with time across the header, for each value, row by row
     measures: list[str]  # with time across the header, the rest of each value column's name
-    years: bool = False
-    weeks: bool = False  # whether the times were given as week numbers
-    notes: list[str] = field(default_factory=list)
+    years: bool  # whether whole-number times are years
+    weeks: bool  # whether the times were given as week numbers
+    notes: list[str]
 
 
 def find(table: pd.DataFrame, name: str, flag: str) -> str:
@@ -63,7 +63,7 @@ def arrange(table: pd.DataFrame, spec: Spec, numbers: Numbers, step: int | None 
     time, across = locate(table, spec, free, step)
     free = [name for name in free if name not in (*time, *across.labels.index, *across.coarser)]
     records = _timed(table, replace(spec, time=time or None), across, numbers)
-    share = {name: numbers.share(records.table[name]) for name in free}
+    share = {name: numbers.share(records.table[name]) for name in free}  # of each column's cells that are numbers
     if not spec.time and len(time) + len(across.labels.columns) > 1:
         records.notes += _other_reading(table, time, across)
     if spec.id is None:
@@ -103,7 +103,7 @@ def _timed(table: pd.DataFrame, spec: Spec, across: Across, numbers: Numbers) ->
     time, columns, notes = spec.time or (), list(across.labels.index), []
     down = [table[name] for name in time]
     parts, order = read_parts({"date": down[0]} if len(down) == 1 and not columns else with_units(down), spec)
-    if time and (bad := np.any([part.local == BAD for part in parts.values()], axis=0)).any():
+    if time and (bad := lacking(parts)).any():
         notes += outline.timeless_notes(table, time, bad, numbers)
         table, parts = table[~bad], {unit: part[~bad] for unit, part in parts.items()}
     if across.coarser:
@@ -111,7 +111,7 @@ def _timed(table: pd.DataFrame, spec: Spec, across: Across, numbers: Numbers) ->
     spec, layout = replace(spec, date_order=order), "long"
     if columns:
         heads, order = across.parts(spec)
-        if (bad := np.any([part.local == BAD for part in heads.values()], axis=0)).any():
+        if (bad := lacking(heads)).any():
             raise FarcastError(f"The header {columns[bad.argmax()]!r} is not a date like the rest.")
         spec = replace(spec, date_order=order, stacked=False)
         layout = "one series a row" if not time else "one day a row" if "hour" in heads else "time down and across"
@@ -130,18 +130,8 @@ def _timed(table: pd.DataFrame, spec: Spec, across: Across, numbers: Numbers) ->
         notes.append(f"kept {time[0]!r} as whole numbers; if they are a spreadsheet's dates, format them as dates")
     years = not stamps.dated and (not time or unit_named(time[0]) == "year")
     years = years and int(stamps.local.min()) in YEARS and int(stamps.local.max()) in YEARS
-    return Records(
-        table,
-        spec,
-        layout,
-        time[0] if time else "time",
-        columns,
-        stamps,
-        across.measures,
-        years,
-        "week" in parts,
-        notes,
-    )
+    name = time[0] if time else "time"
+    return Records(table, spec, layout, name, columns, stamps, across.measures, years, "week" in parts, notes)
 
 
 def _ids(records: Records, free: list[str], share: dict[str, float]) -> tuple[str, ...]:
@@ -192,12 +182,14 @@ def _choose_targets(records: Records, share: dict[str, float]) -> None:
     spec = records.spec
     targets = list(spec.target or ())
     if not targets:
+        # A blank column's share is NaN, and it counts as numeric.
         numeric = [name for name, part in share.items() if not part <= 0.5 and not name.startswith("Unnamed: ")]
-        standard = [
-            n for n in share if plain(n) == "target" or (plain(n) == "y" and (spec.id or records.time_name == "ds"))
-        ]
         filled = [name for name in numeric if share[name] > 0]
-        targets = standard[:1] or (filled if spec.id or len(filled) == 1 else numeric) or list(share)[: len(share) == 1]
+        standard_names = ("target", "y") if spec.id or records.time_name == "ds" else ("target",)
+        standard = [name for name in share if plain(name) in standard_names]
+        targets = standard[:1] or (filled if spec.id or len(filled) == 1 else numeric)
+        if not targets and len(share) == 1:
+            targets = list(share)  # so that the message names the cell that is not a number
         if not targets:
             raise FarcastError(f"No column holds numbers to forecast. The columns are {_listed(list(records.table))}.")
         if len(targets) > 1 and spec.id and not spec.stacked:
@@ -206,8 +198,9 @@ def _choose_targets(records: Records, share: dict[str, float]) -> None:
             raise FarcastError(f"The model forecasts one column, and this table has {_listed(targets)}. Give --target.")
     stacked = len(targets) > 1 if spec.stacked is None else spec.stacked
     records.columns = targets
-    records.layout = (
-        "several targets" if stacked and spec.id else "wide" if stacked else "long" if spec.id else "one series"
-    )
+    if stacked:
+        records.layout = "several targets" if spec.id else "wide"
+    else:
+        records.layout = "long" if spec.id else "one series"
     # A wide table's columns stay open, so that a later table may add series.
     records.spec = replace(spec, stacked=stacked, target=spec.target if stacked else tuple(targets))

@@ -33,15 +33,16 @@ ROUNDING = 0.01  # the most, as a share, by which rounding sets a total apart fr
 
 
 def unmerged(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
-    """A cell that is merged downwards leaves blanks under its label. They are filled if the rows then all differ."""
+    """Fill the blanks that cells merged downwards leave, but only if every row then has labels of its own."""
     filled = {}
-    for name in labels:
+    for place, name in enumerate(labels):
         top = np.array([cells.spelled(cell) for cell in table[name].iloc[:TOP].tolist()])
-        if top[0] and np.mean(top == "") >= MERGED_SHARE and not ((top[1:] == top[:-1]) & (top[1:] != "")).any():
-            right = table.iloc[:, list(table).index(name) + 1 :].iloc[:, :HEAD]
-            total = _has_total(table[labels[: labels.index(name)]])
-            blank = _blank(table[[name]])[:, 0] & ~_blank(right).all(axis=1) & ~total
-            filled[name] = table[name].iloc[np.maximum.accumulate(np.where(blank, 0, np.arange(len(table))))].array
+        written_out = ((top[1:] == top[:-1]) & (top[1:] != "")).any()
+        if top[0] and np.mean(top == "") >= MERGED_SHARE and not written_out:
+            has_values = ~_blank(table.iloc[:, list(table).index(name) + 1 :].iloc[:, :HEAD]).all(axis=1)
+            blank = _blank(table[[name]])[:, 0] & has_values & ~_has_total(table[labels[:place]])
+            label_rows = np.maximum.accumulate(np.where(blank, 0, np.arange(len(table))))
+            filled[name] = table[name].iloc[label_rows].array
     if not filled:
         return table
     whole = table.assign(**filled)
@@ -73,7 +74,8 @@ def under_parents(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
     if (name := next((name for name in labels if any(tops[name]) and not all(tops[name])), None)) is None:
         return table
     column = table[name]
-    paths, trail, seen = [], [(-1, "")], defaultdict(set)
+    paths, seen = [], defaultdict(set)
+    trail = [(-1, "")]  # the depth and label of the latest row and of its parents
     for text in map(str, column.tolist()):
         label = _INDENT.sub("", text)
         depth = len(text) - len(label)
@@ -86,17 +88,17 @@ def under_parents(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
 
 
 def timeless_notes(table: pd.DataFrame, time: tuple[str, ...], bad: np.ndarray, numbers: Numbers) -> list[str]:
-    """A row without a time is dropped only if it is plainly a total, a longer period or a note. Others may be data."""
+    """Say what the `bad` rows, which have no time, are: totals, notes or longer periods. Any other is an error."""
+
+    def label(place: int) -> tuple[str, str]:
+        text = " ".join(cells.spelled(table[name].iloc[place]) for name in time).strip()
+        return text, time_spelling.period(text) or time_spelling.part(text)[0]
+
     good, coarser = np.flatnonzero(~bad), []
-    places = [*good[:1].tolist(), *np.flatnonzero(bad).tolist()]
-    texts = [" ".join(map(cells.spelled, row)).strip() for row in table[list(time)].iloc[places].to_numpy(object)]
-    units = [time_spelling.period(text) or time_spelling.part(text)[0] for text in texts]
-    for place, text, unit in list(zip(places, texts, units, strict=True))[len(good[:1]) :]:
-        if (
-            len(good)
-            and {unit, units[0]} <= time_spelling.UNITS.keys()
-            and rank(unit) < min(rank(units[0]), rank("day"))
-        ):
+    usual = label(good[0])[1] if len(good) else ""
+    for place in np.flatnonzero(bad):
+        text, unit = label(place)
+        if {unit, usual} <= time_spelling.UNITS.keys() and rank(unit) < min(rank(usual), rank("day")):
             coarser.append(text)
             continue
         row = [cells.spelled(cell).strip(":") for cell in table.iloc[place]]
@@ -136,11 +138,11 @@ def finest_note(skipped: str, example: str) -> str:
 
 def _adds_up(table: pd.DataFrame, place: int, terms: np.ndarray, numbers: Numbers) -> bool:
     """Whether most of a row's numbers are the sums of their columns."""
-    names = [name for name in table.columns[:HEAD] if cells.is_number(cells.spelled(table[name].iloc[place]))]
-    columns = [
-        numbers(table[name].iloc[np.r_[place, terms]]) for name in names if numbers.share(table[name].iloc[terms]) == 1
-    ]
-    sums = [_is_sum(column[0], np.nansum(column[1:]), len(terms)) and column[0] != 0 for column in columns]
+    sums = []
+    for name in table.columns[:HEAD]:
+        if cells.is_number(cells.spelled(table[name].iloc[place])) and numbers.share(table[name].iloc[terms]) == 1:
+            values = numbers(table[name].iloc[np.r_[place, terms]])
+            sums.append(values[0] != 0 and _is_sum(values[0], np.nansum(values[1:]), len(terms)))
     return len(terms) > 1 and bool(sum(sums) > 0.5 * len(sums))
 
 

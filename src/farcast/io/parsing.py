@@ -89,7 +89,9 @@ def _check_ids(records: Records, ids: pd.DataFrame, first: np.ndarray) -> None:
 def lookalikes(ids: pd.DataFrame) -> list[str]:
     texts = [pd.Series(ids[name].unique()).astype(str) for name in ids if ids[name].dtype.kind not in "iuf"]
     alike = [text for part in texts for text in part[part.map(cells.plain).str.rstrip(".").duplicated(keep=False)]]
-    return [f"kept ids apart that differ only in case, spacing or a final stop: {some(map(repr, alike))}"] * bool(alike)
+    if not alike:
+        return []
+    return [f"kept ids apart that differ only in case, spacing or a final stop: {some(map(repr, alike))}"]
 
 
 def _rows(
@@ -98,10 +100,11 @@ def _rows(
     """The timed rows, the ids with the header's measures added, and the first row of the table that has each id."""
     values = np.column_stack([numbers(records.table[name]) for name in records.columns])
     others = np.column_stack(covariates) if covariates else np.zeros((len(values), 0))
-    lines, first = records.table.index.to_numpy(), len(group) - 1 - cells.examples(group[::-1])
+    lines = records.table.index.to_numpy()
+    first = len(group) - 1 - cells.examples(group[::-1])
     rows = grid.Rows(group, records.stamps, values, others, lines)
     if records.measures:
-        if not records.spec.time and not records.spec.aggregate:
+        if records.spec.id and not records.spec.time and not records.spec.aggregate:
             _refuse_repeated_rows(ids, group, values, lines)
         measure, names = pd.factorize(np.array(records.measures, object))
         row, series = np.repeat(np.arange(len(values)), len(measure)), (group[:, None] + measure * len(ids)).ravel()
@@ -111,14 +114,12 @@ def _rows(
     if (bad := rows.stamps.local == BAD).any():  # such as 30 February, in a table of months by days
         if (bad & rows.valued).any():
             line = rows.lines[np.argmax(bad & rows.valued)]
-            problem = (
-                f"in a week that its year lacks.{outline.WEEK_53}"
-                if records.weeks
-                else "on a day that its month lacks."
-            )
-            raise FarcastError(f"Row {line} has a value {problem}")
+            if records.weeks:
+                raise FarcastError(f"Row {line} has a value in a week that its year lacks.{outline.WEEK_53}")
+            raise FarcastError(f"Row {line} has a value on a day that its month lacks.")
         rows = rows[~bad]
-    if records.measures and records.spec.time and not covariates and rows.valued.any():  # the rest of this year
+    if records.measures and records.spec.time and not covariates and rows.valued.any():
+        # In a table of years by months, the blank rest of the last year is only padding.
         rows = rows[rows.stamps.instants <= rows.stamps.instants[rows.valued].max()]
     return rows, ids, first
 
@@ -131,20 +132,19 @@ def _with_measures(ids: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 def _refuse_repeated_rows(ids: pd.DataFrame, group: np.ndarray, values: np.ndarray, lines: np.ndarray) -> None:
     """Where each row is a series, two rows with one label are two series that cannot be told apart."""
     again = pd.Series(group).duplicated(keep=False).to_numpy()
-    if again.any() and ids.shape[1]:
-        differ = (pd.DataFrame(values[again]).groupby(group[again]).nunique() > 1).any(axis=1)
-        if differ.any():
-            name, (one, other) = "/".join(map(str, ids.iloc[differ.idxmax()])), lines[group == differ.idxmax()][:2]
-            raise FarcastError(
-                f"Rows {one} and {other} are both {name!r}, with different values. Name a column that tells them "
-                "apart with --id, indent them under their parents, or combine them with --aggregate."
-            )
+    differ = (pd.DataFrame(values[again]).groupby(group[again]).nunique() > 1).any(axis=1)
+    if differ.any():
+        name, (one, other) = "/".join(map(str, ids.iloc[differ.idxmax()])), lines[group == differ.idxmax()][:2]
+        raise FarcastError(
+            f"Rows {one} and {other} are both {name!r}, with different values. Name a column that tells them "
+            "apart with --id, indent them under their parents, or combine them with --aggregate."
+        )
 
 
 def _without_totals(
     records: Records, rows: grid.Rows, ids: pd.DataFrame, first: np.ndarray, typed: bool, earlier: SeriesIndex | None
 ) -> tuple[grid.Rows, pd.DataFrame, np.ndarray]:
-    """A total that earlier data had as a series stays one."""
+    """Drop the series that are totals of others, except those that earlier data had as series."""
     own = list(records.spec.id or ())
     others = [name for name in records.table.columns[:2] if name not in (*records.columns, *(records.spec.time or ()))]
     labels = records.table[list(dict.fromkeys(own + others))].iloc[first]

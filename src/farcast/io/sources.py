@@ -129,9 +129,8 @@ def _workbook(path: Path, spec: Spec) -> Raw:
         if spec.sheet is not None:
             names = [name for name in book.sheet_names if name.casefold() == spec.sheet.casefold()]
             if not names:
-                raise FarcastError(
-                    f"There is no sheet {spec.sheet!r}. The sheets are {some(book.sheet_names, limit=20)}."
-                )
+                listed = some(book.sheet_names, limit=20)
+                raise FarcastError(f"There is no sheet {spec.sheet!r}. The sheets are {listed}.")
         sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
     except CalamineError as error:
         raise FarcastError(f"Cannot read {path} as a workbook: {error}") from error
@@ -139,7 +138,8 @@ def _workbook(path: Path, spec: Spec) -> Raw:
     if len(tables) > 1:
         raise FarcastError(f"Several sheets hold a table: {some(map(repr, tables), limit=20)}. Choose with --sheet.")
     raw = _from_rows(sheets[tables[0]] if tables else [], object)
-    raw.notes += [f"read sheet {tables[0]!r}"] * (len(sheets) > 1)
+    if len(sheets) > 1:
+        raw.notes.append(f"read sheet {tables[0]!r}")
     return raw
 
 
@@ -220,11 +220,11 @@ def _trimmed(table: pd.DataFrame, rows_above: int, skipped: int) -> Raw:
     """Without empty rows, empty unnamed columns and repeats of the header."""
     table.index = pd.RangeIndex(rows_above + 1, rows_above + 1 + len(table))
     table = table.drop(columns=[n for n in table if n.startswith("Unnamed: ") and not (table[n] != "").any()])
-    empty, echo = np.ones(len(table), bool), np.ones(len(table), bool)
+    empty, header = np.ones(len(table), bool), np.ones(len(table), bool)
     for name in table:
-        if not (empty | echo).any():
+        if not (empty | header).any():
             break
         empty &= table[name].isin(["", " "]).to_numpy(bool)
-        echo &= (table[name] == name).to_numpy(bool)
-    notes = [f"skipped {count(skipped, 'title row')}"] * (skipped > 0)
-    return Raw(table[~(empty | echo)] if (empty | echo).any() else table, typed=False, notes=notes)
+        header &= (table[name] == name).to_numpy(bool)
+    notes = [f"skipped {count(skipped, 'title row')}"] if skipped else []
+    return Raw(table[~(empty | header)] if (empty | header).any() else table, typed=False, notes=notes)

@@ -51,9 +51,9 @@ def unit_of(column: pd.Series) -> str:
     if unit != "number":
         return unit or ("date" if cells.share_of(column, time_spelling.is_date) > 0.5 else "")
     typical = int(np.median([number for _, number in parts if number != BAD]))
-    return (
-        "year" if typical in YEARS else "date" if typical > YEARS.stop else time_spelling.unit_named(str(column.name))
-    )
+    if typical >= YEARS.start:
+        return "year" if typical in YEARS else "date"
+    return time_spelling.unit_named(str(column.name))
 
 
 def with_units(columns: list[pd.Series]) -> dict[str, pd.Series]:
@@ -81,16 +81,26 @@ def read_parts(columns: dict[str, pd.Series], spec: Spec) -> tuple[dict[str, Sta
             parts[unit], order = _one_column(column, spec)
             continue
         codes, texts = cells.distinct(column)
-        scale = {"hour": HOUR, "minute": MINUTE}.get(unit, 1)
-        most = (LAST | {"hour": DAY, "minute": HOUR}).get(unit, YEARS.stop)
-        labels = [time_spelling.part(text) for text in texts]
-        numbers = np.array(
-            [n if kind == unit == "hour" else n * scale if kind in (unit, "number") else BAD for kind, n in labels]
-        )
+        numbers = np.array([_part_number(text, unit) for text in texts], np.int64)
         if unit == "hour" and all(text.startswith("1900-01-01") for text in texts if text):
             numbers[numbers == DAY] = 0  # as pandas parses a bare time
-        parts[unit] = Stamps(np.where(numbers <= most, numbers, BAD).astype(np.int64)[codes], dated=False)
+        parts[unit] = Stamps(numbers[codes], dated=False)
     return parts, order
+
+
+def _part_number(label: str, unit: str) -> int:
+    """The label as this part of a time, or BAD. Hours and minutes are in microseconds."""
+    kind, number = time_spelling.part(label)
+    if kind not in (unit, "number"):
+        return BAD
+    if kind != "hour":
+        number *= {"hour": HOUR, "minute": MINUTE}.get(unit, 1)
+    return number if number <= (LAST | {"hour": DAY, "minute": HOUR}).get(unit, YEARS.stop) else BAD
+
+
+def lacking(parts: dict[str, Stamps]) -> np.ndarray:
+    """Where any of the parts is BAD."""
+    return np.asarray(np.any(np.broadcast_arrays(*(part.local == BAD for part in parts.values())), axis=0))
 
 
 def joined(parts: dict[str, Stamps], spec: Spec) -> Stamps:
@@ -101,7 +111,7 @@ def joined(parts: dict[str, Stamps], spec: Spec) -> Stamps:
         raise FarcastError(f"A time cannot be made of {' and '.join(parts)}. Name all its columns with --time.")
     stamps = parts[units[0]]
     if len(units) > 1:
-        bad = np.any(np.broadcast_arrays(*(parts[unit].local == BAD for unit in units)), axis=0)
+        bad = lacking({unit: parts[unit] for unit in units})
         number = {unit: np.where(parts[unit].local == BAD, 1, parts[unit].local) for unit in units}
         local, exists = _start(number, spec.freq == SUNDAY_WEEKS and not spec.aggregate)
         local = local + number.get("hour", 0) + number.get("minute", 0)
@@ -130,13 +140,14 @@ def _start(number: dict[str, np.ndarray], sundays: bool) -> tuple[np.ndarray, np
 
 
 def _refuse_fiscal_years(year: np.ndarray, month: np.ndarray) -> None:
-    """Months that run on from December to January under one year: it may be the year of either."""
+    """Refuse months that run on from December to January under one year, which may be the year of either."""
     year = year.ravel() if year.shape == month.shape else np.zeros(month.size)
     month = month.ravel()
     steps = np.diff(month)
     in_order = np.sum(steps % 12 == 1) > 0.8 * np.count_nonzero(steps)
     one_run = np.ptp(year) > 0 or np.count_nonzero(steps) < 12
-    if in_order and one_run and month[0] > 1 and (steps == -11).any() and not np.diff(year)[steps == -11].any():
+    new_year = steps == -11
+    if in_order and one_run and month[0] > 1 and new_year.any() and not np.diff(year)[new_year].any():
         raise FarcastError(
             "The months run on from December to January within one year, as in a fiscal year, so the calendar year "
             "of each is unknown. Give each month its calendar year, as in 2024-01."
@@ -145,10 +156,8 @@ def _refuse_fiscal_years(year: np.ndarray, month: np.ndarray) -> None:
 
 def _whole(column: pd.Series) -> np.ndarray:
     codes, texts = cells.distinct(column)
-    found = [
-        re.fullmatch(r"(-?\d{1,19})([.,]0*|[년年])?", text if text.isdecimal() else time_spelling.tidy(text))
-        for text in texts
-    ]
+    bare = (text if text.isdecimal() else time_spelling.tidy(text) for text in texts)
+    found = [re.fullmatch(r"(-?\d{1,19})([.,]0*|[년年])?", text) for text in bare]
     return np.array([int(n[1]) if n and abs(int(n[1])) < 2**63 else BAD for n in found], np.int64)[codes]
 
 

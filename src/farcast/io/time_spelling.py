@@ -45,6 +45,7 @@ _QUARTER_OF = {
     for name in names.split()
 }
 _LABEL = re.compile(r"([^\W\d_]*)[\s_.]*(\d{1,4})(?:st|nd|rd|th|er|e|º|\.0?)?\s*([^\W\d_]*)")
+_AFFIX = re.compile(r"^(iso|epi|mmwr|calendar|kalender)|(no|nr|num|number|name|ofyear)$")
 _UNTIL = re.compile(r"\s*(?:[-–—~/]|\b(?:to|bis)\b)\s*")
 _FILLER = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|(?<=\d)(st|nd|rd|th)\b|\b(de|of)\b")
 _HALF = r"[ap]\.?\s?m\.?"
@@ -65,10 +66,9 @@ def tidy(text: str) -> str:
 
 def unit_named(name: str) -> str:
     """The part of a time that a column's name promises, such as "week" for MMWR_WEEK. Empty if none."""
-    word = re.sub(
-        r"^(iso|epi|mmwr|calendar|kalender)|(no|nr|num|number|name|ofyear)$", "", re.sub(r"[\W_]", "", tidy(name))
-    )
-    word = tidy(name) if tidy(name) in _UNIT_OF else word
+    word = tidy(name)
+    if word not in _UNIT_OF:
+        word = _AFFIX.sub("", re.sub(r"[\W_]", "", word))
     return "" if word.isascii() and len(word) < 2 else _UNIT_OF.get(word, "")
 
 
@@ -84,13 +84,12 @@ def part(label: str) -> tuple[str, int]:
     if quarter := _QUARTER_OF.get(re.sub(r"\s|분기|quartal", "", text).rstrip(".")):
         return "quarter", quarter
     if (found := _LABEL.fullmatch(text)) and (unit := _UNIT_OF.get(found[1] + found[3])):
-        return unit, int(found[2]) * (HOUR if unit == "hour" else 1)
+        number = int(found[2]) * (HOUR if unit == "hour" else 1)
+        return ("", BAD) if unit == "year" and number not in YEARS else (unit, number)
     if whole := re.fullmatch(r"(\d{1,9})(\.0?)?", text):
         return "number", int(whole[1])
-    if (hours := re.fullmatch(r"(\d\d?) ?[-–] ?(\d\d?)( ?h| uhr)?", text)) and int(hours[2]) - int(hours[1]) in (
-        1,
-        -23,
-    ):
+    hours = re.fullmatch(r"(\d\d?) ?[-–] ?(\d\d?)( ?h| uhr)?", text)
+    if hours and int(hours[2]) - int(hours[1]) in (1, -23):  # 7-8, or 23-0
         return "hour", int(hours[1]) * HOUR
     # A workbook keeps a bare time on the last day of 1899, so that 24:00 is the first day of 1900.
     text = re.sub(r"^(1900-01-01|0?1[./]0?1[./]1900)( 0?0:00(:00)?)?$", "24:00", text)
@@ -118,7 +117,7 @@ def _year(number: int) -> int:
 
 @lru_cache(65536)
 def _day(text: str) -> Day | None:
-    """Kind "ymd" is settled; "open" waits for the column's order; "short" is a month's name and two digits."""
+    """A day's kind and numbers: "ymd", "open" if the column must settle their order, or "short" (Jan-98)."""
     if found := re.fullmatch(r"(\d{4})\W*(?:q([1-4])|([1-4])q)|q([1-4])\W*(\d{4}|\d\d)|([1-4])q\W*(\d{4}|\d\d)", text):
         quarter = found[2] or found[3] or found[4] or found[6]
         return "ymd", _year(int(found[1] or found[5] or found[7])), 3 * int(quarter) - 2, 1
@@ -247,9 +246,9 @@ def parse(texts: list[str], order: str | None) -> tuple[Stamps, str | None]:
     number = {day: _ordinal(day, order or "ymd") for day in days}
     local = np.array([number[p[0]] * DAY + p[1] if p and number[p[0]] != BAD else BAD for p in stamps], np.int64)
     zoned = [stamp[2] is not None for stamp in good]
+    # In 00:00-01:00, what looks like an offset is an interval's end if it always lies equally far from the start.
     lengths = {(-(offset or 0) - time) % DAY for _, time, offset in good if offset is not None}
-    until = len(lengths) == 1 and len({stamp[1] for stamp in good}) > 1  # in 00:00-01:00, an end and not an offset
-    if until or not any(zoned):
+    if not any(zoned) or (len(lengths) == 1 and len({time for _, time, _ in good}) > 1):
         return Stamps(local), order
     if not all(zoned):
         bare = next(text for text, stamp in zip(texts, stamps, strict=True) if stamp and stamp[2] is None)
