@@ -95,8 +95,8 @@ def timeless_notes(table: pd.DataFrame, time: tuple[str, ...], bad: np.ndarray, 
         return text, time_spelling.period(text) or time_spelling.part(text)[0]
 
     good, coarser = np.flatnonzero(~bad), []
-    usual = label(good[0])[1] if len(good) else ""
-    for place in np.flatnonzero(bad):
+    usual = label(int(good[0]))[1] if len(good) else ""
+    for place in np.flatnonzero(bad).tolist():
         text, unit = label(place)
         if {unit, usual} <= time_spelling.UNITS.keys() and rank(unit) < min(rank(usual), rank("day")):
             coarser.append(text)

@@ -132,8 +132,10 @@ def _fills(unit: str, labels: Iterable[str]) -> bool:
 
 def _is_time(table: pd.DataFrame, across: Across, down: dict[str, pd.Series], spec: Spec) -> bool:
     """Whether the header holds times, and not series that happen to be called "H1" or "May"."""
-    if not down or {"date", "year"} & set(across.labels):
-        return len(across.labels) >= LEAST_DATES or bool(down and "year" in across.labels)
+    if down and "year" in across.labels:
+        return len(across.labels) > 1 or not any(across.measures)
+    if not down or "date" in across.labels:
+        return len(across.labels) >= LEAST_DATES
     if "year" in down and unit_of(down["year"]) != "year":
         return False
     unit = max(across.labels, key=rank)
@@ -168,10 +170,9 @@ def _down(table: pd.DataFrame, names: list[str], across: list[str]) -> tuple[str
     dates = [name for name in counters if plain(name) in STANDARD]
     dates = dates or [name for name in names[:WIDTH] if _holds_dates(table[name])]
     dates = [name for name in dates if name != parts.get("hour")] or dates
-    if not dates and (len(units) > 1 or (in_parts and len(counters) > 1)):
-        steps = [name for name in counters if not time_spelling.unit_named(name)]  # such as "t"
-        if not steps or (len(units) > 1 and (across or not table.duplicated(list(in_parts)).any())):
-            return in_parts
+    steps = [name for name in counters if name not in in_parts and not time_spelling.unit_named(name)]  # such as "t"
+    if not dates and in_parts and (across or not steps) and (len(units) > 1 or len(counters) > 1):
+        return in_parts
     if not (dates or counters):
         return ()
     name = _finest(table, dates or counters)
