@@ -239,6 +239,18 @@ CASES = {
         "date,H1,H2,H3,H4|" + DAYS,
         ("2024-01-13", {"H1": [1, 5, 9], "H2": [2, 6, 1], "H3": [3, 7, 2], "H4": [4, 8, 3]}),
     ),
+    "times of day by month": (
+        "month,06:00,09:00,12:00,15:00|2024-01,1,2,3,4|2024-02,5,6,7,8",
+        ("2024-01-01", {"06:00": [1, 5], "09:00": [2, 6], "12:00": [3, 7], "15:00": [4, 8]}),
+    ),
+    "series named Year1 and Year2": (
+        "week,Year1,Year2|1,1,2|2,3,4|3,5,6",
+        ("1", {"Year1": [1, 3, 5], "Year2": [2, 4, 6]}),
+    ),
+    "steps beside a year and a month": (
+        "t,year,month|1,2024,1|2,2024,1|3,2024,2",
+        ("1", {"month": [1, 1, 2], "year": [2024] * 3}),
+    ),
     "flags": (
         "t,n|1,1 e|2,2 (p)|3,3*|4,: u|5,5 bep|6,6¹|7,[x]|8,8 [r]|9,9p|10,10",
         ("1", {"": [1, 2, 3, None, 5, 6, None, 8, 9, 10]}),
@@ -309,7 +321,7 @@ def test_future_values_by_year_and_week(file):
     [
         ("Year,Week,n|2022,52,1|2022,53,2|2023,1,3", "Row 3.*week 53"),
         ("week,n|2022-W52,1|2022-W53,2|2023-W01,3", "Row 3.*week 53"),
-        ("Year,Oct,Nov,Dec,Jan,Feb|2022,1,2,3,4,5|2023,1,2,3,4,5", "fiscal year"),
+        ("|".join([row("Year", MONTHS[9:], MONTHS[:9]), row(2022, range(12)), row(2023, range(12))]), "fiscal year"),
         ("r,,2022,,,,2023,,|,Q1,Q2,Q3,Q4,Q1,Q2,Q3,Q4|a,1,2,3,4,5,6,7,8", "no year above"),
         ("r,2021,2022,2023|N,1,2,3|Other,4,5,6|S,7,8,9|Other,2,2,9", "Rows 3 and 5 are both 'Other'"),
         (
@@ -326,6 +338,63 @@ def test_future_values_by_year_and_week(file):
 def test_what_cannot_be_read_is_refused_with_its_cause(file, text, message):
     with pytest.raises(FarcastError, match=message):
         farcast.read(file(lines(text)))
+
+
+def wide(time, names):
+    times = {
+        "year": range(1990, 2010),
+        "date": pd.date_range("2023-03-01", periods=20),
+        "month": pd.date_range("2023-03-01", periods=20, freq="MS"),
+    }[time]
+    values = np.random.default_rng(1).integers(1, 90, (20, len(names)))
+    return pd.DataFrame(values, pd.Index(times, name=time), names)
+
+
+@pytest.mark.parametrize(
+    ("time", "names"),
+    [
+        *(("year", [f"{letter}{n}" for n in range(1, 5)]) for letter in "MWT"),
+        *((time, [f"{letter}{n}" for n in range(1, 5)]) for letter in "QTD" for time in ("date", "month")),
+        ("year", ["M0", "M1", "M2", "M3"]),
+        ("year", ["Q1", "Q2", "Q3", "Q4", "Q5"]),
+        ("year", ["April", "May", "June", "August"]),
+        ("year", ["April", "May", "June", "August", "Eve"]),
+        ("year", ["day", "week", "hour"]),
+        ("year", ["2e", "4p", "7r"]),
+        ("month", [f"D{n}" for n in range(1, 32)]),
+    ],
+)
+@pytest.mark.parametrize("layout", ["wide", "long", "one series a row"])
+def test_series_named_like_parts_of_a_time_stay_series(file, time, names, layout):
+    table = wide(time, names)
+    long = table.reset_index().melt(time, var_name="who").set_index(time)
+    saved = {"wide": table, "long": long, "one series a row": table.T.rename_axis("who")}[layout]
+    assert seen(farcast.read(file(saved.to_csv())))[1] == table.to_dict("list")
+
+
+def test_labels_that_may_be_series_or_time_say_how_to_get_the_other_reading(file):
+    table = wide("year", ["Q1", "Q2", "Q3", "Q4"])
+    across, down = file(table.to_csv()), file(table.stack().rename_axis(["year", "band"]).to_csv(), "long.csv")
+    for path, flag, options in ((across, "--target", {"target": list(table)}), (down, "--id", {"id": "band"})):
+        assert (len(farcast.read(path)), flag in farcast.read(path).notes[0]) == (1, True)
+        assert seen(farcast.read(path, **options))[1] == table.to_dict("list")
+    assert len(farcast.read(file(lines("Année,T1,T2,T3,T4|2022,1,2,3,4|2023,5,6,7,8")))) == 1
+
+
+@pytest.mark.parametrize(
+    ("suspect", "a", "b"),
+    [
+        ([0, 1, 0, 0, 0, 0], [2, 1, 0, 3, 0, 1], [0, 0, 4, 0, 1, 0]),  # the sum only where it is not zero
+        ([0, 1, 0, 0, 1, 0], [0, 1, 0, 0, 0, 0], [0, 0, 0, 0, 1, 0]),  # too few sales to tell
+        ([8] * 6, [5] * 6, [3] * 6),
+        ([*range(1, 31), *[7] * 30], range(60), [1] * 60),  # the sum only at first
+    ],
+)
+def test_a_series_is_not_a_total_on_weak_evidence(file, suspect, a, b):
+    table = pd.DataFrame({"All spice": suspect, "a": a, "b": b}).rename_axis("t")
+    for values in (table, table.assign(Total=table.sum(axis=1))):
+        panel = farcast.read(file(values.reset_index().melt("t", var_name="item").to_csv(index=False)))
+        assert set(panel.ids.item) == set(table)
 
 
 def test_what_was_skipped_is_said(file):

@@ -1,7 +1,6 @@
 """Which column plays which role. Roles are worked out where there is one sensible reading, and never guessed."""
 
-import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -12,13 +11,12 @@ from farcast.data.time.axis import Stamps
 from farcast.errors import FarcastError, count, some
 from farcast.io import outline
 from farcast.io.cells import Numbers, plain, share_of
-from farcast.io.header import names_time
-from farcast.io.time_columns import SUNDAY_WEEKS, joined, read_parts, with_units
+from farcast.io.header import names_id, names_time
+from farcast.io.time_columns import LAST, SUNDAY_WEEKS, joined, lacking, read_parts, unit_of, with_units
 from farcast.io.time_layout import Across, locate
 from farcast.io.time_spelling import BAD, YEARS, unit_named
 
 ID_NAMES = ("uniqueid", "itemid")
-LIKELY_IDS = ("id", "series", "seriesid", "item", "sku", "store", "product", "symbol", "ticker")
 SPREADSHEET_DAYS = range(20_000, 70_000)  # counted from 1899
 MOST_LABELS = 8  # the columns that are tried as ids
 
@@ -34,9 +32,9 @@ class Records:
     columns: list[str]  # the value columns
     stamps: Stamps  # one for each row or, with time across the header, for each value, row by row
     measures: list[str]  # with time across the header, the rest of each value column's name
-    years: bool = False
-    weeks: bool = False  # whether the times were given as week numbers
-    notes: list[str] = field(default_factory=list)
+    years: bool  # whether whole-number times are years
+    weeks: bool  # whether the times were given as week numbers
+    notes: list[str]
 
 
 def find(table: pd.DataFrame, name: str, flag: str) -> str:
@@ -65,7 +63,9 @@ def arrange(table: pd.DataFrame, spec: Spec, numbers: Numbers, step: int | None 
     time, across = locate(table, spec, free, step)
     free = [name for name in free if name not in (*time, *across.labels.index, *across.coarser)]
     records = _timed(table, replace(spec, time=time or None), across, numbers)
-    share = {name: numbers.share(records.table[name]) for name in free}
+    share = {name: numbers.share(records.table[name]) for name in free}  # of each column's cells that are numbers
+    if not spec.time and len(time) + len(across.labels.columns) > 1:
+        records.notes += _other_reading(table, time, across)
     if spec.id is None:
         records.spec = replace(records.spec, id=_ids(records, free, share))
         free = [name for name in free if name not in (records.spec.id or ())]
@@ -76,8 +76,13 @@ def arrange(table: pd.DataFrame, spec: Spec, numbers: Numbers, step: int | None 
     return records
 
 
-def _is_id_name(name: str) -> bool:
-    return plain(name) in LIKELY_IDS or bool(re.search(r"[\s_](id|no|nbr|code)$", name.lower()))
+def _other_reading(table: pd.DataFrame, time: tuple[str, ...], across: Across) -> list[str]:
+    """Labels such as Q1 to Q4 may also be the names of series, so say that they were taken for time."""
+    if time and len(across.labels.columns) == 1 and (unit := across.labels.columns[0]) in LAST:
+        first, last = across.labels.index[[0, -1]]
+        return [f"took the columns {first!r} to {last!r} as {unit}s; if they are series, name each with --target"]
+    unsure = [name for name in time if not (names_time(name) or unit_named(name)) and unit_of(table[name]) in LAST]
+    return [f"took {name!r} as part of the time; if it names series, give it to --id" for name in unsure]
 
 
 def _label_columns(table: pd.DataFrame, spec: Spec, numbers: Numbers) -> list[str]:
@@ -87,7 +92,7 @@ def _label_columns(table: pd.DataFrame, spec: Spec, numbers: Numbers) -> list[st
     given = (*(spec.id or ()), *(spec.time or ()))
     labels = [name for name in names if name in given or unit_named(name) == "year" or numbers.share(top[name]) <= 0.5]
     for name in names:
-        likely = name == top.columns[0] or names_time(name) or unit_named(name) or _is_id_name(name)
+        likely = name == top.columns[0] or names_time(name) or unit_named(name) or names_id(name)
         if likely and name not in labels and (not labels or top[labels].duplicated().any()):
             labels.append(name)
     return [name for name in names if name in labels]
@@ -98,7 +103,7 @@ def _timed(table: pd.DataFrame, spec: Spec, across: Across, numbers: Numbers) ->
     time, columns, notes = spec.time or (), list(across.labels.index), []
     down = [table[name] for name in time]
     parts, order = read_parts({"date": down[0]} if len(down) == 1 and not columns else with_units(down), spec)
-    if time and (bad := np.any([part.local == BAD for part in parts.values()], axis=0)).any():
+    if time and (bad := lacking(parts)).any():
         notes += outline.timeless_notes(table, time, bad, numbers)
         table, parts = table[~bad], {unit: part[~bad] for unit, part in parts.items()}
     if across.coarser:
@@ -106,7 +111,7 @@ def _timed(table: pd.DataFrame, spec: Spec, across: Across, numbers: Numbers) ->
     spec, layout = replace(spec, date_order=order), "long"
     if columns:
         heads, order = across.parts(spec)
-        if (bad := np.any([part.local == BAD for part in heads.values()], axis=0)).any():
+        if (bad := lacking(heads)).any():
             raise FarcastError(f"The header {columns[bad.argmax()]!r} is not a date like the rest.")
         spec = replace(spec, date_order=order, stacked=False)
         layout = "one series a row" if not time else "one day a row" if "hour" in heads else "time down and across"
@@ -125,18 +130,8 @@ def _timed(table: pd.DataFrame, spec: Spec, across: Across, numbers: Numbers) ->
         notes.append(f"kept {time[0]!r} as whole numbers; if they are a spreadsheet's dates, format them as dates")
     years = not stamps.dated and (not time or unit_named(time[0]) == "year")
     years = years and int(stamps.local.min()) in YEARS and int(stamps.local.max()) in YEARS
-    return Records(
-        table,
-        spec,
-        layout,
-        time[0] if time else "time",
-        columns,
-        stamps,
-        across.measures,
-        years,
-        "week" in parts,
-        notes,
-    )
+    name = time[0] if time else "time"
+    return Records(table, spec, layout, name, columns, stamps, across.measures, years, "week" in parts, notes)
 
 
 def _ids(records: Records, free: list[str], share: dict[str, float]) -> tuple[str, ...]:
@@ -146,10 +141,10 @@ def _ids(records: Records, free: list[str], share: dict[str, float]) -> tuple[st
         return (standard[0],)
     if records.measures:  # after the values come their totals and flags
         before = set(table.columns[: list(table).index(records.columns[0])])
-        free = [n for n in free if n in before or _is_id_name(n) or (share[n] <= 0.5 and not n.startswith("Unnamed: "))]
+        free = [n for n in free if n in before or names_id(n) or (share[n] <= 0.5 and not n.startswith("Unnamed: "))]
         free = [n for n in free if share[n] <= 0.5 or not outline.TOTAL.search(n)]
     labels = [name for name in free if share[name] <= 0.5]
-    likely = [name for name in free if _is_id_name(name)]
+    likely = [name for name in free if names_id(name)]
     # A row's first time stands for the row.
     time = pd.factorize(records.stamps.instants[:: len(records.stamps.local) // len(table)])[0]
     times = int(time.max()) + 1
@@ -187,12 +182,14 @@ def _choose_targets(records: Records, share: dict[str, float]) -> None:
     spec = records.spec
     targets = list(spec.target or ())
     if not targets:
+        # A blank column's share is NaN, and it counts as numeric.
         numeric = [name for name, part in share.items() if not part <= 0.5 and not name.startswith("Unnamed: ")]
-        standard = [
-            n for n in share if plain(n) == "target" or (plain(n) == "y" and (spec.id or records.time_name == "ds"))
-        ]
         filled = [name for name in numeric if share[name] > 0]
-        targets = standard[:1] or (filled if spec.id or len(filled) == 1 else numeric) or list(share)[: len(share) == 1]
+        standard_names = ("target", "y") if spec.id or records.time_name == "ds" else ("target",)
+        standard = [name for name in share if plain(name) in standard_names]
+        targets = standard[:1] or (filled if spec.id or len(filled) == 1 else numeric)
+        if not targets and len(share) == 1:
+            targets = list(share)  # so that the message names the cell that is not a number
         if not targets:
             raise FarcastError(f"No column holds numbers to forecast. The columns are {_listed(list(records.table))}.")
         if len(targets) > 1 and spec.id and not spec.stacked:
@@ -201,8 +198,9 @@ def _choose_targets(records: Records, share: dict[str, float]) -> None:
             raise FarcastError(f"The model forecasts one column, and this table has {_listed(targets)}. Give --target.")
     stacked = len(targets) > 1 if spec.stacked is None else spec.stacked
     records.columns = targets
-    records.layout = (
-        "several targets" if stacked and spec.id else "wide" if stacked else "long" if spec.id else "one series"
-    )
+    if stacked:
+        records.layout = "several targets" if spec.id else "wide"
+    else:
+        records.layout = "long" if spec.id else "one series"
     # A wide table's columns stay open, so that a later table may add series.
     records.spec = replace(spec, stacked=stacked, target=spec.target if stacked else tuple(targets))

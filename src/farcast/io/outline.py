@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -21,25 +22,27 @@ _SUMMARY = re.compile(
     r"(?i)\b(average|avg|mean|median|max(imum)?|min(imum)?|annual|ytd|durchschnitt|mittel(wert)?|moyenne|promedio"
     r"|m[eé]dia|평균|平均|m13|[hs][12])\b|\d[hs][12]$"
 )
+_NOTE = re.compile(r"[:©]|^\W|\s\S+\s\S+\s")  # a colon, a footnote's mark, or four words
 _INDENT = re.compile(r"^[\s.·>-]+(?=[^\W\d])")
 TOP = 1000  # the rows in which merged cells and indents are looked for
 WEEK_53 = " ISO's calendar has a week 53 only in some years. If weeks are counted another way, give each its date."
 MERGED_SHARE = 0.1  # fewer blanks than this in a column are slips, not merged cells
-COMPARED = 24  # the times at which a total is compared with its terms
-AGREEING = 0.8  # the share of them at which it must be their sum: a few terms may be withheld
+AGREEING = 0.8  # the share of times at which a total must be the sum of its terms, since a few may be withheld
+LEAST_SUMS = 3  # the different values that must add up before a name such as "All stores" is taken for a total
 ROUNDING = 0.01  # the most, as a share, by which rounding sets a total apart from the sum of its terms
 
 
 def unmerged(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
-    """A cell that is merged downwards leaves blanks under its label. They are filled if the rows then all differ."""
+    """Fill the blanks that cells merged downwards leave, but only if every row then has labels of its own."""
     filled = {}
-    for name in labels:
+    for place, name in enumerate(labels):
         top = np.array([cells.spelled(cell) for cell in table[name].iloc[:TOP].tolist()])
-        if top[0] and np.mean(top == "") >= MERGED_SHARE and not ((top[1:] == top[:-1]) & (top[1:] != "")).any():
-            right = table.iloc[:, list(table).index(name) + 1 :].iloc[:, :HEAD]
-            total = _has_total(table[labels[: labels.index(name)]])
-            blank = _blank(table[[name]])[:, 0] & ~_blank(right).all(axis=1) & ~total
-            filled[name] = table[name].iloc[np.maximum.accumulate(np.where(blank, 0, np.arange(len(table))))].array
+        written_out = ((top[1:] == top[:-1]) & (top[1:] != "")).any()
+        if top[0] and np.mean(top == "") >= MERGED_SHARE and not written_out:
+            has_values = ~_blank(table.iloc[:, list(table).index(name) + 1 :].iloc[:, :HEAD]).all(axis=1)
+            blank = _blank(table[[name]])[:, 0] & has_values & ~_has_total(table[labels[:place]])
+            label_rows = np.maximum.accumulate(np.where(blank, 0, np.arange(len(table))))
+            filled[name] = table[name].iloc[label_rows].array
     if not filled:
         return table
     whole = table.assign(**filled)
@@ -50,13 +53,19 @@ def _blank(table: pd.DataFrame) -> np.ndarray:
     return np.asarray((table.isna() | (table.astype(object) == "")).to_numpy(bool))
 
 
-def _has_total(labels: pd.DataFrame) -> np.ndarray:
+def _has_total(labels: pd.DataFrame, matches: Callable[[str], object] = TOTAL.search) -> np.ndarray:
+    """Which rows have a word for "total" in one of their labels."""
     found = np.zeros(len(labels), bool)
     for name in labels:
         if labels[name].dtype.kind == "O" or cells.is_text(labels[name]):
             codes, texts = cells.distinct(labels[name])
-            found |= np.array([bool(TOTAL.search(text)) for text in texts], bool)[codes]
+            found |= np.array([bool(matches(text)) for text in texts], bool)[codes]
     return found
+
+
+def is_aside(label: str) -> bool:
+    """Whether a row's label is that of a total, an average or a note."""
+    return bool(TOTAL.search(label) or _SUMMARY.search(label) or _NOTE.search(label))
 
 
 def under_parents(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
@@ -65,7 +74,8 @@ def under_parents(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
     if (name := next((name for name in labels if any(tops[name]) and not all(tops[name])), None)) is None:
         return table
     column = table[name]
-    paths, trail, seen = [], [(-1, "")], defaultdict(set)
+    paths, seen = [], defaultdict(set)
+    trail = [(-1, "")]  # the depth and label of the latest row and of its parents
     for text in map(str, column.tolist()):
         label = _INDENT.sub("", text)
         depth = len(text) - len(label)
@@ -78,17 +88,17 @@ def under_parents(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
 
 
 def timeless_notes(table: pd.DataFrame, time: tuple[str, ...], bad: np.ndarray, numbers: Numbers) -> list[str]:
-    """A row without a time is dropped only if it is plainly a total, a longer period or a note. Others may be data."""
+    """Say what the `bad` rows, which have no time, are: totals, notes or longer periods. Any other is an error."""
+
+    def label(place: int) -> tuple[str, str]:
+        text = " ".join(cells.spelled(table[name].iloc[place]) for name in time).strip()
+        return text, time_spelling.period(text) or time_spelling.part(text)[0]
+
     good, coarser = np.flatnonzero(~bad), []
-    places = [*good[:1].tolist(), *np.flatnonzero(bad).tolist()]
-    texts = [" ".join(map(cells.spelled, row)).strip() for row in table[list(time)].iloc[places].to_numpy(object)]
-    units = [time_spelling.period(text) or time_spelling.part(text)[0] for text in texts]
-    for place, text, unit in list(zip(places, texts, units, strict=True))[len(good[:1]) :]:
-        if (
-            len(good)
-            and {unit, units[0]} <= time_spelling.UNITS.keys()
-            and rank(unit) < min(rank(units[0]), rank("day"))
-        ):
+    usual = label(int(good[0]))[1] if len(good) else ""
+    for place in np.flatnonzero(bad).tolist():
+        text, unit = label(place)
+        if {unit, usual} <= time_spelling.UNITS.keys() and rank(unit) < min(rank(usual), rank("day")):
             coarser.append(text)
             continue
         row = [cells.spelled(cell).strip(":") for cell in table.iloc[place]]
@@ -117,7 +127,7 @@ def without_footer(table: pd.DataFrame, values: list[str], notes: list[str]) -> 
             if end < len(table):
                 notes.append(f"skipped {count(len(table) - end, 'row')} of notes (row {table.index[end]})")
             return table.iloc[:end]
-        if re.search(r"[:©]|^\W|\s\S+\s\S+\s", label) or not all(map(cells.is_missing, row)):
+        if _NOTE.search(label) or not all(map(cells.is_missing, row)):
             end = len(table) - back
     return table
 
@@ -128,11 +138,11 @@ def finest_note(skipped: str, example: str) -> str:
 
 def _adds_up(table: pd.DataFrame, place: int, terms: np.ndarray, numbers: Numbers) -> bool:
     """Whether most of a row's numbers are the sums of their columns."""
-    names = [name for name in table.columns[:HEAD] if cells.is_number(cells.spelled(table[name].iloc[place]))]
-    columns = [
-        numbers(table[name].iloc[np.r_[place, terms]]) for name in names if numbers.share(table[name].iloc[terms]) == 1
-    ]
-    sums = [_is_sum(column[0], np.nansum(column[1:]), len(terms)) and column[0] != 0 for column in columns]
+    sums = []
+    for name in table.columns[:HEAD]:
+        if cells.is_number(cells.spelled(table[name].iloc[place])) and numbers.share(table[name].iloc[terms]) == 1:
+            values = numbers(table[name].iloc[np.r_[place, terms]])
+            sums.append(values[0] != 0 and _is_sum(values[0], np.nansum(values[1:]), len(terms)))
     return len(terms) > 1 and bool(sum(sums) > 0.5 * len(sums))
 
 
@@ -140,32 +150,41 @@ def _is_sum(total: np.ndarray, added: np.ndarray, terms: np.ndarray | int) -> np
     return np.asarray(np.abs(total - added) <= np.minimum(ROUNDING * np.abs(total), (terms + 1) / 2))
 
 
-def total_series(labels: pd.DataFrame, ids: list[str], rows: grid.Rows, least: int) -> np.ndarray:
-    """Which series are totals: called so or not named at all, and equal to the sum of at least `least` others.
+def total_series(labels: pd.DataFrame, ids: list[str], rows: grid.Rows, least_terms: int) -> np.ndarray:
+    """Which series are totals: called so or not named at all, and the sum of at least `least_terms` others.
 
-    `labels` has a row for each series, indexed by its measure. The others are all the rest, the run above or below, or
-    those that share part of the id.
+    `labels` has a row for each series, and is indexed by the series' measure.
     """
-    marked = _has_total(labels) | _blank(labels[ids]).any(axis=1)
-    terms = np.zeros(len(labels))  # the most series that each is found to be the sum of
-    if not marked.any() or marked.all():
+    unnamed = _blank(labels[ids]).any(axis=1)
+    suspect = unnamed | _has_total(labels)
+    terms = np.zeros(len(labels), int)  # the most series that each is found to be the sum of
+    if not suspect.any() or suspect.all():
         return terms > 0
-    times = pd.Index(pd.unique(rows.stamps.instants[marked[rows.group] & rows.valued])[:COMPARED])
-    time = times.get_indexer(rows.stamps.instants)
-    cube = np.zeros((len(labels), len(times), rows.values.shape[1]))
-    np.add.at(cube, (rows.group[time >= 0], time[time >= 0]), np.nan_to_num(rows.values[time >= 0]))
-    values = np.c_[cube.reshape(len(labels), -1), np.ones(len(labels))]  # the last column counts the terms
+    time, times = pd.factorize(rows.stamps.instants)
+    values = pd.Series(np.nansum(rows.values, axis=1)).groupby(rows.group * len(times) + time, sort=False).sum()
+    values = values[values != 0]
+    (series, time), value = np.divmod(values.index.to_numpy(), len(times)), values.to_numpy()
+    own = suspect[series]
+    sums_needed = np.where(unnamed | _has_total(labels, TOTAL.fullmatch), 1, min(LEAST_SUMS, len(times)))
 
-    def compare(key: list[np.ndarray], used: np.ndarray) -> None:
-        part = values * used[:, None]
-        sums = (pd.DataFrame(part).groupby([labels.index, *key]).transform("sum").to_numpy() - part)[marked]
-        own = values[marked, :-1]
-        agree = (_is_sum(own, sums[:, :-1], sums[:, -1:]) & (own != 0)).sum(axis=1) > AGREEING * (own != 0).sum(axis=1)
-        terms[marked] = np.maximum(terms[marked], agree * sums[:, -1])
+    def compare(key: list[np.ndarray], is_term: np.ndarray) -> None:
+        """Compare each suspect with the sum of the terms that share its key, wherever either is not zero."""
+        group = pd.Series(is_term).groupby([labels.index, *key]).ngroup().to_numpy()
+        size = np.bincount(group, is_term)[group].astype(int) - is_term
+        cell, places = pd.factorize(group[series] * len(times) + time)
+        sums = np.bincount(cell, value * is_term[series])
+        others = sums[cell[own]] - value[own] * is_term[series[own]]
+        agreeing = pd.Series(value[own], series[own])[_is_sum(value[own], others, size[series[own]])]
+        found = agreeing.groupby(level=0).agg(["size", "nunique"]).reindex(range(len(labels)), fill_value=0)
+        summed = np.bincount(places[sums != 0] // len(times), minlength=len(labels))[group]
+        compared = np.maximum(summed, np.bincount(series[own], minlength=len(labels)))
+        is_total = (found["size"] > AGREEING * compared) & (found["nunique"] >= sums_needed)
+        np.maximum(terms, np.where(is_total, size, 0), out=terms)
 
+    # The terms are all the rest, the run below, the run above, or the series that share part of the id.
     codes = [pd.factorize(labels[name], use_na_sentinel=False)[0] for name in ids]
     shared = [key for place, code in enumerate(codes) for key in ([code], codes[:place] + codes[place + 1 :])]
-    for key in [[], [np.cumsum(marked)], [np.cumsum(marked) - marked], *shared]:
-        compare(key, ~marked)
+    for key in [[], [np.cumsum(suspect)], [np.cumsum(suspect) - suspect], *(shared if len(ids) > 1 else [])]:
+        compare(key, ~suspect)
     compare([], terms == 0)  # one of the terms may be called "Total Wine"
-    return terms >= (1 if terms.max() >= least else least)  # among other totals, a group of one has its own too
+    return terms >= (1 if terms.max() >= least_terms else least_terms)  # among subtotals, a group of one has its own
