@@ -13,8 +13,9 @@ from torch.profiler import ProfilerActivity, profile
 import farcast
 from farcast.data.panel import Origins
 from farcast.models.neural.informer import prob_sparse, sparse_size
+from farcast.models.neural.inputs import describe, scales
 from farcast.models.neural.settings import device
-from farcast.models.neural.windows import Windows, describe
+from farcast.models.neural.windows import Windows
 from farcast.models.neural.wrapper import Wrapper
 
 WHERE = device()
@@ -85,7 +86,10 @@ def networks(horizon=96):
                 (LSTM(w, horizon) for w in range(8, 200)), key=lambda m: abs(size(m) - size(modules["tcn"]))
             )
         one, many = (
-            Windows(panel, inputs, WHERE).gather(Origins(np.zeros(n, int), 1000 + np.arange(n)))[0] for n in (1, 256)
+            Windows(panel, inputs, scales(config, panel), WHERE).gather(Origins(np.zeros(n, int), 1000 + np.arange(n)))[
+                0
+            ]
+            for n in (1, 256)
         )
         for name, module in modules.items():
             module.to(WHERE).eval()

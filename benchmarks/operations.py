@@ -13,7 +13,6 @@ import pandas as pd
 
 import farcast
 from farcast.data.panel import Origins
-from farcast.monitoring import drift as monitoring
 from farcast.monitoring.retraining import review
 from farcast.pipeline import Pipeline
 
@@ -42,8 +41,9 @@ def replay(folder):
             if policy == "triggered":
                 done, challenger = review(model, seen, window=window)
                 model, fits = challenger or model, fits + done.fitted + done.replaced  # a winner is fitted twice
-            found = monitoring.replay(model, panel, Origins(np.zeros(7, int), now + 24 * np.arange(7)), slice(None), [])
-            errors.append(np.nanmean(np.abs(found["actual"] - found["forecast"])))
+            origins = Origins(np.zeros(7, int), now + 24 * np.arange(7))
+            point = model.replay(panel, origins, slice(None)).point
+            errors.append(np.nanmean(np.abs(panel.actuals(origins, point.shape[1]) - point)))
         print(f"{policy}, window {window}: MAE {np.mean(errors):.0f} MW, {fits} fits", flush=True)
 
 

@@ -16,14 +16,14 @@ from farcast.data.panel import Origins
 from farcast.risk.metrics import rank_correlation
 
 FREQUENCIES = {"monthly": (6, 12), "quarterly": (4, 4)}
-WINDOWS, RIVALS = 4, ("interval_width", "residual_scale", "mean_past_error")
+WINDOWS, BASELINES = 4, ("interval_width", "residual_scale", "mean_past_error")
 
 
 def study(panel, horizon, model, source, descriptors):
     """The figures for one data set, and its training rows."""
     result = farcast.backtest(panel, horizon, model, windows=WINDOWS, refit=False, reject=0.2, descriptors=descriptors)
     scores, kept = result.scores.iloc[0], result.risk_coverage.set_index("coverage").loc[0.8]
-    gains = {name: (kept.keep_all - kept[name]) / (kept.keep_all - kept.oracle) for name in ("risk", *RIVALS)}
+    gains = {name: (kept.keep_all - kept[name]) / (kept.keep_all - kept.oracle) for name in ("risk", *BASELINES)}
     found = {"ρ": scores.rho, "ρ within": scores.rho_within, "Rejected": scores.rejected, "Gain": gains.pop("risk")}
     found |= {f"Gain by {name.replace('_', ' ')}": gain for name, gain in gains.items()}
     training = panel.until(panel.ends - WINDOWS * horizon)

@@ -33,13 +33,11 @@ def bounded_run(rng):
     """The accepted share and its mean sMAPE, over 40 later windows of each of 400 series."""
     values = 100 * np.exp(rng.uniform(0.01, 0.15, (400, 1)) * rng.standard_normal((400, 100 + 40 * HORIZON)))
     panel = panel_of(values)
-    trained = (
-        farcast.Forecaster(HORIZON, "seasonal-naive", max_error=BOUND).fit(panel.until(np.full(400, 100))).pipeline
-    )
+    model = farcast.Forecaster(HORIZON, "seasonal-naive", max_error=BOUND).fit(panel.until(np.full(400, 100)))
     origins = Origins(np.repeat(np.arange(400), 40), np.tile(100 + HORIZON * np.arange(40), 400))
-    columns = trained.columns(panel, origins, [])[0]
-    errors = smape(panel.actuals(origins, HORIZON), columns["forecast"])[~columns["reject"]]
-    return 1 - columns["reject"].mean(), errors.mean() if len(errors) else 0
+    forecast, _, rejected, _ = model.pipeline.predict(panel, origins)
+    errors = smape(panel.actuals(origins, HORIZON), forecast.point)[~rejected]
+    return 1 - rejected.mean(), errors.mean() if len(errors) else 0
 
 
 if __name__ == "__main__":

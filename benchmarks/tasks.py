@@ -3,7 +3,7 @@
 python benchmarks/tasks.py DATA_FOLDER [--model NAME] [--peer] [--sample SHARE] [--only TASK ...]
 
 --peer runs Chronos-2 through its own pipeline, with its default context, in place of farcast.
---sample treats each task as large data: the fit sees this share of its series, and the rest adopt it.
+--sample treats each task as large data: the fit sees this share of its series, and is carried to the rest.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from measure import timed
 from scipy.special import ndtri
 
 import farcast
-from farcast.distributed import sampling
+from farcast.distributed import sampling, shards
 from farcast.io.tables import as_frame
 from farcast.models import base
 
@@ -132,7 +132,8 @@ if __name__ == "__main__":
     for task in given.only:
         data = table_of(given.folder, task)
         if given.sample:
-            base.SAMPLE_VALUES, sampling.MOST_SERIES, sampling.USUAL_SERIES = given.sample * len(data[0]), 1, 0
+            base.SAMPLE_VALUES = shards.VALUES = int(given.sample * len(data[0]))
+            sampling.SERIES_PER_VALUE, sampling.USUAL_SERIES = 1, 0
         plain, found = (score(method, given.model, task, *data) for method in (naive, chronos if given.peer else ours))
         results.append((found[0], found[0] / plain[0], found[1] / plain[1], *found[2:]))
         print(line.format(task, *results[-1]), flush=True)

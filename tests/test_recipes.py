@@ -19,7 +19,7 @@ def cook(tmp_path, monkeypatch):
 def test_power_load(cook):
     cook("load")
     noon = pd.read_csv("week.csv")["forecast"][11::24].to_numpy()
-    assert noon[0] < noon[1:5].min() - 15  # the holiday
+    assert noon[0] < noon[1:5].min() and noon[0] < noon[1:5].mean() - 40  # the holiday
     assert pd.read_csv("scores.csv").set_index("model").loc["ridge", "skill"] > 0.2
 
 

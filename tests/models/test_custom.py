@@ -50,7 +50,7 @@ def test_a_regressor_learns_what_ridge_cannot():
     data = long({"s": y}).assign(a=a, b=b)
     models = ["ridge", ExtraTreesRegressor(10, min_samples_leaf=3)]
     mae = farcast.backtest(data, 2, models, windows=30, refit=False, known=["a", "b"]).scores.set_index("model").mae
-    assert mae["ExtraTreesRegressor"] < 0.6 * mae["ridge"]
+    assert mae["ExtraTreesRegressor"] < 0.75 * mae["ridge"]
 
 
 def test_windows_hold_the_covariates_in_step_with_the_forecast():

@@ -20,8 +20,8 @@ from farcast.data.panel import Origins
 from farcast.distribution.forecast import BAND
 from farcast.models.base import FitContext
 from farcast.models.neural import aosnet, informer, kan, losses, tcn, trainer
-from farcast.models.neural.fitted import scales
-from farcast.models.neural.windows import Windows, describe
+from farcast.models.neural.inputs import describe, scales
+from farcast.models.neural.windows import Windows
 from farcast.models.neural.wrapper import Wrapper
 
 TINY = {"width": 16, "lookback": 40, "max_steps": 120, "batch_size": 48, "learning_rate": 0.01}

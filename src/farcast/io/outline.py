@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from farcast.data.ids import spelled
 from farcast.errors import FarcastError, count
 from farcast.io import cells, grid, time_spelling
 from farcast.io.cells import Numbers
@@ -36,7 +37,7 @@ def unmerged(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
     """Fill the blanks that cells merged downwards leave, but only if every row then has labels of its own."""
     filled = {}
     for place, name in enumerate(labels):
-        top = np.array([cells.spelled(cell) for cell in table[name].iloc[:TOP].tolist()])
+        top = np.array([spelled(cell) for cell in table[name].iloc[:TOP].tolist()])
         written_out = ((top[1:] == top[:-1]) & (top[1:] != "")).any()
         if top[0] and np.mean(top == "") >= MERGED_SHARE and not written_out:
             has_values = ~_blank(table.iloc[:, list(table).index(name) + 1 :].iloc[:, :HEAD]).all(axis=1)
@@ -91,7 +92,7 @@ def timeless_notes(table: pd.DataFrame, time: tuple[str, ...], bad: np.ndarray, 
     """Say what the `bad` rows, which have no time, are: totals, notes or longer periods. Any other is an error."""
 
     def label(place: int) -> tuple[str, str]:
-        text = " ".join(cells.spelled(table[name].iloc[place]) for name in time).strip()
+        text = " ".join(spelled(table[name].iloc[place]) for name in time).strip()
         return text, time_spelling.period(text) or time_spelling.part(text)[0]
 
     good, coarser = np.flatnonzero(~bad), []
@@ -101,7 +102,7 @@ def timeless_notes(table: pd.DataFrame, time: tuple[str, ...], bad: np.ndarray, 
         if {unit, usual} <= time_spelling.UNITS.keys() and rank(unit) < min(rank(usual), rank("day")):
             coarser.append(text)
             continue
-        row = [cells.spelled(cell).strip(":") for cell in table.iloc[place]]
+        row = [spelled(cell).strip(":") for cell in table.iloc[place]]
         total = TOTAL.search(text) or _SUMMARY.search(text) or any(map(TOTAL.fullmatch, row))
         note = not any(map(cells.is_number, row)) and not re.match(r"\d", text)
         heading = len(good) and place < good[0] and not unit and re.fullmatch(r"\D+", text)
@@ -122,7 +123,7 @@ def without_footer(table: pd.DataFrame, values: list[str], notes: list[str]) -> 
     """Where each row is a series: without the rows after the last number, from the first that reads as a note."""
     end = len(table)
     last = table.iloc[-HEAD:][[table.columns[0], *values]].to_numpy(object)
-    for back, (label, *row) in enumerate((map(cells.spelled, row) for row in last[::-1]), 1):
+    for back, (label, *row) in enumerate((map(spelled, row) for row in last[::-1]), 1):
         if any(map(cells.is_number, row)):
             if end < len(table):
                 notes.append(f"skipped {count(len(table) - end, 'row')} of notes (row {table.index[end]})")
@@ -140,7 +141,7 @@ def _adds_up(table: pd.DataFrame, place: int, terms: np.ndarray, numbers: Number
     """Whether most of a row's numbers are the sums of their columns."""
     sums = []
     for name in table.columns[:HEAD]:
-        if cells.is_number(cells.spelled(table[name].iloc[place])) and numbers.share(table[name].iloc[terms]) == 1:
+        if cells.is_number(spelled(table[name].iloc[place])) and numbers.share(table[name].iloc[terms]) == 1:
             values = numbers(table[name].iloc[np.r_[place, terms]])
             sums.append(values[0] != 0 and _is_sum(values[0], np.nansum(values[1:]), len(terms)))
     return len(terms) > 1 and bool(sum(sums) > 0.5 * len(sums))

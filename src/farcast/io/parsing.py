@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from farcast.data.ids import spelled
 from farcast.data.index import SeriesIndex, Style
 from farcast.data.spec import Spec
 from farcast.errors import FarcastError, count, some
@@ -155,7 +156,7 @@ def _without_totals(
         total[total] = [row not in had for row in ids[total].astype(str).itertuples(index=False)]
     if not total.any():
         return rows, ids, first
-    names = dict.fromkeys(" ".join(filter(None, map(cells.spelled, row))) for row in labels[total].to_numpy())
+    names = dict.fromkeys(" ".join(filter(None, map(spelled, row))) for row in labels[total].to_numpy())
     records.notes.append(f"skipped {count(len(names), 'total')} of other rows: {some(map(repr, names))}")
     rows, ids = rows[~total[rows.group]], ids[~total].reset_index(drop=True)
     rows.group = (np.cumsum(~total) - 1)[rows.group]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from farcast.data.ids import spelled
 from farcast.data.spec import Spec
 from farcast.data.time.axis import DAY, HOUR, MINUTE, WEEK, Stamps, TimeAxis, datetimes, first_days, months
 from farcast.errors import FarcastError
@@ -41,7 +42,7 @@ def chain(units: Collection[str]) -> tuple[str, ...]:
 
 def unit_of(column: pd.Series) -> str:
     """The part of a time that a column holds, by its labels or else its name: "date", one of UNITS, or empty."""
-    texts = [text for text in map(cells.spelled, cells.sample(column).tolist()) if text]
+    texts = [text for text in map(spelled, cells.sample(column).tolist()) if text]
     parts = [time_spelling.part(text) for text in texts]
     if not parts:
         return ""

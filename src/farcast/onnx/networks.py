@@ -25,7 +25,7 @@ Given = dict[str, tuple[Value, tuple[int, ...]]]  # by name: the rows, and the s
 class _Core(nn.Module):
     def __init__(self, fitted: FittedNetwork, names: list[str]) -> None:
         super().__init__()
-        self.members = nn.ModuleList(deepcopy(module).cpu() for module in fitted.modules)
+        self.members = nn.ModuleList(deepcopy(module).cpu() for module in fitted.predictor.modules)
         self.names, self.horizon = names, fitted.horizon
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:

@@ -1,1 +1,1 @@
-"""The networks, on one trainer. `configs` and `fitted` import without torch; the rest need it."""
+"""The networks, on one trainer. `configs`, `hyperparameters`, `inputs` and `fitted` import without torch; the rest need it."""

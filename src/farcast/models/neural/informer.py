@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from farcast.models.neural.configs import Informer
-from farcast.models.neural.fitted import Inputs
+from farcast.models.neural.inputs import Inputs
 from farcast.models.neural.windows import Batch
 from farcast.models.neural.wrapper import Dropout, of_series
 

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from farcast.models.neural.configs import KAN
-from farcast.models.neural.fitted import Inputs
+from farcast.models.neural.inputs import Inputs
 from farcast.models.neural.windows import Batch
 from farcast.models.neural.wrapper import Dropout
 

@@ -12,11 +12,12 @@ from farcast.data.panel import Origins, Panel
 from farcast.errors import FarcastError
 from farcast.models.base import FitContext, FittedModel
 from farcast.models.naive import FittedNaive
-from farcast.models.neural.configs import Network
-from farcast.models.neural.fitted import FittedNetwork, Inputs, scales, training_ends
+from farcast.models.neural.fitted import FittedNetwork
+from farcast.models.neural.hyperparameters import Hyperparameters
+from farcast.models.neural.inputs import Inputs, describe, scales, training_ends
 from farcast.models.neural.losses import band_loss, point_loss
 from farcast.models.neural.settings import device, exact, threads_at_most, torch_defaults
-from farcast.models.neural.windows import Windows, describe
+from farcast.models.neural.windows import Windows
 from farcast.models.neural.wrapper import Wrapper
 from farcast.runtime import batches, cores, track
 
@@ -28,7 +29,7 @@ MIXED_PRECISION = 1 << 24  # window x width x batch from which bfloat16 pays on 
 
 @torch_defaults()
 def train(
-    config: Network,
+    config: Hyperparameters,
     panel: Panel,
     horizon: int,
     ctx: FitContext,
@@ -85,7 +86,7 @@ def train(
     )
 
 
-def _widths(inputs: Inputs, config: Network) -> tuple[int, ...]:
+def _widths(inputs: Inputs, config: Hyperparameters) -> tuple[int, ...]:
     return len(inputs.known), len(inputs.past), len(inputs.static), inputs.series_rows if config.across_series else 1
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from farcast.data.panel import Panel
 from farcast.errors import FarcastError, MachineError
 from farcast.models.base import FitContext
-from farcast.models.neural.configs import Network
 from farcast.models.neural.fitted import FittedNetwork
+from farcast.models.neural.hyperparameters import Hyperparameters
 from farcast.models.neural.settings import device, threads_at_most
 from farcast.models.neural.trainer import train
 from farcast.models.study import minimise
@@ -17,14 +17,14 @@ from farcast.runtime import cores, parallel_map
 WAVE = 4  # trials that may run at once
 
 
-def tuned(config: Network, panel: Panel, horizon: int, ctx: FitContext) -> Network:
+def tuned(config: Hyperparameters, panel: Panel, horizon: int, ctx: FitContext) -> Hyperparameters:
     """Window, width and depth range around the config's own, which is the first trial."""
     window = config.lookback or max(min(config.window(horizon, panel.season), int(panel.ends.max()) // 2), 4)
     own = {"lookback": window, "width": config.width, "depth": config.depth or 4, "dropout": config.dropout}
     heads = getattr(config, "heads", None)
-    tried: list[tuple[float, Network]] = []
+    tried: list[tuple[float, Hyperparameters]] = []
 
-    def candidate(trial: Any) -> Network:
+    def candidate(trial: Any) -> Hyperparameters:
         longest = max(min(2 * window, int(panel.ends.max()) // 2), window)
         found: dict[str, Any] = {
             "lookback": trial.suggest_int("lookback", max(window // 4, 1), longest, log=True),
@@ -37,7 +37,7 @@ def tuned(config: Network, panel: Panel, horizon: int, ctx: FitContext) -> Netwo
             found["width"] = -(-found["width"] // found["heads"]) * found["heads"]
         return replace(config, tune=0, **found) if trial.number else replace(config, tune=0)
 
-    def loss(job: tuple[int, Network]) -> float:
+    def loss(job: tuple[int, Hyperparameters]) -> float:
         number, network = job
         if number and ctx.expired:
             return math.inf

@@ -3,18 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
 from farcast.data.panel import Origins, Panel
 from farcast.data.series_table import SeriesTable
 from farcast.data.time.calendar import phases
-from farcast.models.encoder import Encoder
-from farcast.models.neural.configs import Network
-from farcast.models.neural.fitted import Inputs
-
-MAX_CHANNELS = 32
+from farcast.models.neural.inputs import Inputs
 
 
 @dataclass
@@ -31,25 +26,6 @@ class Batch:
     tick: Tensor  # windows: the first step to be forecast
     target: Tensor | None = None  # x horizon, in training only
     scored: Tensor | None = None  # x horizon: 1 where the target counts
-
-
-def describe(
-    config: Network, panel: Panel, training: Panel, horizon: int, lookback: int, sampled: bool = False
-) -> Inputs:
-    """The encodings come from the `training` rows alone."""
-    groups = np.arange(0 if sampled else len(panel))[:, None]
-    if config.across_series and not sampled:
-        end = pd.Series(panel.starts + panel.ends)
-        place = end.groupby(end).cumcount().to_numpy()
-        group = pd.factorize(end.rank(method="dense").to_numpy() * len(panel) + place // MAX_CHANNELS)[0]
-        groups = np.full((group.max() + 1, min(place.max() + 1, MAX_CHANNELS)), -1)
-        groups[group, place % MAX_CHANNELS] = np.arange(len(panel))
-    cycles = phases(panel.axis, np.zeros(1, np.int64), panel.seasons) if "calendar" in config.uses else {}
-    # With under three years to learn from, the time of year would only name the rows.
-    years = np.median(panel.ends) / (panel.axis.year or 1)
-    encoders = (Encoder.of(training, role if role in config.uses else None) for role in ("known", "past", "static"))
-    kept = tuple(name for name in cycles if name != "time of year" or years >= 3)
-    return Inputs(lookback, horizon, groups, 1 if sampled else len(panel), kept, *encoders)
 
 
 class Windows:

@@ -7,8 +7,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from farcast.models.neural.configs import Network
-from farcast.models.neural.fitted import Inputs
+from farcast.models.neural.hyperparameters import Hyperparameters
+from farcast.models.neural.inputs import Inputs
 from farcast.models.neural.windows import Batch
 
 _building = threading.Lock()
@@ -35,7 +35,7 @@ def of_series(table: Tensor, series: Tensor) -> Tensor:
 
 
 class Wrapper(nn.Module):
-    def __init__(self, config: Network, inputs: Inputs) -> None:
+    def __init__(self, config: Hyperparameters, inputs: Inputs) -> None:
         super().__init__()
         self.config = config
         self.net = importlib.import_module(f"farcast.models.neural.{config.name}").Net(config, inputs)
@@ -46,7 +46,7 @@ class Wrapper(nn.Module):
             )
 
     @staticmethod
-    def seeded(config: Network, inputs: Inputs, seed: int) -> "Wrapper":
+    def seeded(config: Hyperparameters, inputs: Inputs, seed: int) -> "Wrapper":
         """Layers draw their first weights from torch's global generator, which is put back as it was."""
         with _building, torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
