@@ -20,7 +20,7 @@ def test_a_normal_forecast_is_exact_between_its_quantiles_and_beyond_them(probab
     assert forecast.quantile(probability).item() == pytest.approx(norm.ppf(probability, 3, 2), abs=1e-9)
 
 
-@pytest.mark.parametrize(("series", "length"), [(1, 4000), (40, 300)])
+@pytest.mark.parametrize(("series", "length"), [(10, 700), (40, 300)])
 def test_the_mean_and_the_quantiles_of_lognormal_noise(series, length):
     rng = np.random.default_rng(0)
     data = long({f"s{i}": 100 * rng.lognormal(0, 1, length) for i in range(series)}, "D")
@@ -47,9 +47,10 @@ def test_quantiles_of_small_counts_are_whole_and_near_the_true_ones():
     np.testing.assert_allclose(found, poisson.ppf(np.arange(1, 10) / 10, 4), atol=1)
 
 
-def test_sparse_demand_has_its_mean_as_the_forecast_and_a_median_of_zero():
+@pytest.mark.parametrize("series", [1, 20])
+def test_sparse_demand_has_its_mean_as_the_forecast_and_a_median_of_zero(series):
     rng = np.random.default_rng(0)
-    data = long({f"s{i}": (rng.random(400) < 0.15) * rng.integers(1, 6, 400) for i in range(20)}, "D")
+    data = long({f"s{i}": (rng.random(400) < 0.15) * rng.integers(1, 6, 400) for i in range(series)}, "D")
     model = farcast.Forecaster(5).fit(data)
     out = model.predict(quantiles=0.5)
     assert out.forecast.mean() == pytest.approx(0.45, rel=0.2) and (out["q_0.5"] == 0).all()

@@ -71,6 +71,18 @@ def test_a_short_series_in_a_zone_with_a_floor(tmp_path):
     assert np.min(outputs) == outputs[0][0, -1] == 0
 
 
+@pytest.mark.parametrize("cap", [7.5, "seats"])
+def test_counts_and_a_cap_are_in_the_file(cap, tmp_path):
+    y = np.random.default_rng(0).poisson(6, 403).astype(float)
+    data = long({"a": np.r_[y[:400], [np.nan] * 3]}, "D").assign(seats=np.where(np.arange(403) % 2, 7.5, 30))
+    model = farcast.Forecaster(3, "ridge", cap=cap).fit(data, known="seats")
+    session, inputs = exported(model, tmp_path)
+    lookback = inputs["history"][1]
+    feeds = {"history": y[None, 400 - lookback : 400], "known": data.seats.to_numpy()[None, 400 - lookback :, None]}
+    found = session.run(["hi_95"], {name: feeds[name].astype(np.float32) for name in inputs})[0][0]
+    assert found.tolist() == model.predict().hi_95.tolist() and found[1] == 7
+
+
 def test_an_export_that_differs_is_refused_and_writes_nothing(tmp_path, monkeypatch):
     model, ridge = farcast.Forecaster(4, "ridge").fit(hourly(1)), formulas.ridge
     with pytest.raises(FarcastError, match="float32"):

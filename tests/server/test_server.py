@@ -197,3 +197,15 @@ def test_beyond_loopback_needs_a_token_and_a_token_is_enforced(path, monkeypatch
         for token, status in (("guess", 401), ("sesame", 200)):
             assert client.get("/model", headers={"authorization": f"Bearer {token}"}).status_code == status
         assert (client.get("/metrics").status_code, client.get("/health").status_code) == (401, 200)
+
+
+def test_quantiles_and_the_mean_in_the_body_or_the_query(client, model):
+    expected = model.predict(future=FUTURE, quantiles=[0.25, 0.99], point="mean").iloc[:, 2:]
+    body = {"history": records(PAST), "future": records(FUTURE)}
+    for answer in (
+        client.post("/forecast", json=body | {"quantiles": [0.99, 0.25], "point": "mean"}),
+        client.post("/forecast?quantile=0.25&quantile=0.99&point=mean", json=body),
+    ):
+        pd.testing.assert_frame_equal(pd.DataFrame(answer.json()).iloc[:, 2:], expected)
+    for wrong in ({"quantiles": [2]}, {"quantiles": {"a": 1}}, {"quantiles": [[0.5]]}, {"point": ["mean"]}):
+        assert client.post("/forecast", json=body | wrong).status_code == 422

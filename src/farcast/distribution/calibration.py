@@ -115,7 +115,7 @@ def calibrate(residuals: Residuals, rejected: np.ndarray | None = None) -> tuple
     # A factor that had seen an origin's own error would make its score look too small.
     shape_weight = 0.0 if forecast.quantiles is None else MODEL_SHAPE
     scores = _shaped(relative / out_of_fold[:, None], forecast, shape_weight, inverse=True)
-    median, widths = conformal.pooled_widths(scores, windows_by_step, centred=not panel.sparse)
+    median, widths = conformal.pooled_widths(scores, windows_by_step, panel.sparse)
 
     multiples, rows = [np.ones(len(LEVELS))], np.zeros(len(panel), np.int32)
     for one in np.flatnonzero(windows >= OWN_WINDOWS) if np.count_nonzero(windows) > 1 else ():

@@ -17,6 +17,7 @@ MIN_POOL = 400  # a step with fewer scores than this borrows its neighbours'
 WINDOWS_FOR_STEP_SIZE = 30
 WINDOWS_FOR_FACTOR = 4
 WINDOWS_FOR_ASYMMETRY = 300
+WINDOWS_FOR_SPARSE_ASYMMETRY = 5  # sparse demand is lopsided by its nature
 VALUES_FOR_OWN_MEAN = 200
 
 
@@ -66,10 +67,10 @@ def series_factors(
     return ((all_sums + prior) / (all_counts + prior))[:, 0], others[series, fold]
 
 
-def pooled_widths(scores: np.ndarray, windows: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
+def pooled_widths(scores: np.ndarray, windows: np.ndarray, sparse: bool) -> tuple[np.ndarray, np.ndarray]:
     """The scores' median at each step, and each interval's reach from it: below and above x LEVELS x steps.
 
-    The two sides are shrunk toward each other. With `centred`, the median is held at 0.
+    The two sides are shrunk toward each other. The median is held at 0, but for `sparse` demand, whose point is a mean.
     """
     horizon, counts = scores.shape[1], np.sum(~np.isnan(scores), axis=0)
     spaced = np.unique(np.linspace(0, np.sqrt(horizon - 1), KNOTS) ** 2 + 0.5).astype(int)
@@ -84,7 +85,8 @@ def pooled_widths(scores: np.ndarray, windows: np.ndarray, centred: bool) -> tup
         if len(pool) >= 5:
             # Overlapping windows repeat each other only in part, so their worth lies between the two counts.
             number = min(max(np.sqrt(independent * len(pool)), 1.0), 4 * independent * np.sqrt(near.sum()) + 1)
-            median, trust = 0 if centred else np.median(pool), independent / (independent + WINDOWS_FOR_ASYMMETRY)
+            median, needed = (np.median(pool), WINDOWS_FOR_SPARSE_ASYMMETRY) if sparse else (0, WINDOWS_FOR_ASYMMETRY)
+            trust = independent / (independent + needed)
             even = conformal_quantiles(np.abs(pool), LEVELS, number)
             sides = [conformal_quantiles(side * (pool - median), 0.5 + LEVELS / 2, number) for side in (-1, 1)]
             medians[place], widths[place] = trust * median, (1 - trust) * even + trust * np.maximum(sides, 0)
