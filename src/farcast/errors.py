@@ -7,11 +7,18 @@ from types import ModuleType
 
 
 class FarcastError(ValueError):
-    """Something in the input or the request is wrong. The message names the cause and the remedy."""
+    """The input or the request is wrong. The message names the cause and the remedy.
+
+    Attributes:
+        args: the message, as for any `ValueError`.
+
+    Example:
+        >>> farcast.read("absent.csv")  # raises FarcastError
+    """
 
 
 class MachineError(FarcastError):
-    """The machine or its setup is at fault, and not the data or a model. So no model is left out for it."""
+    """The machine or its setup is at fault, not the data or a model. An ensemble stops, and does not drop a member."""
 
 
 class ClusterError(MachineError):
@@ -34,6 +41,7 @@ def some(names: Iterable[object], total: int | None = None, limit: int = 5) -> s
 
 
 def count(number: int, noun: str) -> str:
+    """A number and its noun, as in "1 value" or "1,200 values"."""
     return f"{number:,} {noun}" + ("" if number == 1 or noun.endswith("s") else "s")
 
 

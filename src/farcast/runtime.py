@@ -1,4 +1,4 @@
-"""How long work runs: on which threads or workers, and who hears of its progress."""
+"""Where work runs, on threads or on a cluster's workers, and how it reports its notes and progress."""
 
 import logging
 import os
@@ -33,11 +33,11 @@ class Workers(Protocol):
 log = logging.getLogger("farcast")
 listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("listener", default=None)
 workers: ContextVar[Workers | None] = ContextVar("workers", default=None)
-confined: ContextVar[bool] = ContextVar("confined", default=False)  # this thread is one of a pool, and starts no more
+confined: ContextVar[bool] = ContextVar("confined", default=False)  # true in a pool's thread, which must not start more
 
 
 def tell(notes: Iterable[str]) -> None:
-    """Pass notes to the `farcast` logger, which is silent unless the program asks to hear it."""
+    """Pass notes to the `farcast` logger, which is silent unless the calling program configures it."""
     for note in notes:
         log.info(note)
 
@@ -92,7 +92,7 @@ def process_wide(setting: Callable[[], AbstractContextManager[None]]) -> Callabl
 
 @contextmanager
 def single_blas() -> Iterator[None]:
-    """NumPy and SciPy each bring a BLAS pool, and the two fight. One thread each is faster, and repeatable."""
+    """NumPy's and SciPy's BLAS pools compete for the cores. One thread each is faster, and repeatable."""
     if confined.get():
         yield
     else:
@@ -132,15 +132,16 @@ def parallel_map(
         results = cluster.map(work, items, total)
     else:
         results = map(work, items) if in_turn or confined.get() or total < 2 else _threaded(work, items, 2 * cores())
-    return _explained(track(results, stage, total))
+    return _with_memory_errors_explained(track(results, stage, total))
 
 
-def _explained(results: Iterator[R]) -> Iterator[R]:
+def _with_memory_errors_explained(results: Iterator[R]) -> Iterator[R]:
     with memory_explained():
         yield from results
 
 
 def batches(total: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` that cover `range(total)`."""
     size = max(1, size)
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 

@@ -50,7 +50,7 @@ def with_future(
     on closed days, and those after the first `wanted` open steps.
     """
     needed = np.zeros(len(panel), np.int64)
-    np.maximum.at(needed, origins.series, origins.position + horizon * bool(panel.known_covariate_names))
+    np.maximum.at(needed, origins.series, origins.position + (horizon if panel.known_covariate_names else 0))
     panel = panel.extended(needed)
     known = panel.known if future is None else future.joined(panel)
     if not panel.spec.known:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-MEMORY = 0.9  # how much of the last departure from the season survives each step into a gap
+DECAY = 0.9  # for each step into a gap, of the last value's departure from its seasonal value
 
 
 def _last_seen(observed: np.ndarray, period: int) -> np.ndarray:
@@ -13,7 +13,9 @@ def _last_seen(observed: np.ndarray, period: int) -> np.ndarray:
 
 
 def fill(values: np.ndarray, observed: np.ndarray, offsets: np.ndarray, season: int) -> np.ndarray:
-    """A gap starts from the last value and settles on the last season's, never leaving the range between the two."""
+    """Fill gaps from earlier rows only: start at the last value and decay toward the last season's, never leaving the
+    range between the two.
+    """
     if observed.all():
         return values
     holes = np.flatnonzero(~observed)
@@ -25,7 +27,7 @@ def fill(values: np.ndarray, observed: np.ndarray, offsets: np.ndarray, season: 
         in_phase = _last_seen(observed, season)
         same, before = in_phase[holes], in_phase[np.maximum(last - season, 0)]
         usable = (same >= start) & (last - season >= start) & (before >= start)
-        guess = values[same] + MEMORY ** (holes - last) * (values[last] - values[before])
+        guess = values[same] + DECAY ** (holes - last) * (values[last] - values[before])
         low, high = np.minimum(values[same], values[last]), np.maximum(values[same], values[last])
         filled[holes[usable]] = np.clip(guess, low, high)[usable]
     return filled
@@ -41,7 +43,7 @@ def carry_forward(columns: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def longest_short_hole(season: int) -> int:
-    """A hole of up to this many steps can be filled well enough to learn from and to forecast across."""
+    """A hole of up to this many steps can be filled well enough to fit on and to forecast across."""
     return max(season, 3)
 
 

@@ -147,11 +147,11 @@ def _overlaid(stored: Panel, newer: Panel, wanted: np.ndarray) -> Panel:
         newer, values=values, observed=observed, offsets=offsets, starts=starts, static=static,
         known=covariates[0], past=gaps.carry_forward(covariates[1], offsets),
     )  # fmt: skip
-    return _finished(panel)
+    return _trimmed_and_filled(panel)
 
 
-def _finished(panel: Panel) -> Panel:
-    """Each series from its first value, with its gaps filled."""
+def _trimmed_and_filled(panel: Panel) -> Panel:
+    """Drop each series' leading blanks, and any empty series. Then fill the gaps."""
     if (leading := _leading_blanks(panel)).any():
         empty = leading == panel.lengths
         notes = (*panel.notes, left_out(panel.ids[empty])) if empty.any() else panel.notes

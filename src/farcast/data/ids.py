@@ -30,6 +30,7 @@ def id_order(ids: pd.DataFrame) -> np.ndarray:
 
 
 def left_out(ids: pd.DataFrame) -> str:
+    """A note that these series were dropped because they are empty."""
     names = ("/".join(map(str, row)) for row in ids.itertuples(index=False))
     return Tally("left out {count}: {names}", len(ids), "empty series", names)
 

@@ -49,6 +49,7 @@ class SeriesIndex:
 
     @property
     def season(self) -> int:
+        """The shortest season in steps, or 1 if there is none."""
         return self.seasons[0] if self.seasons else 1
 
     @property
@@ -57,9 +58,17 @@ class SeriesIndex:
         return int((self.starts + self.ends).max()) - 1
 
     def origin_rows(self, horizon: int, last: int | None = None) -> np.ndarray:
-        """The rows before each series' forecast. `last` is the whole data's last tick, if this is a shard of it.
+        """How many rows come before each series' forecast. Dated series start together where they can.
 
-        Dated series share that tick, also one whose rows up to it are blank for no more than a horizon.
+        Args:
+            horizon: a series whose last rows are blank for no more steps than this still starts with the rest.
+            last: the whole data's last tick, if this is a shard of it.
+
+        Returns:
+            A number of rows for each series.
+
+        Example:
+            >>> panel.origin_rows(12)
         """
         if self.spec.blank_end == "gap":
             return self.lengths
@@ -69,7 +78,17 @@ class SeriesIndex:
         return np.where((shared <= self.lengths) & (shared - self.ends <= horizon), shared, self.ends)
 
     def closed(self, ticks: np.ndarray) -> np.ndarray:
-        """Which ticks are holidays of a kind that the data skips."""
+        """Find the holidays that the data skips, as trading days do.
+
+        Args:
+            ticks: positions on the time axis, in any shape.
+
+        Returns:
+            A mask of the same shape.
+
+        Example:
+            >>> panel.closed(panel.last + np.arange(12))
+        """
         spec = self.spec
         if not spec.holidays or spec.holidays_worked is None or not ticks.size:
             return np.zeros(ticks.shape, bool)
@@ -82,7 +101,17 @@ class SeriesIndex:
         return np.array(["\x1f".join(key) for key in zip(*parts, strict=True)] if parts else [""] * len(self), str)
 
     def match(self, keys: np.ndarray) -> np.ndarray:
-        """For each series, its place among these keys, or -1."""
+        """Look these series up in a list of keys. `find` does the reverse.
+
+        Args:
+            keys: series ids as text, such as another panel's `keys`.
+
+        Returns:
+            For each series, its place among the keys, or -1.
+
+        Example:
+            >>> panel.match(panel.keys[:2])
+        """
         if np.array_equal(keys, self.keys):
             return np.arange(len(keys))
         return np.asarray(pd.Index(keys, dtype=object).get_indexer(pd.Index(self.keys, dtype=object)))
@@ -92,20 +121,70 @@ class SeriesIndex:
         return pd.Index(self.keys, dtype=object)
 
     def find(self, keys: np.ndarray) -> np.ndarray:
-        """For each of these keys, its place among the series, or -1."""
+        """Look some keys up among these series.
+
+        Args:
+            keys: series ids as text, such as another panel's `keys`.
+
+        Returns:
+            For each key, its place among the series, or -1.
+
+        Example:
+            >>> panel.find(panel.keys[:2])
+        """
         return np.asarray(self._places.get_indexer(pd.Index(keys, dtype=object)))
 
     def name(self, series: int | np.integer) -> str:
+        """One series' name, for a message.
+
+        Args:
+            series: its place.
+
+        Returns:
+            Its id columns joined by "/", or for a lone series the target's name.
+
+        Example:
+            >>> panel.name(0)
+        """
         return str(self.keys[series]).replace("\x1f", "/") or (self.spec.target or ("value",))[0]
 
     def names(self, which: np.ndarray) -> str:
-        """The first few series of a mask, for a message."""
+        """Some series' names, for a message.
+
+        Args:
+            which: a mask of series.
+
+        Returns:
+            The first few names, and a count of the rest.
+
+        Example:
+            >>> panel.names(panel.ends < 24)
+        """
         return some(map(self.name, np.flatnonzero(which)), int(which.sum()))
 
     def noted(self, template: str, which: np.ndarray, noun: str = "series") -> list[str]:
-        """A note with the {count} and {names} of a mask's series, if it has any."""
+        """A note about some series.
+
+        Args:
+            template: text with the fields {count} and {names}.
+            which: a mask of series.
+            noun: what {count} counts.
+
+        Returns:
+            A list of that one note, or an empty list if the mask is all false.
+
+        Example:
+            >>> panel.noted("{count} too short: {names}", panel.ends < 24)
+        """
         return [Tally(template, which.sum(), noun, map(self.name, np.flatnonzero(which)))] if which.any() else []
 
-    def telling_seasons(self) -> np.ndarray:
-        """The few hundred series, from the longest to the shortest, in whose values seasons are looked for."""
+    def season_sample(self) -> np.ndarray:
+        """The series whose values are searched for seasons.
+
+        Returns:
+            The places of a few hundred series at most, from the longest to the shortest.
+
+        Example:
+            >>> panel.select(panel.season_sample())
+        """
         return np.argsort(-self.ends, kind="stable")[:: max(1, len(self) // 300)]

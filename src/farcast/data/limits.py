@@ -1,4 +1,4 @@
-"""Limits well above real use. They turn a slip into a quick message in place of an exhausted machine."""
+"""Limits well above real use, so that a typo gives an error at once and does not exhaust the machine."""
 
 from contextvars import ContextVar
 

@@ -7,14 +7,14 @@ import pandas as pd
 
 from farcast.data.panel import Panel, ragged
 
-MEMORY = 200  # the steps whose surprises say what is usual
-RECENT = 5
-FAR = 4  # times the 90th percentile of surprise: about six and a half normal deviations
+SCALE_WINDOW = 200  # the past steps whose residuals set the usual size of one
+RECENT = 5  # the past steps whose median is the current level
+THRESHOLD = 4  # times the 90th percentile of absolute residuals: about 6.5 standard deviations of normal noise
 
 
 def reach(season: int) -> int:
-    """The earlier rows that decide whether a value is a spike."""
-    return 3 * season + RECENT + MEMORY
+    """How many earlier rows are read to decide whether a value is a spike."""
+    return 3 * season + RECENT + SCALE_WINDOW
 
 
 def without_spikes(panel: Panel) -> Panel:
@@ -34,7 +34,7 @@ def without_spikes(panel: Panel) -> Panel:
         seasonal + median_of(values - seasonal, np.arange(1, RECENT + 1)),
         level,
     )
-    surprise = np.abs(values - expected)
-    earlier = pd.Series(np.where(panel.observed & (place > 0), surprise, np.nan)).groupby(panel.row_series).shift()
-    usual = earlier.groupby(panel.row_series).rolling(MEMORY, min_periods=12).quantile(0.9).to_numpy()
-    return replace(panel, values=np.where((usual > 0) & (surprise > FAR * usual), expected, values))
+    residual = np.abs(values - expected)
+    earlier = pd.Series(np.where(panel.observed & (place > 0), residual, np.nan)).groupby(panel.row_series).shift()
+    usual = earlier.groupby(panel.row_series).rolling(SCALE_WINDOW, min_periods=12).quantile(0.9).to_numpy()
+    return replace(panel, values=np.where((usual > 0) & (residual > THRESHOLD * usual), expected, values))

@@ -16,9 +16,11 @@ from farcast.data.time import holidays
 from farcast.data.time.axis import TimeAxis
 from farcast.persistence.components import saved_as
 
+SPARSE_ZEROS = 0.3  # the share of zeros above which a panel is intermittent demand
+
 
 def scattered(place: np.ndarray) -> np.ndarray:
-    """Shares from 0 to 1 that spread evenly and keep step with no season: multiples of the golden ratio."""
+    """A low-discrepancy sequence in [0, 1), from multiples of the golden ratio. It cannot alias with a season."""
     return np.asarray(place * 0.6180339887 % 1)
 
 
@@ -40,12 +42,15 @@ class Origins:
         return self[np.unique(self.series * (self.position.max(initial=0) + 1) + self.position, return_index=True)[1]]
 
     def mask(self, which: np.ndarray, series: int) -> np.ndarray:
-        """From a mask of origins, one of the series that have any of them."""
+        """Turn a mask of origins into a mask of the `series` series: true for those with any masked origin."""
         return np.bincount(self.series[which], minlength=series) > 0
 
     @staticmethod
     def sample(series: np.ndarray, first: np.ndarray, count: np.ndarray, size: int) -> "Origins":
-        """At most `size` origins out of runs of consecutive ones, spread evenly but in step with no season."""
+        """At most `size` evenly spaced origins, jittered so that they do not alias with a season.
+
+        They are drawn from `count` consecutive positions of each of the `series`, starting at `first`.
+        """
         stops = np.cumsum(count)
         total = int(stops[-1]) if len(stops) else 0
         place = np.arange(min(size, total))
@@ -71,10 +76,28 @@ def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @saved_as("panel", "values observed offsets starts axis seasons ids known past static spec style notes")
 @dataclass(frozen=True, eq=False, repr=False)
 class Panel(SeriesIndex):
-    """Series `s` is rows `offsets[s]:offsets[s + 1]`, and its first row is at tick `starts[s]`.
+    """Series of unequal length on one time axis, as flat read-only arrays. `farcast.read` makes one.
 
-    Where `observed` is false, `values` holds a fill made from earlier rows only. Rows after a series' last
-    observed value are future rows: they carry the known covariates. Text covariates are codes into `spec.levels`.
+    Series `s` is rows `offsets[s]:offsets[s + 1]`. Rows after its last observed value are future rows, which carry the
+    known covariates. A tick is a whole-number position on the time axis.
+
+    Attributes:
+        values: the target, for each row. Where it was not observed, a fill made from earlier rows only.
+        observed: for each row, whether the data gave its value.
+        offsets: each series' first row, and then the number of rows.
+        starts: the tick of each series' first row.
+        axis: the time grid, which turns ticks into times.
+        seasons: the season lengths in steps, shortest first.
+        ids: a row for each series, with no columns for a lone series.
+        known, past: rows x covariates. Text covariates are codes into `spec.levels`.
+        static: series x covariates.
+        spec: the reading options, as given or inferred.
+        style: how the caller's table looked, so that results come back the same way.
+        notes: what was repaired or assumed in reading.
+
+    Example:
+        >>> panel = farcast.read("sales.csv", id="store")
+        >>> panel.values[panel.offsets[0] : panel.offsets[1]]  # the first series
     """
 
     values: np.ndarray
@@ -84,9 +107,9 @@ class Panel(SeriesIndex):
     axis: TimeAxis
     seasons: tuple[int, ...]
     ids: pd.DataFrame
-    known: np.ndarray  # rows x spec.known
-    past: np.ndarray  # rows x spec.past
-    static: np.ndarray  # series x spec.static
+    known: np.ndarray
+    past: np.ndarray
+    static: np.ndarray
     spec: Spec = field(default_factory=Spec)
     style: Style = field(default_factory=Style)
     notes: tuple[str, ...] = ()
@@ -101,7 +124,17 @@ class Panel(SeriesIndex):
 
     @staticmethod
     def join(parts: "Sequence[Panel]") -> "Panel":
-        """The series of several panels that were read alike."""
+        """Lay the series of several panels end to end.
+
+        Args:
+            parts: panels that were read alike, and have no series in common.
+
+        Returns:
+            One panel, with the first part's axis, spec and notes.
+
+        Example:
+            >>> farcast.Panel.join([panel.select(np.array([0])), panel.select(np.array([2]))])
+        """
         if len(parts) == 1:
             return parts[0]
         names = ("values", "observed", "starts", "known", "past", "static")
@@ -112,10 +145,12 @@ class Panel(SeriesIndex):
 
     @cached_property
     def lengths(self) -> np.ndarray:  # type: ignore[override]
+        """Each series' number of rows, with its future rows."""
         return np.diff(self.offsets)
 
     @cached_property
     def ends(self) -> np.ndarray:  # type: ignore[override]
+        """Each series' number of rows up to its last observed value."""
         if self.observed.all():
             return self.lengths
         rows = np.flatnonzero(np.r_[True, self.observed])  # each is one past an observed row
@@ -123,6 +158,7 @@ class Panel(SeriesIndex):
 
     @cached_property
     def counts(self) -> np.ndarray:  # type: ignore[override]
+        """Each series' number of observed values."""
         return np.add.reduceat(self.observed, self.offsets[:-1], dtype=np.int64)
 
     @property
@@ -133,20 +169,51 @@ class Panel(SeriesIndex):
 
     @property
     def latest(self) -> Origins:
+        """An origin for each series, just after its last observed value."""
         return Origins(np.arange(len(self)), self.ends)
 
     def origins(self, horizon: int, last: int | None = None) -> Origins:
-        """Where each series' forecast starts; see `origin_rows`."""
+        """Where each series' forecast starts.
+
+        Args:
+            horizon, last: as for `origin_rows`.
+
+        Returns:
+            An origin for each series.
+
+        Example:
+            >>> panel.origins(12).position
+        """
         return Origins(np.arange(len(self)), self.origin_rows(horizon, last))
 
     def origins_at(self, ticks: np.ndarray) -> Origins:
-        """After each of these ticks, for every series that has begun by then."""
+        """Origins at given cutoffs.
+
+        Args:
+            ticks: the last tick that each forecast may see.
+
+        Returns:
+            An origin for each series and tick, if the series has begun by then.
+
+        Example:
+            >>> panel.origins_at(np.array([panel.last - 12]))
+        """
         series = np.repeat(np.arange(len(self)), len(ticks))
         origins = Origins(series, np.tile(ticks, len(self)) + 1 - self.starts[series])
         return origins[origins.position > 0]
 
     def steps_unobserved(self, origins: Origins) -> np.ndarray:
-        """How many steps have passed at each origin since its series' last observed value."""
+        """How stale each origin is.
+
+        Args:
+            origins: where the forecasts start.
+
+        Returns:
+            For each origin, the steps since its series' last observed value.
+
+        Example:
+            >>> panel.steps_unobserved(panel.origins(12))
+        """
         start = self.offsets[origins.series]
         stop = start + np.minimum(origins.position, self.lengths[origins.series])
         if not self.observed[stop - 1].all():
@@ -155,7 +222,18 @@ class Panel(SeriesIndex):
         return np.asarray(start + origins.position - stop)
 
     def rows_before(self, origins: Origins, length: int) -> np.ndarray:
-        """The rows of the last `length` steps. Before a series begins, its first season repeats."""
+        """The rows of the window before each origin. Before a series begins, its first season repeats.
+
+        Args:
+            origins: where the windows end.
+            length: the steps in a window.
+
+        Returns:
+            Origins x length row numbers, oldest first.
+
+        Example:
+            >>> panel.past[panel.rows_before(panel.latest, 24)]
+        """
         place = origins.position[:, None] + np.arange(-length, 0)
         if len(origins) and origins.position.min() < length:
             cycle = np.where(origins.position >= self.season, self.season, 1)[:, None]
@@ -163,38 +241,94 @@ class Panel(SeriesIndex):
         return self.offsets[origins.series, None] + place
 
     def history(self, origins: Origins, length: int) -> np.ndarray:
+        """The values of the window before each origin, with gaps filled.
+
+        Args:
+            origins, length: as for `rows_before`.
+
+        Returns:
+            Origins x length values, oldest first.
+
+        Example:
+            >>> panel.history(panel.latest, 24)
+        """
         return self.values[self.rows_before(origins, length)]
 
     def seen(self, origins: Origins, length: int) -> np.ndarray:
-        """Which values of `history` were observed."""
+        """Which values of `history` were observed.
+
+        Args:
+            origins, length: as for `rows_before`.
+
+        Returns:
+            Origins x length: false for a fill, and before the series begins.
+
+        Example:
+            >>> panel.seen(panel.latest, 24).all(axis=1)
+        """
         return self.observed[self.rows_before(origins, length)] & (np.arange(-length, 0) >= -origins.position[:, None])
 
     def rows_after(self, origins: Origins, horizon: int) -> np.ndarray:
-        """The rows of the next steps. Past a series' last row, that row repeats."""
+        """The rows of the steps after each origin. Past a series' last row, that row repeats.
+
+        Args:
+            origins: where the forecasts start.
+            horizon: the number of steps.
+
+        Returns:
+            Origins x horizon row numbers.
+
+        Example:
+            >>> panel.known[panel.rows_after(panel.latest, 12)]
+        """
         place = np.minimum(origins.position[:, None] + np.arange(horizon), self.lengths[origins.series, None] - 1)
         return self.offsets[origins.series, None] + place
 
     def actuals(self, origins: Origins, horizon: int) -> np.ndarray:
-        """What came after the origins, NaN where nothing was observed."""
+        """The values that followed each origin, to score forecasts against.
+
+        Args:
+            origins, horizon: as for `rows_after`.
+
+        Returns:
+            Origins x horizon values, NaN where nothing was observed.
+
+        Example:
+            >>> panel.actuals(panel.origins_at(np.array([panel.last - 12])), 12)
+        """
         rows = self.rows_after(origins, horizon)
         inside = origins.position[:, None] + np.arange(horizon) < self.lengths[origins.series, None]
         return np.where(inside & self.observed[rows], self.values[rows], np.nan)
 
     def ticks(self, origins: Origins, steps: np.ndarray) -> np.ndarray:
-        """The ticks of some steps from each origin, where step 0 is the first to be forecast."""
+        """The ticks of some steps from each origin.
+
+        Args:
+            origins: where the forecasts start.
+            steps: step numbers, where 0 is the first to be forecast.
+
+        Returns:
+            Origins x steps ticks.
+
+        Example:
+            >>> panel.ticks(panel.latest, np.arange(12))
+        """
         return (self.starts[origins.series] + origins.position)[:, None] + steps
 
     @cached_property
     def row_series(self) -> np.ndarray:
+        """Each row's series."""
         return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
 
     @property
     def row_ticks(self) -> np.ndarray:
+        """Each row's tick."""
         return np.arange(len(self.values)) + (self.starts - self.offsets[:-1])[self.row_series]
 
     @property
     def known_covariate_names(self) -> tuple[str, ...]:
-        return self.spec.known + ("holidays",) * bool(self.spec.holidays)
+        """The names of the columns of `known_covariates`."""
+        return (*self.spec.known, "holidays") if self.spec.holidays else self.spec.known
 
     @cached_property
     def known_covariates(self) -> np.ndarray:
@@ -205,11 +339,21 @@ class Panel(SeriesIndex):
         return np.c_[self.known, holidays.holidays_in(self.axis, ticks, self.spec.holidays)[row]]
 
     def total(self, values: np.ndarray) -> np.ndarray:
-        """Sum one value for each row over each series."""
+        """Sum over each series' rows.
+
+        Args:
+            values: a number for each row.
+
+        Returns:
+            A sum for each series.
+
+        Example:
+            >>> panel.total(panel.values == 0)
+        """
         return np.add.reduceat(values, self.offsets[:-1], dtype=float)
 
     @cached_property
-    def _summary(self) -> tuple[np.ndarray, np.ndarray]:
+    def _mean_and_deviation(self) -> tuple[np.ndarray, np.ndarray]:
         number = np.maximum(self.counts, 1)
         first = self.values[self.offsets[:-1]]
         shifted = (self.values - np.repeat(first, self.lengths)) * self.observed
@@ -219,20 +363,32 @@ class Panel(SeriesIndex):
 
     @property
     def sparse(self) -> bool:
-        """Mostly demand that comes and goes. Its median is often 0, so its mean is what to forecast."""
-        return bool(np.mean(self.values == 0) > 0.3)
+        """Whether this is mostly intermittent demand. Its median is often 0, so the point forecast is its mean."""
+        return bool(np.mean(self.values == 0) > SPARSE_ZEROS)
 
     @property
     def deviation(self) -> np.ndarray:
-        return self._summary[1]
+        """Each series' standard deviation over its observed values."""
+        return self._mean_and_deviation[1]
 
     @cached_property
     def standard(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each series' mean and deviation over its observed values, to divide by: a flat series has 1."""
-        return self._summary[0], np.where(self.deviation > 0, self.deviation, 1.0)
+        """Each series' mean and standard deviation, to standardise by: a flat series gets a deviation of 1."""
+        return self._mean_and_deviation[0], np.where(self.deviation > 0, self.deviation, 1.0)
 
     def cut(self, series: np.ndarray, begin: np.ndarray, stop: np.ndarray) -> "Panel":
-        """Rows `begin:stop` of some series. Rows beyond the present ones are unobserved and empty."""
+        """Take a range of rows from some series.
+
+        Args:
+            series: their places in this panel.
+            begin, stop: the range for each, counted from its first row. Rows past its end are added as unobserved.
+
+        Returns:
+            A panel of those rows.
+
+        Example:
+            >>> panel.cut(np.array([0]), np.array([12]), np.array([36]))
+        """
         run, place = ragged(stop - begin)
         place += begin[run]
         added = place >= self.lengths[series][run]
@@ -250,19 +406,60 @@ class Panel(SeriesIndex):
         )
 
     def select(self, series: np.ndarray) -> "Panel":
+        """Take some series whole.
+
+        Args:
+            series: their places in this panel.
+
+        Returns:
+            A panel of those series, in that order.
+
+        Example:
+            >>> panel.select(np.array([0, 2]))
+        """
         return self.cut(series, np.zeros(len(series), np.int64), self.lengths[series])
 
     def until(self, ends: np.ndarray) -> "Panel":
-        """Only each series' first rows. A series left with none is dropped."""
+        """Keep only each series' first rows, as for a training set.
+
+        Args:
+            ends: the number of rows to keep of each series.
+
+        Returns:
+            A shorter panel, without any series that is left empty.
+
+        Example:
+            >>> panel.until(panel.ends - 12)
+        """
         series = np.flatnonzero(ends > 0)
         return self.cut(series, np.zeros(len(series), np.int64), np.minimum(ends, self.lengths)[series])
 
     def tail(self, length: int | np.ndarray) -> "Panel":
-        """Each series' last steps of history, and its future rows."""
+        """Keep only each series' recent history, and its future rows.
+
+        Args:
+            length: the steps of history to keep: one number, or one for each series.
+
+        Returns:
+            A shorter panel.
+
+        Example:
+            >>> panel.tail(36)
+        """
         return self.cut(np.arange(len(self)), np.maximum(self.ends - length, 0), self.lengths)
 
     def extended(self, lengths: np.ndarray) -> "Panel":
-        """With unobserved rows added, so that each series has at least this many."""
+        """Add unobserved rows at the ends of the series.
+
+        Args:
+            lengths: the fewest rows that each series must have.
+
+        Returns:
+            A panel whose series are at least that long.
+
+        Example:
+            >>> panel.extended(panel.ends + 12)
+        """
         if (lengths <= self.lengths).all():
             return self
         longer = self.cut(np.arange(len(self)), np.zeros(len(self), np.int64), np.maximum(lengths, self.lengths))
@@ -271,19 +468,36 @@ class Panel(SeriesIndex):
         return replace(longer, values=np.where(added, filled, longer.values))
 
     def with_known_filled(self) -> "Panel":
-        """With the known covariates' gaps filled in the history. A gap in the future rows stays one."""
+        """Carry the known covariates forward over gaps in the history. A gap in the future rows stays one.
+
+        Returns:
+            A panel with those gaps filled.
+
+        Example:
+            >>> panel.with_known_filled().known
+        """
         if not np.isnan(self.known).any():
             return self
         in_history = (ragged(self.lengths)[1] < self.ends[self.row_series])[:, None]
         return replace(self, known=np.where(in_history, gaps.carry_forward(self.known, self.offsets), self.known))
 
     def with_seasons(self, seasons: tuple[int, ...] | None = None) -> "Panel":
-        """Refilled for these seasons: by default the user's, else the calendar's, else those in the values."""
+        """Set the seasons, and fill the gaps again to suit them.
+
+        Args:
+            seasons: lengths in steps. By default the user's, else the calendar's, else those found in the values.
+
+        Returns:
+            A panel with these seasons.
+
+        Example:
+            >>> panel.with_seasons((12,))
+        """
         if seasons is None:
             seasons = self.spec.season
         if seasons is None and self.axis.unit == "number":
             plain = replace(self, values=gaps.fill(self.values, self.observed, self.offsets, 1), seasons=())
-            series = self.telling_seasons()
+            series = self.season_sample()
             length = int(min(np.median(plain.ends[series]), 8192))
             series = series[plain.ends[series] >= length]
             seasons = find_seasons(plain.history(plain.latest[series], length))

@@ -4,22 +4,23 @@ import numpy as np
 
 
 def find_seasons(windows: np.ndarray) -> tuple[int, ...]:
-    """The lags at which series (one a row) come back to their own values: the first clear one, and a multiple."""
-    return _dips(windows) or _dips(np.diff(windows))  # a wandering level can hide a season that the changes show
+    """The season lengths of some series (one a row): the shortest clear period, and perhaps a multiple of it."""
+    return _dips(windows) or _dips(np.diff(windows))  # differencing shows a season that a random walk hides
 
 
 def _dips(windows: np.ndarray) -> tuple[int, ...]:
+    """Periods at which the variogram of the detrended series has a clear local minimum."""
     length = windows.shape[1]
     if length < 12:
         return ()
     time = np.linspace(-1, 1, length)
     x = windows - windows.mean(axis=1, keepdims=True)
     x = x - np.outer(x @ time / (time @ time), time)
-    spread = x.std(axis=1)
-    varied = spread > 1e-12 * np.abs(windows).max(axis=1)
+    deviation = x.std(axis=1)
+    varied = deviation > 1e-12 * np.abs(windows).max(axis=1)
     if not varied.any():
         return ()
-    x = x[varied] / spread[varied, None]
+    x = x[varied] / deviation[varied, None]
     lags = np.arange(length // 2 + 1)
     products = np.fft.irfft((np.abs(np.fft.rfft(x, 2 * length)) ** 2).mean(axis=0))[lags]
     squares = np.r_[0, np.cumsum((x**2).mean(axis=0))]

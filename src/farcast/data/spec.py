@@ -17,7 +17,7 @@ CHOICES = {
     "unix": ("s", "ms", "us", "ns"),
 }
 ROLES = ("time", "target", "id", "known", "past", "static")
-LEARNED = ("stacked", "seen_decimal", "levels", "row_axis", "period_margins", "holidays_worked", "inputs")
+INFERRED = ("stacked", "seen_decimal", "levels", "row_axis", "period_margins", "holidays_worked", "inputs")
 
 
 @saved_as(
@@ -48,7 +48,7 @@ class Spec:
     decimal: str | None = None
     sheet: str | None = None
     encoding: str | None = None
-    # Learnt from the data, so that later data is read the same way.
+    # Inferred from the data, so that later data is read the same way.
     stacked: bool | None = None  # whether the targets' column names are series ids
     seen_decimal: str | None = None
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the categories of each text covariate
@@ -76,7 +76,7 @@ class Spec:
 
     def updated(self, **options: Any) -> "Spec":
         """This spec with the options that are not None, checked and put in their standard form."""
-        if unknown := options.keys() - ({item.name for item in fields(self)} - set(LEARNED)):
+        if unknown := options.keys() - ({item.name for item in fields(self)} - set(INFERRED)):
             raise FarcastError(f"There is no option {min(unknown)!r}. See this call's arguments, and `farcast.read`.")
         given = {name: value for name, value in options.items() if value is not None}
         for name in given.keys() & {*ROLES, "missing"}:

@@ -7,7 +7,7 @@ import numpy as np
 from farcast.data.index import SeriesIndex
 from farcast.errors import count, some
 
-ROLES = ("time", "id", "target", "known", "past", "static")
+ROLES = ("time", "id", "target", "known", "past", "static")  # in the order that a summary lists them
 
 
 def _stale(panel: SeriesIndex, horizon: int) -> np.ndarray:

@@ -26,7 +26,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CONNECT_SECONDS = 5
-PATIENCE_SECONDS = 30  # with no worker at all
+PATIENCE_SECONDS = 30  # how long to wait while the cluster has no worker
 # glibc's settings by name: mallopt's number for each, and the bytes that it has during a task.
 MALLOC = {"trim_threshold": (-1, 256 << 20), "top_pad": (-2, 64 << 20), "mmap_threshold": (-3, 32 << 20)}
 MALLOC_DEFAULT = 128 << 10
@@ -44,7 +44,7 @@ def connected(scheduler: Any) -> Iterator[None]:
         if isinstance(scheduler, str):
             try:
                 with ThreadPoolExecutor(1) as thread:  # this one may have an event loop already, as in a notebook
-                    thread.submit(asyncio.run, _greet(scheduler)).result()
+                    thread.submit(asyncio.run, _check_scheduler(scheduler)).result()
                 client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
             except (OSError, ValueError) as error:
                 raise ClusterError(
@@ -63,7 +63,7 @@ def connected(scheduler: Any) -> Iterator[None]:
         yield
 
 
-async def _greet(address: str) -> None:
+async def _check_scheduler(address: str) -> None:
     """A `Client` would wait for ever on a port that accepts and never answers, such as the dashboard's."""
     from distributed import Security, rpc
 
@@ -86,7 +86,7 @@ class Cluster:
     def slots(self) -> int:
         """The threads of the workers that can work. Waits a while if there are none, as after a restart."""
         waited = time.monotonic()
-        with _explained():
+        with _as_cluster_errors():
             while not (threads := sum(map(_threads, self.client.scheduler_info(n_workers=-1)["workers"].values()))):
                 if time.monotonic() > waited + PATIENCE_SECONDS:
                     raise ClusterError(
@@ -99,7 +99,7 @@ class Cluster:
     def everywhere(self, check: Callable[..., Any], *arguments: Any) -> list[Any]:
         """What a quick call gives, or raises, on each worker."""
         self.slots()
-        with _explained():
+        with _as_cluster_errors():
             return list(self.client.run(check, *arguments, on_error="return").values())
 
     def map(self, work: Callable[[T], R], items: Iterable[T], total: int) -> Iterator[R]:
@@ -111,7 +111,7 @@ class Cluster:
             for item in items:
                 # As bytes, or Dask would search the arguments for tasks of its own.
                 job = cloudpickle.dumps((work, item))
-                with _explained(), warnings.catch_warnings():
+                with _as_cluster_errors(), warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Sending large graph")
                     key = f"farcast-{uuid.uuid4().hex}"
                     pending.append(self.client.submit(_task, job, total < slots, key=key))
@@ -125,7 +125,7 @@ class Cluster:
                 future.release()
 
     def _result(self, future: Any) -> Any:
-        with _explained():
+        with _as_cluster_errors():
             while not future.done():
                 with suppress(TimeoutError):
                     future.exception(timeout=1)
@@ -143,7 +143,7 @@ def _threads(worker: dict[str, Any]) -> int:
     return int(worker["nthreads"]) if worker["status"] == "running" or busy else 0
 
 
-class _Siblings:
+class _NestedCluster:
     """From inside a task: the same cluster. The task gives up its own slot while it waits."""
 
     def slots(self) -> int:
@@ -164,7 +164,7 @@ class _Siblings:
 
 
 def _task(job: bytes, idle_slots: bool) -> bytes:
-    """Runs on a worker, on one thread. If slots would otherwise stay idle, it may spread tasks of its own."""
+    """Runs on a worker, on one thread. If slots would otherwise stay idle, it may submit tasks of its own."""
     import cloudpickle
     import pyarrow
 
@@ -173,7 +173,7 @@ def _task(job: bytes, idle_slots: bool) -> bytes:
         stack.enter_context(_heap_kept())
         stack.enter_context(_single_blas())
         stack.callback(runtime.confined.reset, runtime.confined.set(True))
-        stack.callback(runtime.workers.reset, runtime.workers.set(_Siblings() if idle_slots else None))
+        stack.callback(runtime.workers.reset, runtime.workers.set(_NestedCluster() if idle_slots else None))
         try:
             work, item = pickle.loads(job)
             with memory_explained():
@@ -227,7 +227,7 @@ def _malloc_at_start(name: str) -> int:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_cluster_errors() -> Iterator[None]:
     from distributed import KilledWorker
 
     try:

@@ -28,10 +28,10 @@ def forecast_shards(
 
     shards = shards.undivided() if pipeline_for(shards.keys[:0]).model.multivariate else shards
     last = np.inf if request.cutoffs is None else request.cutoffs[-1]
-    runs = [(run, shard) for run, shard in shards.runs() if (shards.starts[run] <= last).any()]
-    jobs = ((pipeline_for(shards.keys[run]), shard, _only(request, shards, run)) for run, shard in runs)
-    table, notes = collect(partial(_forecast, adapt), jobs, len(runs), output, shards)
-    return table, merged(note for own in notes for note in own)
+    begun = [(own, shard) for own, shard in shards.with_slices() if (shards.starts[own] <= last).any()]
+    jobs = ((pipeline_for(shards.keys[own]), shard, _request_for(request, shards, own)) for own, shard in begun)
+    table, notes = collect(partial(_forecast, adapt), jobs, len(begun), output, shards)
+    return table, merged(note for of_shard in notes for note in of_shard)
 
 
 def _forecast(adapt: bool, job: tuple[Pipeline, Shard, Request]) -> tuple[pd.DataFrame, list[str]]:
@@ -41,7 +41,7 @@ def _forecast(adapt: bool, job: tuple[Pipeline, Shard, Request]) -> tuple[pd.Dat
 
 
 def check_future_of_shards(shards: Shards, request: Request, horizon: int) -> None:
-    jobs = ((shard, _only(request, shards, run)) for run, shard in shards.runs())
+    jobs = ((shard, _request_for(request, shards, own)) for own, shard in shards.with_slices())
     list(parallel_map(lambda job: job[1].check_future(job[0].open(), horizon), jobs, len(shards.shards)))
 
 
@@ -50,10 +50,10 @@ def score_shards(
 ) -> tuple[pd.DataFrame | None, list[Scored]]:
     """`score_panel` on each shard."""
     shards = shards.undivided() if any(entry.pipeline.model.multivariate for entry in entries) else shards
-    jobs = ((shard, [fold.of_series(run) for fold in folds], run.start) for run, shard in shards.runs())
+    jobs = ((shard, [fold.of_series(own) for fold in folds], own.start) for own, shard in shards.with_slices())
     work = partial(score_panel, entries, asked, keep)
     return collect(lambda job: work(job[0].open(), *job[1:]), jobs, len(shards.shards), output, shards)
 
 
-def _only(request: Request, shards: Shards, run: slice) -> Request:
-    return replace(request, future=request.future and request.future.only(shards.ids[run]), last=shards.last)
+def _request_for(request: Request, shards: Shards, own: slice) -> Request:
+    return replace(request, future=request.future and request.future.only(shards.ids[own]), last=shards.last)

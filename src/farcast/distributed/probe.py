@@ -16,12 +16,12 @@ from farcast.runtime import parallel_map
 
 ROWS = 1_000_000
 PIECES = 64
-UNSHARDED_ROWS = 40_000_000  # the most that are read whole for want of an id, unless the user says there is none
+UNSHARDED_ROWS = 40_000_000  # a larger folder with no id column is refused, unless --no-id is given
 
 
 @dataclass(frozen=True)
 class Roles:
-    """What the probe settled."""
+    """Which columns are the time, the ids, the targets and the covariates, as found in the probe."""
 
     spec: Spec
     earlier: SeriesIndex | None
@@ -54,8 +54,11 @@ class Roles:
 
 
 def find_roles(folder: Piece, spec: Spec, earlier: SeriesIndex | None) -> Roles:
-    """First from the heads of pieces. These may all show one store, where store and item tell series apart. So if a
-    column is left over, some of the series are then followed through the whole folder, to see if they come apart."""
+    """Infer the roles from the first rows of each piece of the folder.
+
+    Those rows may all be of one store, which hides that the store is part of the id. So if a column is left without a
+    role, all the rows of a few ids are read, and the roles are inferred again.
+    """
     roles, followed = next(parallel_map(partial(_from_heads, spec, earlier), [folder], 1))
     if spec.id is None and not roles.ids and folder.rows > UNSHARDED_ROWS:
         raise FarcastError(

@@ -1,4 +1,4 @@
-"""The way in for data of any size: small data stays one `Panel`, and the rest becomes `Shards`."""
+"""Read data of any size: small data stays one `Panel`, and the rest becomes `Shards`."""
 
 import os
 import tempfile
@@ -86,12 +86,12 @@ def continued_shards(stored: Shards, newer: Shards, context: int) -> Shards:
     if not affected.any():
         return newer
 
-    def needed(run: slice) -> Shards:
-        return stored.select(np.union1d(place[run].clip(0), np.argmax(stored.starts + stored.ends)))
+    def needed(own: slice) -> Shards:
+        return stored.select(np.union1d(place[own].clip(0), np.argmax(stored.starts + stored.ends)))
 
     if newer.in_memory:
         return Shards.of(continued(needed(slice(None)).whole(), newer.whole(), context)).divided()
-    jobs = ((needed(run), shard, context) for run, shard in newer.runs())
+    jobs = ((needed(own), shard, context) for own, shard in newer.with_slices())
     parts = list(parallel_map(_continued_shard, jobs, len(newer.shards), "joining the model's history"))
     if not any(len(part) for part in parts):
         raise no_values(newer.spec)

@@ -16,7 +16,7 @@ from farcast.runtime import parallel_map, timed
 
 SERIES_PER_VALUE = 1 / 1000  # the most in a sample, since each series needs a few of cross-validation's origins
 USUAL_SERIES = 128  # long series may take five times the sample's size to reach this many
-LEAST_SERIES = 32
+LEAST_SERIES = 32  # in any sample
 
 
 def sample_of(shards: Shards, values: float) -> np.ndarray | None:
@@ -37,7 +37,7 @@ def sample_of(shards: Shards, values: float) -> np.ndarray | None:
 def fit_each(jobs: Sequence[tuple[Shards, Options]], stage: str = "") -> Iterator[tuple[Pipeline, float]]:
     """Each pipeline, with the seconds that it took. One that is `sampled` needs `for_series` on each shard.
 
-    Each fit is a task, which spreads its own folds and trials if workers are idle.
+    Each fit is a task, which submits its own folds and trials if workers are idle.
     """
     samples = [sample_of(shards, options.model.sample_values) for shards, options in jobs]
     tasks = (
@@ -54,7 +54,7 @@ def _fit(task: tuple[Shards, Options, bool]) -> tuple[Pipeline, float]:
     shards, options, sampled = task
     pipeline, seconds = timed(Pipeline.fit, shards.whole(), options, sampled)
     if sampled:
-        note = f"fitted and calibrated on a sample of {len(shards):,} series, and then adapted to each of all"
+        note = f"fitted and calibrated on a sample of {len(shards):,} series, and then adapted to every series"
         pipeline = replace(pipeline.without_history(), notes=(note, *pipeline.notes))
     return pipeline, seconds
 

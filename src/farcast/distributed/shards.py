@@ -1,4 +1,4 @@
-"""Data as shards: runs of whole series, in id order, that are opened only by the task that works on them."""
+"""Data as shards: groups of whole series, in id order, that are opened only by the task that works on them."""
 
 import pickle
 from collections.abc import Callable, Iterable
@@ -96,8 +96,8 @@ class Shards(SeriesIndex):
     def in_memory(self) -> bool:
         return isinstance(self.shards[0].source, Panel)
 
-    def runs(self) -> list[tuple[slice, Shard]]:
-        """Each shard, with its series' places in the index."""
+    def with_slices(self) -> list[tuple[slice, Shard]]:
+        """Each shard, after the slice of the index that its series take."""
         stops = np.cumsum([len(shard.series) for shard in self.shards])
         return [(slice(stop - len(shard.series), stop), shard) for stop, shard in zip(stops, self.shards, strict=True)]
 
@@ -106,8 +106,8 @@ class Shards(SeriesIndex):
         if len(self.shards) > 1 or not self.in_memory:
             return self
         whole, label = self.shards[0], (np.cumsum(self.lengths) - self.lengths) // shard_size(int(self.lengths.sum()))
-        runs = np.split(np.arange(len(self)), np.flatnonzero(np.diff(label)) + 1)
-        shards = (replace(whole, series=whole.series[run], lengths=whole.lengths[run]) for run in runs)
+        groups = np.split(np.arange(len(self)), np.flatnonzero(np.diff(label)) + 1)
+        shards = (replace(whole, series=whole.series[own], lengths=whole.lengths[own]) for own in groups)
         return replace(self, shards=tuple(shards))
 
     def undivided(self) -> "Shards":
@@ -118,9 +118,9 @@ class Shards(SeriesIndex):
         lengths = np.minimum(ends, self.lengths)
         keep = lengths > 0
         shards = tuple(
-            replace(shard, series=shard.series[keep[run]], lengths=lengths[run][keep[run]])
-            for run, shard in self.runs()
-            if keep[run].any()
+            replace(shard, series=shard.series[keep[own]], lengths=lengths[own][keep[own]])
+            for own, shard in self.with_slices()
+            if keep[own].any()
         )
         arrays: dict[str, Any] = {name: np.minimum(getattr(self, name), lengths)[keep] for name in ARRAYS}
         arrays["starts"] = self.starts[keep]
@@ -132,8 +132,8 @@ class Shards(SeriesIndex):
     def with_seasons(self, seasons: tuple[int, ...] | None = None) -> "Shards":
         """As `Panel.with_seasons`."""
         if seasons is None and self.spec.season is None and self.axis.unit == "number":
-            telling = self.select(self.telling_seasons())
-            seasons = next(parallel_map(lambda some: some.whole().with_seasons().seasons, [telling], 1))
+            sample = self.select(self.season_sample())
+            seasons = next(parallel_map(lambda some: some.whole().with_seasons().seasons, [sample], 1))
         seasons = self.seasons if seasons is None else seasons
         return replace(self, seasons=seasons, shards=tuple(replace(shard, seasons=seasons) for shard in self.shards))
 

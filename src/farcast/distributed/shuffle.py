@@ -1,7 +1,7 @@
 """A folder of Parquet files, in any row order, becomes shards of whole series in a scratch folder.
 
 A probe of its rows settles the roles. Then come three passes, each a set of tasks that hold one piece or shard at a
-time: survey the times and ids, deal the rows out by range of id, and assemble each range.
+time: survey the times and ids, partition the rows by range of id, and assemble each range.
 """
 
 from collections import defaultdict
@@ -29,7 +29,7 @@ from farcast.io.timeline import Timeline, Times
 from farcast.notes import merged
 from farcast.runtime import parallel_map
 
-MARKERS = 200  # ids drawn for each shard, to place the boundaries
+SAMPLED_IDS = 200  # for each shard, to place the boundaries between shards
 
 
 def shuffled(folder: Piece, spec: Spec, earlier: SeriesIndex | None, scratch: Path) -> Shards | None:
@@ -40,23 +40,32 @@ def shuffled(folder: Piece, spec: Spec, earlier: SeriesIndex | None, scratch: Pa
     rows = max(shard_size(folder.rows * len(roles.values)) // len(roles.values), 1)
     pieces = folder.split(rows)
 
-    times, markers, levels = None, [], {name: set(found) for name, found in roles.spec.levels.items()}
-    for found, drawn, texts in parallel_map(partial(_survey, roles, MARKERS / rows), pieces, len(pieces), "surveying"):
+    times, sampled_ids, levels = None, [], {name: set(found) for name, found in roles.spec.levels.items()}
+    for found, drawn, texts in parallel_map(
+        partial(_survey, roles, SAMPLED_IDS / rows), pieces, len(pieces), "surveying"
+    ):
         times = Times.join([times, found]) if times else found
-        markers.append(drawn)
+        sampled_ids.append(drawn)
         levels = {name: known | texts.get(name, set()) for name, known in levels.items()}
     assert times is not None
     if earlier is None:
         roles = replace(roles, spec=replace(roles.spec, levels={name: tuple(sorted(levels[name])) for name in levels}))
     timeline = Timeline.of(times, roles.spec, roles.years, earlier.axis if earlier else None)
-    bounds = _bounds(pd.concat(markers), -(-folder.rows // rows))
+    bounds = _bounds(pd.concat(sampled_ids), -(-folder.rows // rows))
 
-    hands: dict[int, list[tuple[Path, int]]] = defaultdict(list)
-    for path, shards in parallel_map(partial(_deal, roles, bounds, scratch), pieces, len(pieces), "sorting by series"):
+    batches_by_range: dict[int, list[tuple[Path, int]]] = defaultdict(list)
+    for path, shards in parallel_map(
+        partial(_partition, roles, bounds, scratch), pieces, len(pieces), "sorting by series"
+    ):
         for batch, shard in enumerate(shards):
-            hands[shard].append((path, batch))
+            batches_by_range[shard].append((path, batch))
     built = list(
-        parallel_map(partial(_assemble, roles, timeline, scratch), sorted(hands.items()), len(hands), "reading")
+        parallel_map(
+            partial(_assemble, roles, timeline, scratch),
+            sorted(batches_by_range.items()),
+            len(batches_by_range),
+            "reading",
+        )
     )
     for path in scratch.glob("rows-*"):
         path.unlink()
@@ -92,7 +101,7 @@ def _range_of(ids: pd.DataFrame, bounds: pd.DataFrame) -> np.ndarray:
     return np.asarray(passed[len(bounds) :][codes])
 
 
-def _deal(roles: Roles, bounds: pd.DataFrame, scratch: Path, piece: Piece) -> tuple[Path, list[int]]:
+def _partition(roles: Roles, bounds: pd.DataFrame, scratch: Path, piece: Piece) -> tuple[Path, list[int]]:
     """Write a piece's rows with one batch for each range that it touches. Gives the file, and those ranges."""
     table = roles.table(piece)
     label = _range_of(table[roles.ids], bounds)
@@ -106,7 +115,7 @@ def _deal(roles: Roles, bounds: pd.DataFrame, scratch: Path, piece: Piece) -> tu
     return path, np.flatnonzero(sizes).tolist()
 
 
-def _fitting(roles: Roles, timeline: Timeline, table: pd.DataFrame) -> Iterable[Parsed]:
+def _parsed_in_ranges(roles: Roles, timeline: Timeline, table: pd.DataFrame) -> Iterable[Parsed]:
     """The rows parsed: at once, or in ranges of ids if absent rows may make their grid much larger than a shard."""
     parsed = roles.parse(table)
     most = len(parsed.ids) * len(roles.values) * (timeline.last - timeline.first + 1)
@@ -117,10 +126,10 @@ def _fitting(roles: Roles, timeline: Timeline, table: pd.DataFrame) -> Iterable[
 
 
 def _assemble(
-    roles: Roles, timeline: Timeline, scratch: Path, hand: tuple[int, list[tuple[Path, int]]]
+    roles: Roles, timeline: Timeline, scratch: Path, job: tuple[int, list[tuple[Path, int]]]
 ) -> tuple[list[Shards], list[str], Audit]:
     """One range of ids as shards in the scratch folder, with their notes and their audit."""
-    number, batches = hand
+    number, batches = job
     tables = []
     for path, batch in batches:
         with pa.OSFile(str(path)) as file:
@@ -129,7 +138,7 @@ def _assemble(
     table = pa.concat_tables(tables, promote_options="permissive").to_pandas(use_threads=False)
     del tables
     shards, notes, audits = list[Shards](), list[str](), list[Audit]()
-    for place, part in enumerate(_fitting(roles, timeline, table)):
+    for place, part in enumerate(_parsed_in_ranges(roles, timeline, table)):
         kept = timeline.ticks(part.rows, Audit(), [])[0] if timeline.resampled else part.rows
         if not kept.valued.any() and roles.earlier is None:
             notes.append(left_out(part.ids))

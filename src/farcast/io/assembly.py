@@ -19,11 +19,11 @@ from farcast.io.timeline import Timeline
 
 
 def assemble(parsed: Parsed, timeline: Timeline, notes: list[str], audits: list[Audit] | None = None) -> Panel:
-    """A shard adds its audit to `audits`, to be checked with the others'.
+    """Put the rows on the grid and build the panel. A shard adds its audit to `audits`, to be checked with the rest.
 
-    Rows that follow earlier data keep their leading blanks and their empty series, until `history` joins the two.
+    Rows that follow earlier data keep their leading blanks and their empty series, until `data/history.py` joins them.
     """
-    spec = replace(parsed.spec, **timeline.learned)
+    spec = replace(parsed.spec, **timeline.inferred)
     axis, ids, audit = timeline.axis, parsed.ids, Audit(len(parsed.rows.group))
 
     def name(group: int) -> str:

@@ -21,7 +21,7 @@ class Audit:
     adjacent: int = 0  # those that follow another
     holes: int = 0  # runs of cells with no row
     values: int = 0
-    uncounted: int = 0  # values that are not whole numbers above 0
+    non_counts: int = 0  # values that are not whole numbers above 0
     small: int = 0  # values up to 2
     off_grid: str = ""  # an example of each
     repeated: str = ""
@@ -34,7 +34,7 @@ class Audit:
         self.cells, self.present = len(present), int(present.sum())
         self.adjacent, self.holes = int(np.sum(present[1:] & present[:-1])), int(np.sum(~present[1:] & present[:-1]))
         self.values, self.small = int(np.sum(~np.isnan(values))), int(np.sum(values <= 2))
-        self.uncounted = int(np.sum((values <= 0) | (values > np.floor(values))))
+        self.non_counts = int(np.sum((values <= 0) | (values > np.floor(values))))
 
     def check(self, spec: Spec, axis: TimeAxis) -> None:
         if self.far > 0.02 * self.rows:
@@ -46,7 +46,7 @@ class Audit:
             )
         if self.present == self.cells or spec.zero_gaps:
             return
-        filled, counts = self.present / self.cells, self.values > 0 and not self.uncounted
+        filled, counts = self.present / self.cells, self.values > 0 and not self.non_counts
         many = self.holes >= 3 and min(1 - filled, 3 * self.holes / self.cells) >= (0.05 if self.small else 0.2)
         if spec.gaps is None and spec.aggregate is None and counts and many:
             raise FarcastError(

@@ -1,4 +1,4 @@
-"""Cutoff times as origins."""
+"""The user's cutoff times as ticks, with their checks."""
 
 from typing import Any
 

@@ -70,7 +70,7 @@ def check_output(path: str | os.PathLike[str]) -> Path:
 
 
 def fingerprint(path: str | os.PathLike[str]) -> str:
-    """Tells a path again without giving it away, so that a model file can hold it."""
+    """A hash of a path. A model file holds it to recognise its input files without revealing where they are."""
     return hashlib.sha256(os.fsencode(os.path.normcase(Path(path).expanduser().resolve()))).hexdigest()[:16]
 
 

@@ -147,9 +147,7 @@ def _without_repeats(
         first, second = np.flatnonzero(table.index == table.index[conflicts][0])[:2]
         series = f" of {name(rows.group[first])}" if name(rows.group[first]) else ""
         other = f"row {rows.lines[second]} has {rows.values[second, 0]:g}"
-        audit.conflicts, audit.repeated = (
-            number,
-            f"{rows.describe(first)}{series} has {rows.values[first, 0]:g} and {other}",
-        )
+        audit.conflicts = number
+        audit.repeated = f"{rows.describe(first)}{series} has {rows.values[first, 0]:g} and {other}"
         notes.append(Tally("averaged {count}, first {first}", number, "repeated time", [rows.describe(first)]))
     return table

@@ -37,7 +37,7 @@ class ReadOptions(TypedDict, total=False):
     aggregate: str | None
     gaps: str | None
     blank_end: str | None
-    missing: Any
+    missing: str | float | Sequence[str | float] | None
     holidays: Names
     date_order: str | None
     timezone: str | None
@@ -61,7 +61,7 @@ def read(
     aggregate: str | None = None,
     gaps: str | None = None,
     blank_end: str | None = None,
-    missing: Any = None,
+    missing: str | float | Sequence[str | float] | None = None,
     holidays: Names = None,
     date_order: str | None = None,
     timezone: str | None = None,
@@ -113,7 +113,7 @@ def refuse_options(options: Mapping[str, Any], reason: str) -> None:
 def read_like(source: Any, earlier: SeriesIndex, **options: Any) -> Panel:
     """Read new data the way that earlier data was read, onto the same grid and under the same names.
 
-    The result may begin with blanks: pass it through `history` before any other use.
+    The result may begin with blanks: pass it to `data.history.continued` or `updated` before any other use.
     """
     spec = earlier.spec.updated(**options)
     if isinstance(source, Panel):

@@ -64,7 +64,8 @@ def without_partial_periods(
     def tally(template: str, cells: np.ndarray) -> None:
         first = examples(cell)[cells[:1]]
         names = (f"{name(rows.group[row])} {axis.label(periods[row])}".strip() for row in first)
-        notes.extend([Tally(template, len(cells), "period", names)] if len(cells) else [])
+        if len(cells):
+            notes.append(Tally(template, len(cells), "period", names))
 
     # Where short holes are common, as holidays are among trading days, one at an edge is no sign of a stop.
     holes = steps > 1

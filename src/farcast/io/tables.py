@@ -58,7 +58,8 @@ def forecast_table(
     """One row for each origin and step. A column holds a value for each row, or one for each origin."""
     horizon = next(iter(columns.values())).shape[1]
     table = {name: panel.ids[name].array.take(np.repeat(origins.series, horizon)) for name in panel.ids}
-    if clash := {*table, panel.style.time_name} & {*columns, *["cutoff"] * cutoff}:
+    reserved = {*columns, "cutoff"} if cutoff else set(columns)
+    if clash := {*table, panel.style.time_name} & reserved:
         raise FarcastError(f"The forecast table needs the name {min(clash)!r} for itself. Rename that column.")
     table[panel.style.time_name] = times(panel, panel.ticks(origins, np.arange(horizon)).ravel())
     for name, values in columns.items():
@@ -71,6 +72,7 @@ def forecast_table(
 
 
 def for_caller(table: pd.DataFrame, panel: SeriesIndex) -> Any:
+    """The table as the kind of frame that the caller gave: pandas or polars."""
     if panel.style.frame == "pandas":
         return table
     import polars

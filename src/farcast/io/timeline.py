@@ -1,4 +1,4 @@
-"""What the times of a whole table settle: its grid, its incomplete periods and its last value.
+"""What is inferred from a whole table's times: its grid, its incomplete periods and its last tick with a value.
 
 Only the distinct times are needed, so a table that is read in shards gets the same answer as one that is read whole.
 """
@@ -43,7 +43,7 @@ class Times:
         return Times.of(replace(latest, local=local, utc=utc), np.concatenate([part.valued for part in parts]))
 
     def outermost(self, axis: TimeAxis) -> "Times":
-        """Only each period's first and last times, which are all that resampling needs of billions."""
+        """Only each period's first and last times, which are all that resampling needs, however many rows there are."""
         groups = pd.Series(self.stamps.instants).groupby([axis.period(self.stamps), self.valued])
         keep = np.union1d(groups.idxmin(), groups.idxmax())
         return Times(self.stamps[keep], self.valued[keep])
@@ -57,7 +57,7 @@ class Timeline:
     last: int
     partial: dict[str, int]  # the "first" or "last" period, if the data covers it only in part
     notes: tuple[str, ...]
-    learned: dict[str, Any] = field(default_factory=dict)  # fields of `Spec`, so that later data is read the same way
+    inferred: dict[str, Any] = field(default_factory=dict)  # fields of `Spec`, so that later data is read the same way
 
     @staticmethod
     def of(times: Times, spec: Spec, years: bool, axis: TimeAxis | None) -> "Timeline":
@@ -77,9 +77,9 @@ class Timeline:
             axis = replace(axis, unit="year") if years else axis
         stamps = conform(stamps, axis, "the new data")[times.valued]
         ticks = axis.period(stamps) if spec.resamples else axis.nearest(stamps)
-        partial, learned = dict[str, int](), dict[str, Any]()
+        partial, inferred = dict[str, int](), dict[str, Any]()
         if spec.resamples:
-            partial, learned["period_margins"] = _partial_periods(
+            partial, inferred["period_margins"] = _partial_periods(
                 axis.position(stamps), ticks, axis, spec.period_margins
             )
         notes += [f"left out the incomplete {edge} period, {axis.label(tick)}" for edge, tick in partial.items()]
@@ -87,9 +87,9 @@ class Timeline:
         if not len(whole):
             return Timeline(axis, True, int(ticks.min()), int(ticks.min()) - 1, partial, tuple(notes))
         if spec.holidays and is_new:
-            learned["holidays_worked"] = worked = holidays.holidays_worked(axis, whole, spec.holidays)
+            inferred["holidays_worked"] = worked = holidays.holidays_worked(axis, whole, spec.holidays)
             notes += _holiday_notes(axis, whole, spec, worked)
-        return Timeline(axis, spec.resamples, int(whole.min()), int(whole.max()), partial, tuple(notes), learned)
+        return Timeline(axis, spec.resamples, int(whole.min()), int(whole.max()), partial, tuple(notes), inferred)
 
     def ticks(self, rows: Rows, audit: Audit, notes: list[str]) -> tuple[Rows, np.ndarray]:
         """The rows, blank in an incomplete period, and the tick of each."""

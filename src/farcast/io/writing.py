@@ -27,10 +27,8 @@ def iso_times(table: pd.DataFrame, zoned_only: bool = False, dates: bool = True)
         if dtype.kind == "M" and (table[name].dt.tz is not None or not zoned_only):
             codes, stamps = pd.factorize(table[name])
             if stamps.tz is None:
-                plain = stamps.to_numpy()
-                unit = next(
-                    (u for u in ("D", "s", "ms")[not dates :] if (plain.astype(f"M8[{u}]") == plain).all()), "us"
-                )
+                plain, units = stamps.to_numpy(), ("D", "s", "ms") if dates else ("s", "ms")
+                unit = next((u for u in units if (plain.astype(f"M8[{u}]") == plain).all()), "us")
                 texts = np.datetime_as_string(plain, unit).tolist()  # type: ignore[call-overload]
             else:
                 texts = [stamp.isoformat() for stamp in stamps]
@@ -40,7 +38,7 @@ def iso_times(table: pd.DataFrame, zoned_only: bool = False, dates: bool = True)
     return table.assign(**spelled)
 
 
-def _inert(text: object) -> object:
+def _escape_formula(text: object) -> object:
     """A spreadsheet that opens a CSV runs text that starts like a formula, unless an apostrophe leads it."""
     risky = isinstance(text, str) and text[:1] in ("=", "+", "-", "@", "\t", "\r") and len(text) > 1
     return f"'{text}" if risky and not str(text)[1:].replace(".", "", 1).isdigit() else text
@@ -56,11 +54,11 @@ def write_csv(
     table: pd.DataFrame, file: IO[bytes], separator: str = ",", header: bool = True, dates: bool = True
 ) -> None:
     labels = {
-        name: table[name].astype("category").map(_inert, na_action="ignore")
+        name: table[name].astype("category").map(_escape_formula, na_action="ignore")
         for name in table
         if table[name].dtype.kind not in "iufbM"
     }
-    text = iso_times(table.assign(**labels), dates=dates).rename(columns=_inert)
+    text = iso_times(table.assign(**labels), dates=dates).rename(columns=_escape_formula)
     text.to_csv(file, sep=separator, index=False, header=header, encoding="utf-8", lineterminator="\n")
 
 

@@ -165,9 +165,9 @@ class TimeAxis:
             return ()
         week = len(self.slots) or WEEK / self.step
         if self.step >= DAY:
-            cycles = [week * (week == int(week)), week * 365.2425 / 7]
+            cycles = [week if week == int(week) else 0, week * 365.2425 / 7]
         else:
-            cycles = [HOUR / self.step * (self.step < MINUTE), week / len(self.open_days), week]
+            cycles = [HOUR / self.step if self.step < MINUTE else 0, week / len(self.open_days), week]
         return tuple(sorted({round(cycle) for cycle in cycles if 2 <= cycle <= 100_000}))
 
     @property
@@ -192,7 +192,8 @@ class TimeAxis:
         elif self.slots:
             days = ", ".join(WEEKDAYS[day] for day in self.open_days)
             text += " on " + ("trading days (Mon-Fri)" if self.open_days == [0, 1, 2, 3, 4] else days)
-            text += f", {len(self.slots)} steps a week" * (self.step < DAY)
+            if self.step < DAY:
+                text += f", {len(self.slots)} steps a week"
         return text + (f", {self.zone}" if self.zone else "")
 
 
@@ -203,4 +204,4 @@ _UNITS = {"year": 12 * MONTH, "month": MONTH, "week": WEEK, "day": DAY, "hour": 
 def spell(duration: int) -> str:
     """A length of time in the largest unit that divides it."""
     name, size = next(((name, size) for name, size in _UNITS.items() if duration % size == 0), ("second", SECOND))
-    return f"{duration / size:g} {name}" + "s" * (duration != size)
+    return f"{duration / size:g} {name}" + ("" if duration == size else "s")

@@ -35,6 +35,7 @@ _SPANS = {
 }
 _WORDS = {word: size for size, words in _SPANS.items() for word in words.split()}
 _MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONDAY_TO_FRIDAY = (0, 1, 4, 5, 6)  # as days since 1970 began, on a Thursday, modulo 7
 _ROUND_STEPS = np.array([1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1200, 1800, 3600, 7200, 86400]) * SECOND
 
 
@@ -148,6 +149,8 @@ def _inferred(stamps: Stamps, open_all_week: bool = False) -> TimeAxis:
 
 
 def _on_step(stamps: Stamps, step: int) -> TimeAxis:
+    """The grid of this step that fits the most times, on the local clock or in elapsed time."""
+
     def running_on(unit: str, positions: np.ndarray) -> TimeAxis:
         phase = _mode(positions % step)
         if np.mean(positions % step == phase) < 0.3 and step <= DAY:
@@ -163,6 +166,7 @@ def _on_step(stamps: Stamps, step: int) -> TimeAxis:
 
 
 def _on_months(stamps: Stamps, step: int) -> TimeAxis:
+    """The grid of this many months that fits the most times: by first, last or usual day, or first or last weekday."""
     month = months(stamps.local)
     usual_day = _mode(stamps.local // DAY - first_days(month) + 1)
     base = TimeAxis("month", step, _mode(month % step), stamps.zone, time_of_day=_mode(stamps.local % DAY))
@@ -172,7 +176,7 @@ def _on_months(stamps: Stamps, step: int) -> TimeAxis:
 
 
 def _trading_days(axis: TimeAxis) -> TimeAxis:
-    return replace(axis, slots=(0, 1, 4, 5, 6))  # 1970 began on a Thursday
+    return replace(axis, slots=_MONDAY_TO_FRIDAY)
 
 
 def _with_slots(axis: TimeAxis, stamps: Stamps) -> TimeAxis:
@@ -190,7 +194,7 @@ def _with_slots(axis: TimeAxis, stamps: Stamps) -> TimeAxis:
     reduced = replace(local, slots=tuple((days[:, None] * (cycle // 7) + hours).ravel().tolist()))
     ticks = np.unique(reduced.nearest(stamps))
     expected, span = ticks[-1] - ticks[0] + 1, steps[-1] - steps[0] + 1
-    ordinary_week = days.tolist() == [0, 1, 4, 5, 6]
+    ordinary_week = tuple(days.tolist()) == _MONDAY_TO_FRIDAY
     evidence = span >= 3 * cycle or (span > expected and (ordinary_week or len(days) == 7))
     return reduced if evidence and len(reduced.slots) < cycle and len(ticks) >= 0.6 * expected else axis
 
@@ -204,7 +208,7 @@ def _imposed(stamps: Stamps, span: Span) -> TimeAxis:
         return TimeAxis("month", step, phase % step, stamps.zone, day=31 if closing else 1, closing=closing)
     if span.duration % WEEK == 0:
         names = [name.lower() for name in WEEKDAYS]
-        day = names.index(span.anchor) if span.anchor in names else 6 * (span.word == "w")
+        day = names.index(span.anchor) if span.anchor in names else 6 if span.word == "w" else 0
         return TimeAxis("clock", span.duration, (day - 3) % 7 * DAY, stamps.zone, closing=span.word == "w")
     if span.duration <= HOUR and stamps.utc is not None:
         return TimeAxis("elapsed", span.duration, int(stamps.utc[0] - stamps.local[0]) % span.duration, stamps.zone)
