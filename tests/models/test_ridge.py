@@ -120,12 +120,12 @@ def test_validation_keeps_a_log_scale_only_for_multiplicative_growth():
     season, noise = np.sin(2 * np.pi * time / 12), rng.standard_normal((20, 180))
     growing = np.exp(0.02 * time + 0.4 * season + 0.03 * noise.cumsum(axis=1))
     for values, expected in ((growing, True), (5 + 0.5 * time + 3 * season + 0.2 * noise, False)):
-        assert Ridge().searched(farcast.read(long(dict(enumerate(values)), "MS")), 12).steps.log == expected
+        assert Ridge().searched(farcast.read(long(dict(enumerate(values)), "MS")), 12).transforms.log == expected
 
 
 def test_validation_keeps_a_yearly_season_and_recent_weights_only_where_they_help():
     def steps(y, horizon):
-        return Ridge().searched(farcast.read(long({"a": y}, "D")), horizon).steps
+        return Ridge().searched(farcast.read(long({"a": y}, "D")), horizon).transforms
 
     weekly, yearly = wave(1800, period=7), wave(1800, period=365.25, noise=0)
     assert (steps(weekly + yearly, 90).cycle, steps(weekly, 90).cycle) == (pytest.approx(365.2425), None)

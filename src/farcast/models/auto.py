@@ -1,4 +1,4 @@
-"""`auto` and `best`: ensembles whose members follow from what the data is."""
+"""`auto` and `best`: ensembles whose members are chosen from the data's length, season, sparsity and covariates."""
 
 from dataclasses import dataclass, replace
 
@@ -16,7 +16,7 @@ from farcast.models.ridge.model import Ridge
 from farcast.models.smoothing.ets import ETS
 from farcast.models.smoothing.theta import Theta
 
-BEST_SECONDS = 60
+BEST_SECONDS = 60  # the time limit of `best`, if none is given
 
 
 @registered
@@ -31,9 +31,11 @@ class Auto(Ensemble):
         covariates = bool(panel.known_covariate_names or panel.spec.past or panel.spec.static)
         short = length < max(40 * panel.season, 400) or np.quantile(panel.ends, 0.1) < 4 * panel.season
         members: list[ModelConfig] = [Theta()] if short or panel.sparse or panel.season <= 12 else []
-        members += [ETS()] if short else []
-        members += [Ridge()]
-        members += [Boosted()] if values >= (300 if covariates else 2000) else []
+        if short:
+            members.append(ETS())
+        members.append(Ridge())
+        if values >= (300 if covariates else 2000):
+            members.append(Boosted())
         return tuple(members)
 
 
@@ -47,10 +49,8 @@ class Best(Auto):
 
     def choose(self, panel: Panel, horizon: int) -> tuple[ModelConfig, ...]:
         trainable = panel.observed.sum() >= 2000
-        return (
-            *super().choose(panel, horizon),
-            *(one for one in self.members if trainable or not isinstance(one, Network)),
-        )
+        extra = (one for one in self.members if trainable or not isinstance(one, Network))
+        return (*super().choose(panel, horizon), *extra)
 
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
         if not ctx.limited:

@@ -19,22 +19,27 @@ from farcast.models.base import DEFAULT_CONTEXT, FITTED_STATE, FitContext, Fitte
 from farcast.persistence.components import saved_as
 from farcast.runtime import batches, track
 
-PATCH = 16
+PATCH = 16  # the steps in one of the network's input tokens
 NATIVE_HORIZON = 1024  # the steps that one pass gives
 PATHS = 9  # for each pass after the first, the library continues this many quantiles of the earlier ones
 QUANTILES = (0.01, 0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95, 0.99)
 CENTRAL = slice(2, -2)  # of those: the middles of five equal shares, so their mean is near the distribution's
 FILES = ("config.json", "model.safetensors")
-CALIBRATION_PATCHES = 25_000  # the work spent on calibration, which is what bounds its origins
+CALIBRATION_PATCHES = 25_000  # the budget of input patches for cross-validation, which limits its origins
 
 
 @registered
 @dataclass(frozen=True)
 class Chronos2(ModelConfig):
-    """weights: a name on the Hugging Face hub, or a folder. The model file holds this name and the hub's revision,
-        not the weights.
+    """Chronos-2 (Ansari et al., 2025), a pretrained transformer that is used zero-shot. Needs the `pretrained` extra.
 
-    context: the steps of history that the network reads, 8192 at most.
+    Args:
+        weights: a name on the Hugging Face hub, or a folder. The model file holds this name and the hub's revision, not
+            the weights.
+        context: the steps of history that the network reads, 8192 at most.
+
+    Example:
+        >>> farcast.forecast("load.csv", 48, model=farcast.Chronos2(context=1024))
     """
 
     name = "chronos-2"
@@ -45,9 +50,27 @@ class Chronos2(ModelConfig):
     context: int = 4096
 
     def check_installed(self) -> None:
+        """Raise if the `pretrained` extra is missing.
+
+        Example:
+            >>> farcast.Chronos2().check_installed()
+        """
         require("chronos", "pretrained", "The model chronos-2")
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
+        """Load the weights, and record their revision. Nothing is estimated.
+
+        Args:
+            panel: the training data, which is not read.
+            horizon: the steps to forecast.
+            ctx: the seed and the time limit.
+
+        Returns:
+            The fitted model.
+
+        Example:
+            >>> farcast.Chronos2().fit(panel, 12).predict(panel, panel.latest)
+        """
         folder = Path(self.weights).expanduser()
         weights = str(folder.resolve()) if folder.is_dir() else str(self.weights)
         revision = _pipeline(weights)[1]
@@ -57,13 +80,22 @@ class Chronos2(ModelConfig):
         return FittedChronos(horizon, self.context, weights, revision, notes=notes)
 
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
-        """Nothing is trained, but each forecast is costly. So only a sample of the origins is forecast; the rest are NaN."""
+        """Forecast a sample of the folds' origins, as each forecast is costly.
+
+        Args:
+            holdout: the training data and its folds.
+            ctx: the seed and the time limit.
+
+        Returns:
+            The fitted model, and a forecast from each origin that is NaN outside the sample.
+
+        Example:
+            >>> fitted, out_of_fold = farcast.Chronos2().cross_validate(Holdout.of(panel, 12), FitContext())
+        """
         panel, horizon, origins = holdout.panel, holdout.horizon, holdout.origins
         fitted = self.fit(panel, horizon)
-        point, quantiles = (
-            np.full((len(origins), horizon), np.nan),
-            np.full((len(QUANTILES), len(origins), horizon), np.nan),
-        )
+        point = np.full((len(origins), horizon), np.nan)
+        quantiles = np.full((len(QUANTILES), *point.shape), np.nan)
         channels = 1 + panel.known_covariates.shape[1] + panel.past.shape[1]
         passes = 1 + PATHS * (math.ceil(horizon / NATIVE_HORIZON) - 1)
         steps = min(self.context, panel.ends.mean()) + min(horizon, NATIVE_HORIZON)
@@ -153,25 +185,23 @@ class FittedChronos(FittedModel):
 
     def predict(self, panel: Panel, origins: Origins) -> Forecast:
         pipeline = _pipeline(self.weights, self.revision)[0]
-        point, quantiles = (
-            np.empty((len(origins), self.horizon)),
-            np.empty((len(QUANTILES), len(origins), self.horizon)),
-        )
+        point = np.empty((len(origins), self.horizon))
+        quantiles = np.empty((len(QUANTILES), *point.shape))
         order = np.argsort(origins.position, kind="stable")
         for part in batches(len(origins), 64):
             some = origins[order[part]]
             length = min(self.context, int(some.position.max()))
             rows, after = panel.rows_before(some, length), panel.rows_after(some, self.horizon)
-            # Standard units first: the network works in float32, where a large level would swallow the signal.
+            # Centre and scale first: the network works in float32, where a large level would round the signal away.
             last = panel.values[rows[:, -1:]]
             x = np.where(panel.seen(some, length), panel.values[rows] - last, np.nan)
             x[np.isnan(x).all(axis=1), -1] = 0
             size = np.nanmax(np.abs(x), axis=1, keepdims=True)
             x /= np.where(size > 0, size, 1)
             # A series that has hardly moved yet cannot show what a covariate does, and the network would guess wildly.
-            moved = np.sum(np.abs(np.diff(x)) > 0, axis=1) >= 8
+            varies = np.sum(np.abs(np.diff(x)) > 0, axis=1) >= 8
             tasks = [
-                self._task(panel, x[i, start:], rows[i, start:], after[i], moved[i])
+                self._task(panel, x[i, start:], rows[i, start:], after[i], varies[i])
                 for i, start in enumerate(np.maximum(length - some.position, 0))
             ]
             found = last + size * _quantiles(pipeline, tasks, self.horizon, length).transpose(2, 0, 1)
@@ -181,14 +211,13 @@ class FittedChronos(FittedModel):
             quantiles[:, order[part]] = np.sort(found, axis=0)
         return Forecast(point, QUANTILES, quantiles)
 
-    def _task(self, panel: Panel, x: np.ndarray, rows: np.ndarray, after: np.ndarray, moved: bool) -> dict[str, Any]:
+    def _task(self, panel: Panel, x: np.ndarray, rows: np.ndarray, after: np.ndarray, varies: bool) -> dict[str, Any]:
         """One origin as the library takes it: the target `x` at `rows`, and the covariates there and `after`."""
         columns = [*panel.known_covariates[np.r_[rows, after]].T, *panel.past[rows].T]
         past, future = {}, {}
-        for place, (name, column) in enumerate(
-            zip(panel.known_covariate_names + panel.spec.past, columns, strict=True)
-        ):
-            values = moved * (_encoded(column, x, name in panel.spec.levels) if self.encode_covariates else column)
+        names = panel.known_covariate_names + panel.spec.past
+        for place, (name, column) in enumerate(zip(names, columns, strict=True)):
+            values = varies * (_encoded(column, x, name in panel.spec.levels) if self.encode_covariates else column)
             past[f"{place:04}"] = values[: len(rows)]
             if place < len(panel.known_covariate_names):
                 future[f"{place:04}"] = values[len(rows) :]

@@ -1,4 +1,4 @@
-"""Covariates as standardised columns, learnt from the training rows and applied unchanged later."""
+"""Covariates as standardised columns, fitted on the training rows and applied unchanged later."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from farcast.data.panel import Panel
 from farcast.persistence.components import saved_as
 
-MAX_LEVELS = 24
+MAX_LEVELS = 24  # the most common categories of a text covariate that get a column
 
 
 @saved_as("encoder", "source level knot mean deviation")
@@ -50,8 +50,10 @@ class Encoder:
                 common = np.sort(distinct[np.argsort(-counts, kind="stable")[:MAX_LEVELS]])
                 columns += [(source, level, np.nan) for level in common]
             elif len(distinct) > 1:
-                bends = np.quantile(seen, np.arange(1, knots + 1) / (knots + 1)) if len(distinct) > 10 else distinct[:0]
-                inside = np.unique(bends[(bends > distinct[0]) & (bends < distinct[-1])])
+                quantiles = (
+                    np.quantile(seen, np.arange(1, knots + 1) / (knots + 1)) if len(distinct) > 10 else distinct[:0]
+                )
+                inside = np.unique(quantiles[(quantiles > distinct[0]) & (quantiles < distinct[-1])])
                 columns += [(source, np.nan, knot) for knot in (np.nan, *inside)]
         table = np.array(columns).reshape(-1, 3)
         blank = Encoder(table[:, 0].astype(int), table[:, 1], table[:, 2], table[:, 0], table[:, 0])

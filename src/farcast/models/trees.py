@@ -28,10 +28,8 @@ class Trees:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         tests, which = np.unique(np.c_[self.features.ravel(), self.thresholds.ravel()], axis=0, return_inverse=True)
-        which, bits = (
-            which.reshape(self.features.shape),
-            (1 << np.arange(self.features.shape[1], dtype=np.uint8))[:, None],
-        )
+        which = which.reshape(self.features.shape)
+        bits = (1 << np.arange(self.features.shape[1], dtype=np.uint8))[:, None]
         starts = np.arange(len(self.leaves), dtype=np.int32)[:, None] * self.leaves.shape[1]
 
         def evaluate(part: slice) -> np.ndarray:
@@ -64,12 +62,8 @@ def fit_trees(
     from catboost import CatBoost, CatBoostError, Pool
 
     if len(y) < 20 or np.ptp(y) == 0 or not (np.nan_to_num(x) != np.nan_to_num(x[0])).any():
-        return Trees(
-            np.zeros((0, depth), int),
-            np.zeros((0, depth)),
-            np.zeros((0, 2**depth), np.float32),
-            float(y.mean()) if len(y) else 0.0,
-        )
+        bias = float(y.mean()) if len(y) else 0.0
+        return Trees(np.zeros((0, depth), int), np.zeros((0, depth)), np.zeros((0, 2**depth), np.float32), bias)
     quiet = {"allow_writing_files": False, "logging_level": "Silent", "thread_count": cores(), "random_seed": ctx.seed}
     model = CatBoost({"depth": depth, "boosting_type": "Plain"} | quiet | settings)
     model.fit(Pool(x, y, weight=weight), callbacks=[_Deadline(ctx)] if ctx.limited else None)

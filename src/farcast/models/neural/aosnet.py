@@ -52,8 +52,8 @@ class Net(nn.Module):
         self.config, length, width = config, inputs.lookback, config.width
         self.hilbert: Tensor
         self.register_buffer("hilbert", hilbert_matrix(length), persistent=False)
-        learned = config.prior and not config.period
-        self.prior = nn.Parameter(0.1 * learned * torch.randn(inputs.series_rows, length), requires_grad=learned)
+        trainable = config.prior and not config.period
+        self.prior = nn.Parameter(0.1 * trainable * torch.randn(inputs.series_rows, length), requires_grad=trainable)
         self.gate = nn.Sequential(nn.Conv1d(8, 8, 5, padding=2), nn.GELU(), nn.Conv1d(8, 1, 5, padding=2), nn.Sigmoid())
         self.template = nn.Parameter(torch.zeros(inputs.series_rows, config.period)) if config.period else None
         self.embed = nn.Linear(length, width)

@@ -14,13 +14,37 @@ from farcast.models.neural.hyperparameters import Hyperparameters
 
 @dataclass(frozen=True)
 class Network(Hyperparameters):
-    """How any network is fitted. `Hyperparameters` has the settings that they share."""
+    """The base of the networks: how they are fitted. `Hyperparameters` has the settings that they share."""
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
+        """Train the network, after tuning it if `tune` is set.
+
+        Args:
+            panel: the training data.
+            horizon: the steps to forecast.
+            ctx: the seed and the time limit.
+
+        Returns:
+            The fitted model: seasonal naive, with a note, if the series are too short or too flat.
+
+        Example:
+            >>> farcast.KAN(max_steps=100).fit(panel, 12).predict(panel, panel.latest)
+        """
         return self.cross_validate(Holdout(panel, horizon), ctx)[0]
 
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
-        """One network, trained on the rows before the first fold, forecasts every fold. It then learns the rest."""
+        """Train one network on the rows before the first fold, forecast every fold, and then train it on all the rows.
+
+        Args:
+            holdout: the training data and its folds.
+            ctx: the seed and the time limit.
+
+        Returns:
+            The fitted model, and its out-of-fold forecasts.
+
+        Example:
+            >>> fitted, out_of_fold = farcast.KAN(max_steps=100).cross_validate(Holdout.of(panel, 12), FitContext())
+        """
         panel, horizon, folds = holdout.panel, holdout.horizon, holdout.folds
         self.check_installed()
         check_memory(self.memory(horizon), f"{self.name} with a horizon of {horizon:,} steps")
@@ -38,10 +62,31 @@ class Network(Hyperparameters):
 @registered
 @dataclass(frozen=True)
 class TCN(Network):
-    """Causal dilated convolutions (Bai, Kolter and Koltun, 2018).
+    """A temporal convolutional network of causal dilated convolutions (Bai, Kolter and Koltun, 2018).
 
-    patch: the steps in one position; by default a 16th of the horizon, which keeps long horizons cheap.
-    depth: the residual blocks; by default the fewest whose receptive field spans two horizons.
+    Needs the `neural` extra.
+
+    Args:
+        lookback: the input window, in steps; by default a few horizons or seasons, as far as the data allows.
+        width: the hidden size.
+        depth: the residual blocks; by default the fewest whose receptive field spans two horizons.
+        dropout: the share of units that are dropped in training.
+        loss: "mse", "mae", "huber", "quantile" (the median, with the quantile head) or "frequency".
+        scaler: scale each series by its "standard" mean and deviation, or its "robust" median and quartiles.
+        window_norm: also centre and scale each window by itself.
+        learning_rate: the peak of AdamW's cosine schedule.
+        batch_size: the windows in a training step, over all channels.
+        max_steps: the most training steps.
+        patience: stop after this many checks without a better validation loss. There are 20 checks in `max_steps`.
+        validation: the share at the end of each series that decides when to stop.
+        uncertainty: the source of its own quantiles: a "quantile" head, MC "dropout", an ensemble of "seeds", or None.
+        samples: the dropout passes, or the seeds.
+        tune: the Optuna trials over lookback, width, depth, dropout and any heads. Needs the `tune` extra.
+        kernel: the positions that one convolution reads.
+        patch: the steps in one position; by default a 16th of the horizon, which keeps long horizons cheap.
+
+    Example:
+        >>> farcast.forecast("load.csv", 48, model=farcast.TCN(lookback=168))
     """
 
     name = "tcn"
@@ -57,13 +102,24 @@ class TCN(Network):
 @registered
 @dataclass(frozen=True)
 class Informer(Network):
-    """ProbSparse attention, distilling and a generative decoder (Zhou et al., 2021).
+    """A transformer with ProbSparse attention, distilling and a generative decoder (Zhou et al., 2021).
 
-    factor: c in the c ln L keys that are sampled and queries that are kept.
-    decoder: "one-pass", or "autoregressive".
-    multivariate: read the series as the channels of one input.
-    highway: add a linear map of each channel's own window to the decoder's output.
-    patch: the steps in one position; by default as many as keep the horizon to 96 positions.
+    Needs the `neural` extra.
+
+    Args:
+        lookback, dropout, loss, scaler, window_norm, learning_rate, batch_size: as for `TCN`.
+        max_steps, patience, validation, uncertainty, samples, tune: as for `TCN`.
+        width, depth: the hidden size, and the encoder's layers.
+        heads: the attention heads. They must divide `width`.
+        factor: c in the c ln L keys that are sampled and queries that are kept.
+        distil: halve the length between the encoder's layers.
+        decoder: "one-pass", or "autoregressive".
+        multivariate: read the series as the channels of one input.
+        highway: add a linear map of each channel's own window to the decoder's output.
+        patch: the steps in one position; by default as many as keep the horizon to 96 positions.
+
+    Example:
+        >>> farcast.forecast("load.csv", 48, model=farcast.Informer(heads=2))
     """
 
     name = "informer"
@@ -90,9 +146,20 @@ class Informer(Network):
 class AOSNet(Network):
     """Alignment of local oscillatory state with a learned prior (Song et al., arXiv 2606.06010).
 
-    The switches are ablations. alignment: the gate reads Hilbert descriptors; if off, it is a constant half.
-    prior: the prior is learned; if off, it is zero. attention_head, linear_head: the two heads.
-    period: replace prior and gate by a learned template of this fixed period, which the paper compares itself with.
+    Needs the `neural` extra. It reads series together, and uses no covariates. The switches are for ablations.
+
+    Args:
+        lookback, dropout, loss, scaler, window_norm, learning_rate, batch_size: as for `TCN`.
+        max_steps, patience, validation, uncertainty, samples, tune: as for `TCN`.
+        width, depth: the hidden size, and the layers of attention across series.
+        heads: the attention heads. They must divide `width`.
+        alignment: the gate reads Hilbert descriptors; if off, it is a constant half.
+        prior: the prior is learned; if off, it is zero.
+        attention_head, linear_head: the two forecasting heads. At least one must be on.
+        period: replace prior and gate by a learned template of this fixed period, the paper's baseline.
+
+    Example:
+        >>> farcast.forecast("load.csv", 48, model=farcast.AOSNet(width=128))
     """
 
     name = "aosnet"
@@ -123,18 +190,42 @@ class AOSNet(Network):
 @registered
 @dataclass(frozen=True)
 class NHITS(Network):
-    """Stacked blocks that pool their input and interpolate their output at different rates (Challu et al., 2023)."""
+    """Stacked blocks that pool their input and interpolate their output at different rates (Challu et al., 2023).
+
+    Needs the `neural` extra. It uses no covariates.
+
+    Args:
+        lookback, dropout, loss, scaler, window_norm, learning_rate, batch_size: as for `TCN`.
+        max_steps, patience, validation, uncertainty, samples, tune: as for `TCN`.
+        width, depth: the size and the number of the hidden layers in each of its three blocks.
+
+    Example:
+        >>> farcast.forecast("load.csv", 48, model=farcast.NHITS(loss="mae"))
+    """
 
     name = "nhits"
 
     def memory(self, horizon: int) -> int:
-        return 10 * horizon**2  # each block interpolates with a matrix of knots x steps
+        """The bytes that training needs: each block interpolates with a matrix of knots x steps."""
+        return 10 * horizon**2
 
 
 @registered
 @dataclass(frozen=True)
 class KAN(Network):
-    """Layers whose edges are learned cubic B-splines (Liu et al., 2024). grid: the spline's intervals."""
+    """A Kolmogorov-Arnold network, whose edges are learned cubic B-splines (Liu et al., 2024).
+
+    Needs the `neural` extra. It uses no covariates.
+
+    Args:
+        lookback, dropout, loss, scaler, window_norm, learning_rate, batch_size: as for `TCN`.
+        max_steps, patience, validation, uncertainty, samples, tune: as for `TCN`.
+        width, depth: the hidden size, and the number of layers.
+        grid: the intervals of each spline.
+
+    Example:
+        >>> farcast.forecast("load.csv", 48, model=farcast.KAN(grid=8))
+    """
 
     name = "kan"
     width: int = 64

@@ -1,4 +1,4 @@
-"""A trained network as plain arrays, which any device can load."""
+"""A fitted network as plain arrays, which any device can load."""
 
 from dataclasses import dataclass
 from functools import cached_property

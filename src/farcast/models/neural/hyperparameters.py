@@ -17,19 +17,7 @@ POSITIVE = ("lookback", "width", "depth", "heads", "learning_rate", "batch_size"
 
 @dataclass(frozen=True)
 class Hyperparameters(ModelConfig):
-    """The settings that all networks share.
-
-    lookback: the window; by default a few horizons or seasons, as far as the data allows.
-    loss: "mse", "mae", "huber", "quantile" (the median, with the quantile head) or "frequency".
-    scaler: each series is scaled by its "standard" mean and deviation, or its "robust" median and quartiles.
-    window_norm: also centre and scale each window by itself.
-    batch_size: the windows in a step, over all channels.
-    patience: stop after this many checks without a better validation loss. There are 20 checks in `max_steps`.
-    validation: the share at the end of each series that decides when to stop.
-    uncertainty: its quantiles come from a "quantile" head, MC "dropout", or an ensemble of "seeds".
-    samples: the dropout passes, or the seeds.
-    tune: Optuna trials over window, width, depth, heads and dropout.
-    """
+    """The settings that all networks share. Each network's class documents them."""
 
     lookback: int | None = None
     width: int = 256
@@ -73,6 +61,7 @@ class Hyperparameters(ModelConfig):
 
     @property
     def across_series(self) -> bool:
+        """Whether the network reads several series together, as channels."""
         return False
 
     @property
@@ -84,11 +73,37 @@ class Hyperparameters(ModelConfig):
         return 5 * super().sample_values  # windows are gathered a batch at a time, so more rows cost little
 
     def window(self, horizon: int, season: int) -> int:
+        """The default lookback, before it is cut to fit the data.
+
+        Args:
+            horizon, season: their lengths in steps.
+
+        Returns:
+            A number of steps.
+
+        Example:
+            >>> farcast.TCN().window(48, 24)
+        """
         return max(min(self.horizons_back * horizon, max(horizon, 1024)), min(4 * season, 1024), 12)
 
     def memory(self, horizon: int) -> int:
-        """About the bytes that training needs, where the horizon is long enough to matter."""
+        """Estimate the memory that training needs, where the horizon is long enough to matter.
+
+        Args:
+            horizon: the steps to forecast.
+
+        Returns:
+            A number of bytes.
+
+        Example:
+            >>> farcast.TCN().memory(10_000)
+        """
         return self.step_bytes * self.batch_size * horizon
 
     def check_installed(self) -> None:
+        """Raise if the `neural` extra is missing.
+
+        Example:
+            >>> farcast.TCN().check_installed()
+        """
         require("torch", "neural", f"The model {self.name}")

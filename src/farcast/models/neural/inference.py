@@ -1,4 +1,4 @@
-"""Forecasts from trained weights: deterministic, and the same whatever else is in the batch."""
+"""Forecasts from fitted weights: deterministic, and the same whatever else is in the batch."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ _sampling = threading.Lock()  # MC dropout sets a generator on the shared module
 
 
 class Predictor:
-    """Trained weights, restored as torch modules: one for each seed."""
+    """Fitted weights, restored as torch modules: one for each seed."""
 
     @torch_defaults()
     def __init__(

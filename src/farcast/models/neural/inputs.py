@@ -12,7 +12,7 @@ from farcast.models.encoder import Encoder
 from farcast.models.neural.hyperparameters import Hyperparameters
 from farcast.persistence.components import saved_as
 
-MAX_CHANNELS = 32
+MAX_CHANNELS = 32  # the most series that a multivariate network reads together
 
 
 @saved_as("network.inputs", "lookback horizon channel_groups series_rows cycles known past static")
@@ -63,7 +63,7 @@ def describe(
         groups = np.full((group.max() + 1, min(place.max() + 1, MAX_CHANNELS)), -1)
         groups[group, place % MAX_CHANNELS] = np.arange(len(panel))
     cycles = phases(panel.axis, np.zeros(1, np.int64), panel.seasons) if "calendar" in config.uses else {}
-    # With under three years to learn from, the time of year would only name the rows.
+    # With under three years of history, the network would use the time of year to memorise rows.
     years = np.median(panel.ends) / (panel.axis.year or 1)
     encoders = (Encoder.of(training, role if role in config.uses else None) for role in ("known", "past", "static"))
     kept = tuple(name for name in cycles if name != "time of year" or years >= 3)

@@ -16,10 +16,8 @@ class Block(nn.Module):
     def __init__(self, config: NHITS, inputs: Inputs, pool: int, spacing: int) -> None:
         super().__init__()
         self.pool = min(pool, max(inputs.lookback // 8, 1))
-        sizes, knots = (
-            [-(-inputs.lookback // self.pool)] + [config.width] * (config.depth or 2),
-            -(-inputs.horizon // spacing),
-        )
+        sizes = [-(-inputs.lookback // self.pool)] + [config.width] * (config.depth or 2)
+        knots = -(-inputs.horizon // spacing)
         self.mlp = nn.Sequential()
         for inward, outward in zip(sizes, sizes[1:], strict=False):
             self.mlp.extend([nn.Linear(inward, outward), nn.ReLU(), Dropout(config.dropout)])

@@ -21,9 +21,9 @@ from farcast.models.neural.windows import Windows
 from farcast.models.neural.wrapper import Wrapper
 from farcast.runtime import batches, cores, track
 
-CHECKS = 20
+CHECKS = 20  # of the validation loss, over `max_steps`
 VALIDATION_WINDOWS = 3000
-CONTINUED = 0.4  # the share of the steps and of the learning rate for a network that has been trained before
+CONTINUED = 0.4  # the share of the steps and of the learning rate for a warm start
 MIXED_PRECISION = 1 << 24  # window x width x batch from which bfloat16 pays on a GPU
 
 
@@ -36,7 +36,10 @@ def train(
     final_ends: np.ndarray | None = None,
     start: FittedModel | None = None,
 ) -> FittedModel:
-    """`final_ends` are the lengths that size the window, if more rows are to come. `start` is continued from."""
+    """Fit a network, stopping early on the end of each series. Data that is too short or flat gets seasonal naive.
+
+    `final_ends` are the lengths that size the window, if more rows are to come. `start` gives the initial weights.
+    """
     cut = training_ends(panel, horizon, config.validation)
     training, where = panel.until(cut), device()
     room = int(np.quantile(panel.ends if final_ends is None else final_ends, 0.75)) // 2
@@ -69,21 +72,13 @@ def train(
         if earlier:
             module.load_state_dict({name: torch.tensor(array) for name, array in earlier.weights[member].items()})
         own = replace(ctx.share(1 / (members - member)), seed=seed)
-        # Sums round by how threads share them, and descent magnifies that to a visible change in the forecast.
-        # A run against the clock cannot be repeated anyway, so it takes the cores.
+        # Rounding depends on the number of threads, and training magnifies it, so one thread keeps a fit repeatable.
+        # A fit under a time limit is not repeatable anyway, so it takes all the cores.
         with exact(), threads_at_most(cores() if ctx.limited else 1):
             losses.append(_descend(module.to(where), windows, runs, cut, held, own, bool(earlier)))
         weights.append({name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()})
-    return FittedNetwork(
-        horizon,
-        max(lookback, panel.season),
-        config,
-        inputs,
-        tuple(weights),
-        ctx.seed,
-        float(np.mean(losses)),
-        series=table,
-    )
+    context, loss = max(lookback, panel.season), float(np.mean(losses))
+    return FittedNetwork(horizon, context, config, inputs, tuple(weights), ctx.seed, loss, series=table)
 
 
 def _widths(inputs: Inputs, config: Hyperparameters) -> tuple[int, ...]:

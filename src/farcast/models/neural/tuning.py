@@ -52,7 +52,7 @@ def tuned(config: Hyperparameters, panel: Panel, horizon: int, ctx: FitContext) 
     def losses(trials: list[Any]) -> list[float]:
         jobs = [(trial.number, candidate(trial)) for trial in trials]
         in_turn = ctx.limited or device().type != "cpu"
-        with threads_at_most(cores()):  # trials side by side would put back each other's settings
+        with threads_at_most(cores()):  # trials side by side would undo each other's thread limits
             found = list(parallel_map(loss, jobs, len(jobs), f"{config.name}: tuning", in_turn))
         tried.extend(zip(found, (network for _, network in jobs), strict=True))
         return found

@@ -31,10 +31,12 @@ class Batch:
 class Windows:
     def __init__(self, panel: Panel, inputs: Inputs, series: SeriesTable, device: torch.device) -> None:
         self.panel, self.inputs, self.series, self.device = panel, inputs, series, device
-        self.trained = series.rows(panel)
+        self.table_rows = series.rows(panel)  # -1 for a new series
         here = np.full(len(series) + 1, -1)
-        here[self.trained[self.trained >= 0]] = np.flatnonzero(self.trained >= 0)
-        ungrouped = np.flatnonzero((self.trained < 0) | (len(inputs.channel_groups) == 0))  # each is a group of its own
+        here[self.table_rows[self.table_rows >= 0]] = np.flatnonzero(self.table_rows >= 0)
+        ungrouped = np.flatnonzero(
+            (self.table_rows < 0) | (len(inputs.channel_groups) == 0)
+        )  # each is a group of its own
         alone = np.full((len(ungrouped), inputs.channel_groups.shape[1]), -1)
         alone[:, 0] = ungrouped
         self.groups = np.r_[here[inputs.channel_groups], alone]
@@ -72,14 +74,12 @@ class Windows:
         seen = (rows <= last) & (np.arange(-inputs.lookback, 0) >= -each.position[:, None]) & present.reshape(-1, 1)
         rows = np.minimum(rows, last)
         seen &= panel.observed[rows]
-        values, trained = panel.values[rows], self.trained[each.series]
-        centre, scale = self.series["centre"][trained], self.series["scale"][trained]
-        if (unscaled := (trained < 0) | (scale == 0)).any():
+        values, table_rows = panel.values[rows], self.table_rows[each.series]
+        centre, scale = self.series["centre"][table_rows], self.series["scale"][table_rows]
+        if (unscaled := (table_rows < 0) | (scale == 0)).any():
             first = values[unscaled, :1]
-            centre[unscaled], scale[unscaled] = (
-                first[:, 0] + (values[unscaled] - first).mean(axis=1),
-                (values[unscaled] - first).std(axis=1),
-            )
+            shifted = values[unscaled] - first
+            centre[unscaled], scale[unscaled] = first[:, 0] + shifted.mean(axis=1), shifted.std(axis=1)
         divisor = np.where(scale > 0, scale, np.inf)[:, None]
 
         def tensor(array: np.ndarray, dtype: type = np.float32) -> Tensor:
@@ -96,15 +96,13 @@ class Windows:
             ahead,
             tensor(inputs.past(panel.past[rows]) if len(inputs.past) else np.zeros((*rows.shape, 0))),
             tensor(inputs.static(panel.static[each.series])),
-            tensor(trained, np.int64),
+            tensor(table_rows, np.int64),
             tensor(present.ravel(), bool),
             torch.from_numpy(ticks).to(self.device),
         )
         if limits is not None:
             inside = each.position[:, None] + np.arange(inputs.horizon) < limits[each.series, None]
             scored = inside & panel.observed[after] & (seen.any(axis=1) & ~unscaled)[:, None]
-            batch.target, batch.scored = (
-                tensor((panel.values[after] - centre[:, None]) / divisor * scored),
-                tensor(scored),
-            )
+            batch.target = tensor((panel.values[after] - centre[:, None]) / divisor * scored)
+            batch.scored = tensor(scored)
         return batch, centre.reshape(members.shape), scale.reshape(members.shape)

@@ -25,7 +25,8 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.generator is None or not self.rate or not (self.training or self.shared):
             return x
-        noise = torch.rand(x.shape[self.shared :], generator=self.generator, device=self.generator.device)
+        shape = x.shape[1:] if self.shared else x.shape
+        noise = torch.rand(shape, generator=self.generator, device=self.generator.device)
         return x * (noise >= self.rate).to(x) / (1 - self.rate)
 
 

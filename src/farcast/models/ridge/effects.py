@@ -1,8 +1,8 @@
 """Covariates that are known ahead: their effect is taken out of the history, and put back into the forecast.
 
-The effect is a regression of changes on changes, since levels that merely share a season or a trend would look
-related. The lag of those changes, bends in the response, and how far each series may depart from the pooled effect
-are chosen by cross-validation over blocks of the training rows.
+The effect is a regression of changes on changes, since levels that merely share a season or a trend would look related.
+The lag of those changes, whether the response is piecewise linear, and how far each series may depart from the pooled
+effect are chosen by cross-validation over blocks of the training rows.
 """
 
 from dataclasses import dataclass
@@ -14,17 +14,17 @@ from farcast.data.panel import Panel, ragged
 from farcast.models.encoder import Encoder
 from farcast.runtime import batches
 
-BLOCKS = 4
-KNOTS = 3
+BLOCKS = 4  # of cross-validation
+KNOTS = 3  # of a piecewise-linear response
 PENALTIES = (1e-6, 1e-3, 1e-2, 1e-1)  # on the pooled effect, for each row
 SHRINKAGES = (1e-3, 3.0, 30.0, 1e9)  # on a series' departure from the pooled effect, in rows
 MAX_ROWS = 400_000
 
 
 @dataclass(frozen=True)
-class Recipe:
+class EffectSettings:
     lag: int
-    bends: bool
+    piecewise: bool
     penalty: float
     shrinkage: float
 
@@ -38,14 +38,16 @@ def effect_by_column(panel: Panel, rows: np.ndarray, encoder: Encoder, slopes: n
 class PooledEffects:
     """What the series of a fit share, and what other series' slopes are shrunk toward."""
 
-    recipe: Recipe
+    settings: EffectSettings
     encoder: Encoder
     slopes: np.ndarray  # in standard units
     series: int  # how many were pooled
 
     def slopes_of(self, panel: Panel) -> np.ndarray:
-        sums = _products(panel, self.encoder, self.recipe.lag, 1, self.series)[0]
-        return _solved(sums, self.encoder, self.recipe, self.slopes, self.recipe.shrinkage) * panel.deviation[:, None]
+        sums = _products(panel, self.encoder, self.settings.lag, 1, self.series)[0]
+        return (
+            _solved(sums, self.encoder, self.settings, self.slopes, self.settings.shrinkage) * panel.deviation[:, None]
+        )
 
 
 def _products(panel: Panel, encoder: Encoder, lag: int, blocks: int, among: int) -> np.ndarray:
@@ -66,23 +68,25 @@ def _products(panel: Panel, encoder: Encoder, lag: int, blocks: int, among: int)
     return sums.reshape(len(panel), blocks, width, width).swapaxes(0, 1)
 
 
-def _solved(sums: np.ndarray, encoder: Encoder, recipe: Recipe, prior: np.ndarray, penalty: float) -> np.ndarray:
+def _solved(
+    sums: np.ndarray, encoder: Encoder, settings: EffectSettings, prior: np.ndarray, penalty: float
+) -> np.ndarray:
     """For each of the sums, slopes that are pulled toward the prior."""
-    used = np.flatnonzero(np.isnan(encoder.knot) | recipe.bends)
+    used = np.flatnonzero(np.isnan(encoder.knot) | settings.piecewise)
     xx, xy = sums[:, used[:, None], used], sums[:, used, -1]
     slopes = np.tile(prior, (len(sums), 1))
     slopes[:, used] += np.linalg.solve(xx + penalty * np.eye(len(used)), (xy - xx @ prior[used])[..., None])[..., 0]
     return slopes
 
 
-def _slopes(sums: np.ndarray, encoder: Encoder, recipe: Recipe, rows: float) -> tuple[np.ndarray, np.ndarray]:
+def _slopes(sums: np.ndarray, encoder: Encoder, settings: EffectSettings, rows: float) -> tuple[np.ndarray, np.ndarray]:
     """Each series' slopes, and the pooled ones."""
-    pooled = _solved(sums.sum(axis=0)[None], encoder, recipe, np.zeros(len(encoder)), recipe.penalty * rows)
-    return _solved(sums, encoder, recipe, pooled[0], recipe.shrinkage) if len(sums) > 1 else pooled, pooled[0]
+    pooled = _solved(sums.sum(axis=0)[None], encoder, settings, np.zeros(len(encoder)), settings.penalty * rows)
+    return _solved(sums, encoder, settings, pooled[0], settings.shrinkage) if len(sums) > 1 else pooled, pooled[0]
 
 
-def choose_recipe(panel: Panel, horizon: int) -> Recipe | None:
-    """None if the covariates do not help to foresee a change over about the horizon."""
+def choose_effects(panel: Panel, horizon: int) -> EffectSettings | None:
+    """None if the covariates do not help to predict a change over about the horizon."""
     panel = panel.select(np.arange(0, len(panel), -(-len(panel) // 500)))
     encoder = Encoder.of(panel, "known", KNOTS)
     if not len(encoder):
@@ -91,20 +95,19 @@ def choose_recipe(panel: Panel, horizon: int) -> Recipe | None:
     judged_on = next((lag for lag in lags[1:] if lag >= horizon), lags[-1])
     sums = {lag: _products(panel, encoder, lag, BLOCKS, len(panel)) for lag in lags}
     test, rows = sums[judged_on], min(panel.ends.sum(), MAX_ROWS)
-    errors: dict[Recipe | None, float] = {None: test[..., -1, -1].sum() * 0.999}
-    for lag, bends, penalty, shrinkage in product(
-        lags, (False, True), PENALTIES, SHRINKAGES[: 1 + 3 * (len(panel) > 1)]
-    ):
-        recipe, whole = Recipe(lag, bends, penalty, shrinkage), sums[lag].sum(axis=0)
-        slopes = np.array([_slopes(whole - block, encoder, recipe, rows)[0] for block in sums[lag]])
+    errors: dict[EffectSettings | None, float] = {None: test[..., -1, -1].sum() * 0.999}
+    shrinkages = SHRINKAGES if len(panel) > 1 else SHRINKAGES[:1]
+    for lag, piecewise, penalty, shrinkage in product(lags, (False, True), PENALTIES, shrinkages):
+        settings, whole = EffectSettings(lag, piecewise, penalty, shrinkage), sums[lag].sum(axis=0)
+        slopes = np.array([_slopes(whole - block, encoder, settings, rows)[0] for block in sums[lag]])
         residual = np.concatenate([-slopes, np.ones((BLOCKS, len(panel), 1))], axis=2)
-        errors[recipe] = np.einsum("bsi,bsij,bsj->", residual, test, residual)
-    return min(errors, key=lambda recipe: round(errors[recipe] / (errors[None] + 1e-300), 8))
+        errors[settings] = np.einsum("bsi,bsij,bsj->", residual, test, residual)
+    return min(errors, key=lambda settings: round(errors[settings] / (errors[None] + 1e-300), 8))
 
 
-def fit_effects(panel: Panel, recipe: Recipe) -> tuple[PooledEffects, np.ndarray]:
+def fit_effects(panel: Panel, settings: EffectSettings) -> tuple[PooledEffects, np.ndarray]:
     """Also gives each series' slopes."""
     encoder = Encoder.of(panel, "known", KNOTS)
-    sums = _products(panel, encoder, recipe.lag, 1, len(panel))[0]
-    slopes, pooled = _slopes(sums, encoder, recipe, min(panel.ends.sum(), MAX_ROWS))
-    return PooledEffects(recipe, encoder, pooled, len(panel)), slopes * panel.deviation[:, None]
+    sums = _products(panel, encoder, settings.lag, 1, len(panel))[0]
+    slopes, pooled = _slopes(sums, encoder, settings, min(panel.ends.sum(), MAX_ROWS))
+    return PooledEffects(settings, encoder, pooled, len(panel)), slopes * panel.deviation[:, None]

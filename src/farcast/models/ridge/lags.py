@@ -1,4 +1,4 @@
-"""The fitted forecast from a series' own past."""
+"""The autoregression: linear maps from a series' own past to its forecast."""
 
 from dataclasses import dataclass, replace
 
@@ -74,7 +74,7 @@ def lag_columns(panel: Panel, map_of: np.ndarray) -> Columns:
 
 
 def fit_lags(panel: Panel, plan: Plan, hidden: np.ndarray | None = None) -> tuple[Lags, Columns] | None:
-    """Learn from no window that touches a `hidden` row. None if the rows are too few."""
+    """Fit the maps, leaving out any window that touches a `hidden` row. None if the rows are too few."""
     training = Training(panel, panel.ends, int(plan.edges[-1]), plan.weighting, hidden)
     jobs = [(np.arange(len(panel)), plan.pooled), *((unit.series, unit.choice) for unit in plan.units)]
     pooled, *own = thread_map(lambda job: solve_map(map_moments(training, *job), job[1], plan.edges), jobs)

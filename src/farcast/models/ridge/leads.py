@@ -1,4 +1,4 @@
-"""Covariates that are known only up to the origin: a second ridge, from their recent values to what lags missed."""
+"""Past covariates, known only up to the origin: a second ridge from their lags to the autoregression's residuals."""
 
 from dataclasses import dataclass
 
@@ -41,16 +41,15 @@ def fit_leads(panel: Panel, lags: Lags, series: SeriesTable, horizon: int) -> Le
         return None
     length = int(np.clip(min(len(origins) // 8, 600) // (len(encoder) + 1), 1, LAGS))
     scale = lags.scale(panel, series, origins)
-    missed = (panel.actuals(origins, horizon) - lags(panel, series, origins, horizon)) / np.where(scale > 0, scale, 1)[
-        :, None
-    ]
-    x, y = Leads(encoder, length, np.zeros(0)).inputs(panel, origins, scale), np.nan_to_num(missed)
+    residuals = panel.actuals(origins, horizon) - lags(panel, series, origins, horizon)
+    residuals = residuals / np.where(scale > 0, scale, 1)[:, None]
+    x, y = Leads(encoder, length, np.zeros(0)).inputs(panel, origins, scale), np.nan_to_num(residuals)
     late = origins.position > 0.75 * panel.ends[origins.series]
 
     def solve(rows: np.ndarray | slice, penalty: float) -> np.ndarray:
         return np.linalg.solve(x[rows].T @ x[rows] + penalty * len(x) * np.eye(x.shape[1]), x[rows].T @ y[rows])
 
-    errors = [np.nansum((missed[late] - x[late] @ solve(~late, penalty)) ** 2, axis=0) for penalty in PENALTIES]
+    errors = [np.nansum((residuals[late] - x[late] @ solve(~late, penalty)) ** 2, axis=0) for penalty in PENALTIES]
     best = np.argmin([0.98 * np.sum(y[late] ** 2, axis=0), *errors], axis=0) - 1
     if (best < 0).all():
         return None

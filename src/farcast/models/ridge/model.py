@@ -17,7 +17,7 @@ from farcast.models.naive import FittedNaive
 from farcast.models.ridge.lags import Lags, fit_lags, lag_columns
 from farcast.models.ridge.leads import Leads, fit_leads
 from farcast.models.ridge.plan import Plan, make_plan
-from farcast.models.ridge.preparation import Preparation, Steps, choose_steps, prepare, prepared
+from farcast.models.ridge.preparation import Preparation, Transforms, choose_transforms, prepare, prepared
 from farcast.models.ridge.space import Space
 from farcast.persistence.components import saved_as
 from farcast.runtime import parallel_map, single_blas
@@ -28,19 +28,26 @@ from farcast.runtime import parallel_map, single_blas
 class Ridge(Space, ModelConfig):
     """A linear map from the last values to the whole horizon, with its preprocessing searched on validation data.
 
-    Every axis left as `None` is searched.
+    A setting that is left as `None` is chosen for you.
 
-    lookback: the values that the map reads.
-    trailing_share: the share of them, from the end, that gives the mean and deviation.
-    scope: "local" centres each window on that mean; "global" leaves it as it is and adds an intercept.
-    alpha: the penalty for each training window, on standardised series.
-    augmentation, strength: "none", or noise in "time" or on "frequency" amplitudes, taken in expectation.
-    horizon_group: the steps that share settings.
-    series_group, share_weights: how many similar series share settings, and whether they share weights too.
-    weighting: of training windows: "equal", "calm" (less for wild spells) or "recent" (and less with age).
-    log: work on logarithms; never if a value is negative.
-    long_season: first take out a yearly pattern, which the lookback cannot reach.
-    search, trials: "grid", or "tpe" with this many Optuna trials for each cell.
+    Args:
+        lookback: how many past values the map reads.
+        trailing_share: the share of them, from the end, that gives the mean and standard deviation.
+        scope: "local" centres each window on that mean; "global" leaves it as it is and adds an intercept.
+        alpha: the ridge penalty for each training window, on standardised series.
+        augmentation: "none", or noise in "time" or on "frequency" amplitudes, taken in expectation.
+        strength: that noise's standard deviation.
+        horizon_group: how many steps share settings.
+        series_group: how many similar series share settings.
+        share_weights: whether those series share weights too.
+        weighting: of training windows: "equal", "calm" (less where volatile) or "recent" (also less with age).
+        log: work on logarithms; never if a value is negative.
+        long_season: first take out a yearly pattern, which the lookback cannot reach.
+        search: "grid", or "tpe" for Optuna, which needs the `tune` extra.
+        trials: with "tpe", the trials for each group of steps and of series.
+
+    Example:
+        >>> farcast.forecast("load.csv", 48, model=farcast.Ridge(lookback=168))
     """
 
     name = "ridge"
@@ -56,9 +63,34 @@ class Ridge(Space, ModelConfig):
         return np.inf if self.pins_groups else super().sample_values  # a sample cannot stand for groups of a set size
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
+        """Search the settings, and solve for the weights.
+
+        Args:
+            panel: the training data.
+            horizon: the steps to forecast.
+            ctx: the seed and the time limit.
+
+        Returns:
+            The fitted model: seasonal naive, with a note, if the series are too short.
+
+        Example:
+            >>> farcast.Ridge().fit(panel, 12).predict(panel, panel.latest)
+        """
         return self.cross_validate(Holdout(panel, horizon), ctx)[0]
 
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
+        """Search the settings once, and then solve for the weights before each fold and on all the rows.
+
+        Args:
+            holdout: the training data and its folds.
+            ctx: the seed and the time limit.
+
+        Returns:
+            The fitted model, and its out-of-fold forecasts.
+
+        Example:
+            >>> fitted, out_of_fold = farcast.Ridge().cross_validate(Holdout.of(panel, 12), FitContext())
+        """
         panel, horizon, folds = holdout.panel, holdout.horizon, holdout.folds
         with single_blas():
             searched = self.searched(panel, horizon, ctx.share(0.6))
@@ -75,7 +107,17 @@ class Ridge(Space, ModelConfig):
         return replace(fitted, notes=tuple(notes)), Forecast.join(parts, horizon)
 
     def searched(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> "Searched":
-        """Choose the settings on this panel. Members of one ensemble share the search."""
+        """Choose the settings. Members of one ensemble share the search.
+
+        Args:
+            panel, horizon, ctx: as for `fit`.
+
+        Returns:
+            The settings, whose `fit` solves for the weights on any rows of the same series.
+
+        Example:
+            >>> farcast.Ridge().searched(panel, 12).fit(panel.until(panel.ends - 12))
+        """
         if not any(one is panel for one in ctx.shared.values()):
             return self._searched(panel, horizon, ctx)
         if self not in ctx.shared:
@@ -83,20 +125,22 @@ class Ridge(Space, ModelConfig):
         return cast(Searched, ctx.shared[self])
 
     def _searched(self, panel: Panel, horizon: int, ctx: FitContext) -> "Searched":
-        # A direct map needs windows longer than its steps. For short series it learns fewer, and is applied repeatedly.
+        # A direct map needs windows longer than its steps. Short series get fewer steps, applied recursively.
         length = np.median(np.repeat(panel.ends, np.ceil(panel.ends / panel.ends.mean()).astype(int)))
         reaches = list(dict.fromkeys(int(np.clip(length // part, 1, horizon)) for part in (5, 20, np.inf)))
-        steps = choose_steps(panel, horizon, reaches[0], self.log, self.long_season, self.weighting)
-        rest = prepared(panel, steps)
-        plans = (make_plan(rest, reach, replace(self, weighting=steps.weighting), ctx) for reach in reaches)
-        return Searched(horizon, next((plan for plan in plans if plan), None), steps, panel.keys)
+        transforms = choose_transforms(panel, horizon, reaches[0], self.log, self.long_season, self.weighting)
+        rest = prepared(panel, transforms)
+        plans = (make_plan(rest, reach, replace(self, weighting=transforms.weighting), ctx) for reach in reaches)
+        return Searched(horizon, next((plan for plan in plans if plan), None), transforms, panel.keys)
 
 
 @dataclass(frozen=True)
 class Searched:
+    """The result of the search: all the settings, and no weights yet."""
+
     horizon: int
     plan: Plan | None
-    steps: Steps
+    transforms: Transforms
     keys: np.ndarray  # of the series that were searched
 
     def pooled(self) -> "Searched":
@@ -104,7 +148,7 @@ class Searched:
 
     def fit(self, panel: Panel, hidden: np.ndarray | None = None) -> FittedModel:
         """Solve for the weights on these rows of the searched series, less any that are `hidden`."""
-        preparation, series = prepare(panel, self.steps)
+        preparation, series = prepare(panel, self.transforms)
         rest = preparation.apply(panel, series)[0]
         found = fit_lags(rest, self.plan.for_series(panel.match(self.keys)), hidden) if self.plan else None
         if found is None or self.plan is None:
@@ -112,8 +156,10 @@ class Searched:
             return FittedNaive(self.horizon, panel.season, notes=(note,))
         lags, series = found[0], series.with_columns(found[1])
         leads = fit_leads(rest, lags, series, self.horizon) if panel.spec.past else None
-        idle = (*(() if self.steps.recipe else panel.known_covariate_names), *(() if leads else panel.spec.past))
-        notes = (f"ridge found no gain from {some(idle)} in validation",) if idle else ()
+        unused = () if self.transforms.effects else panel.known_covariate_names
+        if not leads:
+            unused += panel.spec.past
+        notes = (f"ridge found no gain from {some(unused)} in validation",) if unused else ()
         context = max(lags.lookback, panel.season, leads.length if leads else 1)
         shortest = min(lags.lookback, max(2 * panel.season, 8, lags.lookback // 8))
         parts = preparation, lags, leads, shortest, self.plan.weighting
@@ -150,7 +196,7 @@ class FittedRidge(FittedModel):
     def _measured(self, panel: Panel) -> tuple[SeriesTable, Panel, Plan]:
         """Each series gets the map of the searched series that it is most like. Also gives what is left for the lags."""
         assert self.searched and self.searched.plan
-        plan, series = self.searched.plan, prepare(panel, self.searched.steps, self.preparation.effects)[1]
+        plan, series = self.searched.plan, prepare(panel, self.searched.transforms, self.preparation.effects)[1]
         rest = self.preparation.apply(panel, series)[0]
         maps = np.array([*(self.series["map"][unit.series[0]] for unit in plan.units), 0], np.int32)
         return series.with_columns(lag_columns(rest, maps[plan.unit_of(rest)])), rest, plan

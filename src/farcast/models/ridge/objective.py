@@ -19,7 +19,7 @@ HALF_LIFE = 0.2  # of "recent" weights, as a share of the series' length
 
 
 class Training:
-    """The windows that may be learnt from: those before each series' `ends`, and clear of long holes."""
+    """The windows that may be fitted on: those before each series' `ends`, and clear of long holes."""
 
     def __init__(
         self, panel: Panel, ends: np.ndarray, reach: int, weighting: str, hidden: np.ndarray | None = None
@@ -48,15 +48,15 @@ class Training:
             return runs
         number, length = extent or (len(series), int(np.median(self.ends[series])))
         size = max(length // int(np.clip(4000 // number, 4, 24)), self.reach // 2, 1)
-        runs = runs.split(size)  # a run has one weight, so weights change in stairs
-        weight = self._calmness(runs) if size >= 100 else runs.weight
+        runs = runs.split(size)  # a run has one weight, so the weights are piecewise constant
+        weight = self._inverse_variance(runs) if size >= 100 else runs.weight
         if self.weighting == "recent":
             age = self.ends[runs.series] - self.reach - (runs.first + runs.count / 2)
             weight = weight * 0.5 ** (age / (HALF_LIFE * length))
         return Runs(runs.series, runs.first, runs.count, weight)
 
-    def _calmness(self, runs: Runs) -> np.ndarray:
-        """Weighted least squares: a wild spell gets less weight, or its errors alone would set the fit."""
+    def _inverse_variance(self, runs: Runs) -> np.ndarray:
+        """Weighted least squares: a volatile stretch gets less weight, or its errors would dominate the fit."""
         panel = self.data.panel
         lag = panel.season * max(1, self.reach // 2 // panel.season)
         begin, stop = np.maximum(runs.first - self.reach, 0), runs.first + runs.count + self.reach - 1
@@ -90,10 +90,16 @@ def splits(panel: Panel, reach: int, weighting: str) -> list[Split]:
     last = panel.ends - reach + 1  # one past the last origin that has all its targets
     first = np.minimum(np.maximum(np.round(panel.ends * (1 - HELD_OUT)), panel.season + reach + 2), last - FOLDS)
     edges = np.linspace(np.maximum(first, 1), np.maximum(last, 1), FOLDS + 1).astype(np.int64)
-    cuts, everyone, found = [*(on_one_clock(panel, edge) for edge in edges[:-1]), edges[-1]], np.arange(len(panel)), []
+    cuts, all_series, found = (
+        [*(on_one_clock(panel, edge) for edge in edges[:-1]), edges[-1]],
+        np.arange(len(panel)),
+        [],
+    )
     for begin, stop in zip(cuts[:-1], cuts[1:], strict=True):
         count = np.maximum(np.minimum(stop, edges[-1]) - begin, 0) * (begin > 0)
-        found.append(Split(Training(panel, begin, reach, weighting), Runs(everyone, begin, count, np.ones(len(panel)))))
+        found.append(
+            Split(Training(panel, begin, reach, weighting), Runs(all_series, begin, count, np.ones(len(panel))))
+        )
     return found
 
 
@@ -182,8 +188,8 @@ class Objective:
             settings = [setting for setting in group if setting.lookback == lookback]
             rr, fr, ff = pair[1].products(solver.basis(lookback))
             theta = solver.bordered(lookback, [setting.span for setting in settings])
-            spread = ff[0] @ theta if len(ff) == 1 else (ff @ theta.transpose(2, 1, 0)).transpose(2, 1, 0)
-            errors = np.maximum(rr + np.sum(theta * (spread - 2 * fr), axis=1), 0)
+            ff_theta = ff[0] @ theta if len(ff) == 1 else (ff @ theta.transpose(2, 1, 0)).transpose(2, 1, 0)
+            errors = np.maximum(rr + np.sum(theta * (ff_theta - 2 * fr), axis=1), 0)
             for setting, error in zip(settings, errors.reshape(-1, *self.steps.shape).mean(axis=2), strict=True):
                 self.scores[setting][fold] += error
 

@@ -12,13 +12,14 @@ from farcast.models.ridge.space import LONGEST, Space
 from farcast.models.ridge.weights import Choice
 from farcast.runtime import parallel_map, track
 
-MAX_OWN = 24  # up to this many series may each go their own way; more are clustered
+MAX_OWN = 24  # up to this many series may each have their own settings; more are clustered
 CLUSTERS = 8
 SEARCH_VALUES = 1_500_000  # a search reads a sample of a group's series if they hold more
-# Two fits of the same data differ by about this share of their error, which sets how fast a lead earns weight.
+# Two fits of the same data differ by about this share of their error, which scales a group's gain into its weight.
 DISAGREEMENT = 0.1
-# Global scope bets that a series returns to its old mean. Three folds are too few to test that bet, since a level
-# moves only a few times in a series' life, so it is searched only where the level has held still.
+MIN_OWN_SHARE = 0.15  # with a smaller mean weight, the groups' own maps are dropped for the pooled one
+# Global scope assumes mean reversion. Level shifts are too rare for three folds to test that, so it is searched only
+# where `_level_variation` is below this.
 STEADY = 0.1
 
 
@@ -55,7 +56,7 @@ class Plan:
         return np.asarray(np.argmin([np.sum((found - unit.spectrum) ** 2, axis=1) for unit in self.units], axis=0))
 
 
-def _wander(panel: Panel) -> np.ndarray:
+def _level_variation(panel: Panel) -> np.ndarray:
     """For each series, the share of its variance that lies between the means of its eighths."""
     mean, deviation = panel.standard
     sums = np.r_[0, np.cumsum(panel.values - np.repeat(mean, panel.lengths))]
@@ -70,12 +71,12 @@ def _longest(folds: list[Split], units: list[np.ndarray], limit: int) -> int:
 def make_plan(panel: Panel, reach: int, space: Space, ctx: FitContext) -> Plan | None:
     """None if the series are too short to validate anything."""
     weighting = space.weighting or "calm"
-    folds, edges, everyone = splits(panel, reach, weighting), space.edges(reach), np.arange(len(panel))
+    folds, edges, all_series = splits(panel, reach, weighting), space.edges(reach), np.arange(len(panel))
     steps = np.linspace(edges[:-1], edges[1:], 9)[1::2].T.astype(int)
-    if not _longest(folds, [everyone], 1):
+    if not _longest(folds, [all_series], 1):
         return None
 
-    wander = _wander(panel)
+    level_variation = _level_variation(panel)
 
     def searched(units: list[np.ndarray], limit: int) -> tuple[Choice, np.ndarray]:
         """One choice for these units, and its error for each validation origin."""
@@ -83,11 +84,11 @@ def make_plan(panel: Panel, reach: int, space: Space, ctx: FitContext) -> Plan |
         sample = [series[:: int(np.ceil(values / SEARCH_VALUES))] for series in units]
         sample = sample if _longest(folds, sample, 1) else units
         objective = Objective(folds, sample, steps)
-        steady = space.scope or wander[np.concatenate(units)].mean() < STEADY
+        steady = space.scope or level_variation[np.concatenate(units)].mean() < STEADY
         narrowed = space if steady else replace(space, scope="local")
         choice = getattr(search, space.search)(objective, narrowed, _longest(folds, sample, limit), panel.season, ctx)
         origins = [sum(fold.validation.count[np.concatenate(part)].sum() for fold in folds) for part in (units, sample)]
-        return choice, search.honest_error(objective) * origins[0] / max(origins[1], 1)
+        return choice, search.cross_validated_error(objective) * origins[0] / max(origins[1], 1)
 
     pinned = space.pins_groups
     size = space.series_group or (len(panel) if pinned else 1 if len(panel) <= MAX_OWN else -(-len(panel) // CLUSTERS))
@@ -96,10 +97,9 @@ def make_plan(panel: Panel, reach: int, space: Space, ctx: FitContext) -> Plan |
     enough = 1 if pinned else 4 * panel.season
     cells = [able for cell in cells if (able := [unit for unit in cell if _longest(folds, [unit], enough) == enough])]
     cells = [] if sum(map(len, cells)) == 1 and len(cells[0][0]) == len(panel) else cells
-    ((pooled, pooled_error),) = (
-        searched(pool, space.lookback or LONGEST) for pool in track([[everyone]], "ridge: searching", 1)
-    )
-    # With fewer windows to learn from, a group has little use for a longer lookback than the pool's.
+    for pool in track([[all_series]], "ridge: searching", 1):  # one item, to show progress
+        pooled, pooled_error = searched(pool, space.lookback or LONGEST)
+    # With fewer training windows, a group has little use for a longer lookback than the pool's.
     usual = np.exp(np.average([np.log(s.lookback) for s in pooled.settings], weights=pooled.shares.sum(axis=1)))
     limit = space.lookback or (512 if usual < 700 else 1024)
     found = list(parallel_map(lambda cell: searched(cell, limit), cells, len(cells), "ridge: searching by series"))
@@ -115,7 +115,7 @@ def make_plan(panel: Panel, reach: int, space: Space, ctx: FitContext) -> Plan |
         grouped = np.concatenate([unit.series for unit in units])
         if sum(fold.validation.count.sum() - fold.validation.count[grouped].sum() for fold in folds):
             pooled_error = searched([grouped], limit)[1]  # compare on the same origins
-        lead = 1 - sum(error for _, error in found) / (pooled_error + 1e-300)
-        share = np.clip(0.5 + (lead + np.average(lead, weights=width)) / 2 / (2 * DISAGREEMENT), 0, 1)
-        share = np.round(share, 3) * (np.average(share, weights=width) > 0.15)
+        gain = 1 - sum(error for _, error in found) / (pooled_error + 1e-300)
+        share = np.clip(0.5 + (gain + np.average(gain, weights=width)) / 2 / (2 * DISAGREEMENT), 0, 1)
+        share = np.round(share, 3) * (np.average(share, weights=width) > MIN_OWN_SHARE)
     return Plan(edges, pooled, units if share.any() else (), share, weighting, (len(panel), length))

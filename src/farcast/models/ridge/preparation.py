@@ -1,4 +1,4 @@
-"""What is done to the series before the lags see them, and undone after. Each step stays only if validation favours it."""
+"""Transforms that are applied before the autoregression and undone after it, each only if validation favours it."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +10,7 @@ from farcast.data.series_table import SeriesTable
 from farcast.evaluation.splits import on_one_clock
 from farcast.models.encoder import Encoder
 from farcast.models.ridge import cycles
-from farcast.models.ridge.effects import PooledEffects, Recipe, choose_recipe, effect_by_column, fit_effects
+from farcast.models.ridge.effects import EffectSettings, PooledEffects, choose_effects, effect_by_column, fit_effects
 from farcast.models.ridge.lags import fit_lags
 from farcast.models.ridge.plan import Plan
 from farcast.models.ridge.search import usual_lookback
@@ -21,22 +21,22 @@ from farcast.runtime import batches, thread_map
 
 LOG_OFFSET = 0.02  # of a series' mean, so that a value of 0 has a logarithm
 MAX_GROWTH = 20  # times the recent level: an exponential must not run away
-PROBE_VALUES = 400_000
-MARGIN = 0.99  # a step must bring the error under this share of what it was, in both probes
+VALIDATION_VALUES = 400_000
+MARGIN = 0.99  # a transform must lower the error on both stretches, and their sum to under this share
 
 
 @dataclass(frozen=True)
-class Steps:
+class Transforms:
     log: bool = False
     cycle: float | None = None  # a season too long for the lookback, in steps
-    recipe: Recipe | None = None
+    effects: EffectSettings | None = None
     weighting: str = "calm"
 
 
 @saved_as("ridge.preparation", "log cycle encoder")
 @dataclass(frozen=True, eq=False)
 class Preparation:
-    """For the steps in use, the series table holds `log_offset`, `amplitudes` and `slopes`."""
+    """For the transforms in use, the series table holds `log_offset`, `amplitudes` and `slopes`."""
 
     log: bool
     cycle: float | None
@@ -88,28 +88,31 @@ class Preparation:
         return np.exp(np.minimum(forecast, np.log(MAX_GROWTH * highest))) - offsets
 
 
-def prepare(panel: Panel, steps: Steps, effects: PooledEffects | None = None) -> tuple[Preparation, SeriesTable]:
+def prepare(
+    panel: Panel, transforms: Transforms, effects: PooledEffects | None = None
+) -> tuple[Preparation, SeriesTable]:
     """With the `effects` of a sample, each series' own are shrunk toward those, and not toward this panel's."""
-    preparation, series = Preparation(steps.log, None, None), SeriesTable(panel.keys)
-    if steps.log:
+    preparation, series = Preparation(transforms.log, None, None), SeriesTable(panel.keys)
+    if transforms.log:
         series = series.with_columns({"log_offset": np.maximum(LOG_OFFSET * panel.standard[0], 1e-300)})
-    if steps.recipe:
+    if transforms.effects:
         scaled = preparation.apply(panel, series)[0]
-        effects, slopes = (effects, effects.slopes_of(scaled)) if effects else fit_effects(scaled, steps.recipe)
+        effects, slopes = (effects, effects.slopes_of(scaled)) if effects else fit_effects(scaled, transforms.effects)
         preparation = replace(preparation, encoder=effects.encoder, effects=effects)
         series = series.with_columns({"slopes": slopes})
-    if steps.cycle:
-        amplitudes = cycles.fit_amplitudes(preparation.apply(panel, series)[0], steps.cycle)
-        preparation, series = replace(preparation, cycle=steps.cycle), series.with_columns({"amplitudes": amplitudes})
+    if transforms.cycle:
+        amplitudes = cycles.fit_amplitudes(preparation.apply(panel, series)[0], transforms.cycle)
+        preparation = replace(preparation, cycle=transforms.cycle)
+        series = series.with_columns({"amplitudes": amplitudes})
     return preparation, series
 
 
-def prepared(panel: Panel, steps: Steps) -> Panel:
-    preparation, series = prepare(panel, steps)
+def prepared(panel: Panel, transforms: Transforms) -> Panel:
+    preparation, series = prepare(panel, transforms)
     return preparation.apply(panel, series)[0]
 
 
-def _probe(panel: Panel, horizon: int, reach: int, steps: Steps) -> np.ndarray:
+def _validation_error(panel: Panel, horizon: int, reach: int, transforms: Transforms) -> np.ndarray:
     """The scaled absolute error of one usual setting on the last two stretches of the data."""
     held, errors = np.maximum(panel.ends // 7, np.minimum(horizon // 2, panel.ends // 4)), []
     cuts = [on_one_clock(panel, panel.ends - held * times) for times in (2, 1)]
@@ -117,8 +120,8 @@ def _probe(panel: Panel, horizon: int, reach: int, steps: Steps) -> np.ndarray:
         training = panel.until(cut)
         lookback = int(np.clip((np.median(training.ends) - reach) // 3, 1, min(usual_lookback(panel), 700)))
         choice = Choice((Setting(lookback, 1, 0.05, warmup=lookback),), np.ones((1, 1)))
-        preparation, series = prepare(training, steps)
-        plan = Plan(np.array([0, reach]), choice, (), np.zeros(1), steps.weighting)
+        preparation, series = prepare(training, transforms)
+        plan = Plan(np.array([0, reach]), choice, (), np.zeros(1), transforms.weighting)
         found = fit_lags(preparation.apply(training, series)[0], plan)
         origins = Origins.sample(
             np.arange(len(panel)), cut, (stop - cut) * (cut > 0), int(np.clip(200_000 // horizon, 200, 4000))
@@ -127,34 +130,35 @@ def _probe(panel: Panel, horizon: int, reach: int, steps: Steps) -> np.ndarray:
             return np.full(2, np.inf)
         lags, series, (rest, effect) = found[0], series.with_columns(found[1]), preparation.apply(panel, series)
         forecast = preparation.undo(panel, series, origins, lags(rest, series, origins, horizon), effect)
-        missed = panel.actuals(origins, horizon) - forecast
-        errors.append(np.nansum(np.abs(missed) / panel.standard[1][origins.series, None]))
+        residuals = panel.actuals(origins, horizon) - forecast
+        errors.append(np.nansum(np.abs(residuals) / panel.standard[1][origins.series, None]))
     return np.array(errors)
 
 
-def choose_steps(
+def choose_transforms(
     panel: Panel, horizon: int, reach: int, log: bool | None, cycle: bool | None, weighting: str | None
-) -> Steps:
-    """Try each step that is not pinned, in turn."""
-    sample = panel.select(np.arange(0, len(panel), -(-len(panel.values) // PROBE_VALUES)))
+) -> Transforms:
+    """Try in turn each transform that the user has not fixed, and keep those that help."""
+    sample = panel.select(np.arange(0, len(panel), -(-len(panel.values) // VALIDATION_VALUES)))
     positive, variation = panel.values.min() >= 0, np.median(panel.deviation / (panel.standard[0] + 1e-300))
     can_log = positive and variation > 0.02 and not panel.sparse  # of sparse demand it would aim at the median
     year = panel.axis.year or max(panel.seasons, default=1)
     can_cycle = year > 0.7 * 365 and year > usual_lookback(panel) and np.median(panel.ends) >= 2.5 * year
 
-    def with_recipe(steps: Steps) -> Steps:
-        return replace(steps, recipe=choose_recipe(prepared(panel, Steps(steps.log)), horizon))
+    def with_effects(transforms: Transforms) -> Transforms:
+        return replace(transforms, effects=choose_effects(prepared(panel, Transforms(transforms.log)), horizon))
 
-    best = with_recipe(Steps(bool(log and positive), year if cycle and year > 1 else None, None, weighting or "calm"))
+    best = with_effects(
+        Transforms(bool(log and positive), year if cycle and year > 1 else None, None, weighting or "calm")
+    )
     tried = {"log": log is None and can_log, "cycle": cycle is None and can_cycle, "weighting": weighting is None}
     values: dict[str, Any] = {"log": True, "cycle": year, "weighting": "recent"}
     errors = None
     for name in filter(tried.get, tried):
         candidate = replace(best, **{name: values[name]})
-        candidate = with_recipe(candidate) if name == "log" else candidate
-        found = thread_map(
-            lambda steps: _probe(sample, horizon, reach, steps), [candidate, best] if errors is None else [candidate]
-        )
+        candidate = with_effects(candidate) if name == "log" else candidate
+        unscored = [candidate, best] if errors is None else [candidate]
+        found = thread_map(lambda transforms: _validation_error(sample, horizon, reach, transforms), unscored)
         errors = found[1] if errors is None else errors
         if (found[0] < errors).all() and found[0].sum() < MARGIN * errors.sum():
             best, errors = candidate, found[0]

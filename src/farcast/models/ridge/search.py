@@ -15,9 +15,9 @@ from farcast.models.ridge.weights import Choice
 from farcast.models.study import minimise
 from farcast.runtime import parallel_map
 
-BEST = 5  # lookbacks averaged in each horizon group
-USUAL_ALPHA = 0.25
-DOUBT = 0.5  # the relative gain that one independent validation window must show to move a setting one notch
+AVERAGED_LOOKBACKS = 5  # the best few, in each horizon group
+DEFAULT_ALPHA = 0.25
+DEFAULT_PULL = 0.5  # the relative gain that one validation window must show, for each unit of distance from the default
 
 
 def _table(objective: Objective) -> tuple[list[Setting], np.ndarray]:
@@ -31,11 +31,11 @@ def usual_lookback(panel: Panel) -> int:
     return 3 * max(panel.seasons[-1] if within_day and panel.seasons else panel.season, 4)
 
 
-def _oddness(settings: list[Setting], panel: Panel) -> np.ndarray:
-    """How many notches each setting lies from the usual one, which centres on the last value."""
+def _distance_from_default(settings: list[Setting], panel: Panel) -> np.ndarray:
+    """One unit for each factor of 4 in lookback or of 25 in penalty, and for not centring on the last value."""
     usual = usual_lookback(panel)
     return np.array([
-        abs(np.log2(s.lookback / usual)) / 2 + (s.span != 1) + abs(np.log(s.alpha / USUAL_ALPHA) / np.log(5)) / 2
+        abs(np.log2(s.lookback / usual)) / 2 + (s.span != 1) + abs(np.log(s.alpha / DEFAULT_ALPHA) / np.log(5)) / 2
         for s in settings
     ])  # fmt: skip
 
@@ -43,37 +43,43 @@ def _oddness(settings: list[Setting], panel: Panel) -> np.ndarray:
 def _shares(objective: Objective, folds: np.ndarray, best: int) -> np.ndarray:
     """Settings x horizon groups, judged on some folds: the best setting of each of the best lookbacks.
 
-    Errors are relative to the fold's best, so that one wild spell does not decide alone, and later folds count
+    Errors are relative to the fold's best, so that one volatile fold does not decide alone, and later folds count
     more, as they train on nearly as much as the final fit. Far steps have few independent windows, and the winner
-    among hundreds of settings is then mostly luck. So an odd setting must win by more, the thinner the evidence.
+    among hundreds of settings is then mostly luck. So the fewer the windows, the more a setting far from the default
+    must win by.
     """
     settings, scores = _table(objective)
     relative = scores[:, folds] / (scores[:, folds].min(axis=0) + 1e-9 * np.median(scores) + 1e-300)
-    doubt = DOUBT / np.sqrt(objective.evidence)
-    cost = np.average(relative, axis=1, weights=folds + 1) + _oddness(settings, objective.panel)[:, None] * doubt
-    cost, groups = np.round(cost, 7), np.arange(len(doubt))
+    pull = DEFAULT_PULL / np.sqrt(objective.evidence)
+    cost = (
+        np.average(relative, axis=1, weights=folds + 1)
+        + _distance_from_default(settings, objective.panel)[:, None] * pull
+    )
+    cost, groups = np.round(cost, 7), np.arange(len(pull))
     lookbacks = np.array([setting.lookback for setting in settings])[:, None]
-    champions = np.array([np.where(lookbacks == one, cost, np.inf).argmin(axis=0) for one in np.unique(lookbacks)])
-    champions = np.take_along_axis(champions, np.argsort(cost[champions, groups], axis=0, kind="stable")[:best], axis=0)
-    weights = np.exp((cost.min(axis=0) - cost[champions, groups]) / (doubt / 4 + 0.002))
+    winners = np.array([np.where(lookbacks == one, cost, np.inf).argmin(axis=0) for one in np.unique(lookbacks)])
+    winners = np.take_along_axis(winners, np.argsort(cost[winners, groups], axis=0, kind="stable")[:best], axis=0)
+    weights = np.exp((cost.min(axis=0) - cost[winners, groups]) / (pull / 4 + 0.002))
     shares = np.zeros_like(cost)
-    shares[champions, groups] = np.where(weights > 0.1, np.round(weights, 3), 0)
+    shares[winners, groups] = np.where(weights > 0.1, np.round(weights, 3), 0)
     return shares / shares.sum(axis=0)
 
 
 def choose(objective: Objective, best: int) -> Choice:
     shares = _shares(objective, np.arange(len(objective.folds)), best)
-    settings, used = sorted(objective.scores), np.flatnonzero(shares.any(axis=1))
-    scores = _table(objective)[1]
+    settings, scores = _table(objective)
+    used = np.flatnonzero(shares.any(axis=1))
     relative = scores / (scores.min(axis=0) + 1e-300 + 1e-9 * np.median(scores))
     best_lookbacks = np.array([settings[place].lookback for place in np.round(relative.sum(axis=1), 7).argmin(axis=0)])
     return Choice(tuple(settings[place] for place in used), shares[used], best_lookbacks)
 
 
-def honest_error(objective: Objective) -> np.ndarray:
+def cross_validated_error(objective: Objective) -> np.ndarray:
     """By horizon group: each fold's error under the settings that the other folds choose."""
     scores, folds = _table(objective)[1], np.arange(len(objective.folds))
-    return np.sum([_shares(objective, folds[folds != fold], BEST) * scores[:, fold] for fold in folds], axis=(0, 1))
+    return np.sum(
+        [_shares(objective, folds[folds != fold], AVERAGED_LOOKBACKS) * scores[:, fold] for fold in folds], axis=(0, 1)
+    )
 
 
 def grid(objective: Objective, space: Space, longest: int, season: int, ctx: FitContext) -> Choice:
@@ -83,7 +89,7 @@ def grid(objective: Objective, space: Space, longest: int, season: int, ctx: Fit
         if objective.scores:
             chosen = choose(objective, 1)
             reaching = np.array([3 * setting.lookback > warmup for setting in chosen.settings]) @ chosen.shares
-            if ctx.expired or (warmup > 1100 and reaching.mean() < 0.25):  # the dearest tier must show promise
+            if ctx.expired or (warmup > 1100 and reaching.mean() < 0.25):  # try the longest only if long ones lead
                 break
             centre = np.average([np.log(s.alpha) for s in chosen.settings], weights=chosen.shares.sum(axis=1)) + 0.5
             nearest = sorted(ALPHAS, key=lambda alpha: abs(np.log(alpha) - centre))
@@ -96,7 +102,7 @@ def grid(objective: Objective, space: Space, longest: int, season: int, ctx: Fit
         if leader.lookback <= 600:
             strengths = (space.strength,) if space.strength else STRENGTHS[1:]
             objective.evaluate([replace(leader, noise="frequency", strength=strength) for strength in strengths])
-    return choose(objective, BEST)
+    return choose(objective, AVERAGED_LOOKBACKS)
 
 
 def tpe(objective: Objective, space: Space, longest: int, season: int, ctx: FitContext) -> Choice:

@@ -7,12 +7,12 @@ import numpy as np
 from farcast.errors import FarcastError
 from farcast.models.ridge.solver import Setting
 
-LONGEST = 2048
+LONGEST = 2048  # the longest lookback that is searched
 WARMUPS = (8, 32, 128, 512, 1024, LONGEST)
 SPANS = (1, 4, 16, 64, 256, 1024)
 ALPHAS = (0.0004, 0.002, 0.01, 0.05, 0.25, 1.25, 6.25)
-STRENGTHS = (0.1, 0.5)
-GROUP = 48
+STRENGTHS = (0.1, 0.5)  # of the augmentation noise
+GROUP = 48  # the steps in a horizon group, by default
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ class Space:
 
     @property
     def pins_groups(self) -> bool:
+        """Whether the user has fixed how series are grouped."""
         return self.series_group is not None or self.share_weights is False
 
     def edges(self, reach: int) -> np.ndarray:
@@ -63,13 +64,15 @@ class Space:
         return np.r_[0, inner[inner < 0.95 * reach], reach]
 
     def spans(self, lookback: int, season: int) -> list[int]:
+        """The trailing spans to try: how many of the last values give the mean. 0 stands for global scope."""
         if self.scope == "global":
             return [0]
         if self.trailing_share:
             return [max(1, int(self.trailing_share * lookback))]
         nearest = min(SPANS[1:], key=lambda span: abs(np.log(span / season)))
         spans = [season if span == nearest and season > 1 else span for span in SPANS]
-        return [0] * (self.scope is None) + [span for span in spans if span <= lookback]
+        local = [span for span in spans if span <= lookback]
+        return [0, *local] if self.scope is None else local
 
     def lookbacks(self, longest: int, season: int) -> dict[int, list[int]]:
         """The lookbacks to try, by the warm-up that they share. Those over a season are whole seasons."""
@@ -81,12 +84,12 @@ class Space:
         ladder = ladder[(ladder <= longest) & (ladder >= min(32, longest // 16))]
         tiers: dict[int, list[int]] = {}
         for lookback in ladder.tolist():
-            tiers.setdefault(next(top for top in WARMUPS if top >= max(lookback, min(128, longest // 4))), []).append(
-                lookback
-            )
+            warmup = next(top for top in WARMUPS if top >= max(lookback, min(128, longest // 4)))
+            tiers.setdefault(warmup, []).append(lookback)
         return {max(tier): tier for tier in tiers.values()}
 
     def settings(self, warmup: int, lookbacks: list[int], alphas: tuple[float, ...], season: int) -> list[Setting]:
+        """Every combination to try of these lookbacks and penalties with the spans and the noise strengths."""
         noise = self.augmentation or "none"
         strengths = (0.0,) if noise == "none" else (self.strength,) if self.strength else STRENGTHS
         return [

@@ -38,12 +38,12 @@ class LinearMap:
 
     weights: np.ndarray  # the latest lag first
     spans: tuple[int, ...]
-    spreads: np.ndarray
-    pull: np.ndarray
-    drift: np.ndarray
+    spreads: np.ndarray  # the weights of each span's trailing standard deviation
+    pull: np.ndarray  # mean reversion
+    drift: np.ndarray  # the intercept, in standard deviations
 
     def __call__(self, history: np.ndarray, mean: np.ndarray, deviation: np.ndarray, horizon: int) -> np.ndarray:
-        """Beyond the steps that it was trained for, the map feeds on its own forecasts."""
+        """Beyond the steps that it was fitted for, the map is applied recursively to its own forecasts."""
         lookback, reach = self.weights.shape
         path = np.c_[history[:, -lookback:], np.empty((len(history), -(-horizon // reach) * reach))]
         weights = self.weights[::-1].astype(float)
@@ -51,9 +51,9 @@ class LinearMap:
             last = path[:, start + lookback - 1, None]
             lags = path[:, start : start + lookback] - last
             change = lags @ weights + (mean[:, None] - last) * self.pull + deviation[:, None] * self.drift
-            for span, spread in zip(self.spans, self.spreads, strict=True):
-                change += lags[:, -span:].std(axis=1)[:, None] * spread
-            if start:  # feedback may be unstable, so it gets no further than the range that it starts from
+            for span, deviation_weights in zip(self.spans, self.spreads, strict=True):
+                change += lags[:, -span:].std(axis=1)[:, None] * deviation_weights
+            if start:  # recursion may be unstable, so limit the change to the range of the first window and pass
                 bound = np.ptp(path[:, : lookback + reach], axis=1)[:, None]
                 change = np.clip(change, -bound, bound)
             path[:, start + lookback : start + lookback + reach] = last + change

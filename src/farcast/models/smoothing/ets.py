@@ -19,12 +19,32 @@ GAMMAS = (0.0, 0.25)  # the share of what alpha leaves that moves the season
 @registered
 @dataclass(frozen=True)
 class ETS(ModelConfig):
-    """Runs a grid of smoothing rates, and averages their forecasts by likelihood, less a charge for each parameter."""
+    """Exponential smoothing with a damped trend, and an additive or multiplicative season.
+
+    It averages the forecasts of a grid of smoothing rates, weighted by likelihood with a penalty for each parameter. It
+    has no settings, and uses no covariates.
+
+    Example:
+        >>> farcast.forecast("sales.csv", 12, model=farcast.ETS())
+    """
 
     name = "ets"
     shift_invariant = False
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
+        """Size the history window. The smoothing itself is fitted at each origin, when it is forecast.
+
+        Args:
+            panel: the training data.
+            horizon: the steps to forecast.
+            ctx: the seed and the time limit.
+
+        Returns:
+            The fitted model.
+
+        Example:
+            >>> farcast.ETS().fit(panel, 12).predict(panel, panel.latest)
+        """
         return FittedETS(horizon, history_length(panel.season))
 
 
@@ -52,13 +72,13 @@ def smooth(
     shape = (rates.shape[1], len(x))
     level, trend = (np.broadcast_to(part[:, 0], shape).astype(x.dtype) for part in start[:2])
     season = np.broadcast_to(start[2].T[:, None], (window.season, *shape)).astype(x.dtype)
-    squares, logs, moving = np.zeros(shape, x.dtype), np.zeros(shape, x.dtype), np.zeros(shape, x.dtype)
+    squares, logs, slope = np.zeros(shape, x.dtype), np.zeros(shape, x.dtype), np.zeros(shape, x.dtype)
     begins = np.diff(window.begun, prepend=False).T
     for step, (value, seen) in enumerate(zip(x.T.copy(), window.seen.T.astype(x.dtype), strict=True)):
         if begins[step].any():
-            moving[:, begins[step]] = trend[:, begins[step]]
-        moving *= phi
-        level += moving
+            slope[:, begins[step]] = trend[:, begins[step]]
+        slope *= phi
+        level += slope
         now = season[step % window.season]
         if zero is None:
             error = change = (value - level - now) * seen
@@ -70,13 +90,13 @@ def smooth(
             logs += np.log(size) * seen
         squares += error * error
         level += alpha * change
-        moving += beta * change
+        slope += beta * change
         now += gamma * (error if zero is None else -error * factor / zero)
     steps = np.arange(horizon)
-    path = level[..., None] + moving[..., None] * np.cumsum(phi[..., None] ** (steps + 1), axis=-1)
+    path = level[..., None] + slope[..., None] * np.cumsum(phi[..., None] ** (steps + 1), axis=-1)
     ahead = season[(x.shape[1] + steps) % window.season].transpose(1, 2, 0)
-    misfit = window.seen.sum(axis=1) / 2 * np.log(squares + 1e-8) + logs
-    return misfit, path + ahead * (1 if zero is None else path - zero[:, None])
+    neg_log_likelihood = window.seen.sum(axis=1) / 2 * np.log(squares + 1e-8) + logs
+    return neg_log_likelihood, path + ahead * (1 if zero is None else path - zero[:, None])
 
 
 def _ets(window: Window, horizon: int) -> np.ndarray:
@@ -86,14 +106,14 @@ def _ets(window: Window, horizon: int) -> np.ndarray:
         if alpha < 1 or not gamma
     ]
     rates = np.array(grid).T
-    charge = ((rates[1:] > 0).sum(axis=0) + (rates[3] > 0) * 0.5)[:, None]
+    penalty = ((rates[1:] > 0).sum(axis=0) + (rates[3] > 0) * 0.5)[:, None]
     centre = window.x[:, -1:] + window.mean(window.x - window.x[:, -1:])
-    spread = np.sqrt(window.mean((window.x - centre) ** 2))
-    scale = np.where(spread > 0, spread, 1)
+    deviation = np.sqrt(window.mean((window.x - centre) ** 2))
+    scale = np.where(deviation > 0, deviation, 1)
     x, positive = (window.x - centre) / scale, window.x.min(axis=1, keepdims=True) > 0
     early = window.begun & (np.cumsum(window.begun, axis=1) <= max(2 * window.season, 10))
-    phases, misfits, forecasts = np.arange(x.shape[1]) % window.season, [], []
-    for relative in (False, True)[: 1 + bool(positive.any())]:
+    phases, criteria, forecasts = np.arange(x.shape[1]) % window.season, [], []
+    for relative in (False, True) if positive.any() else (False,):
         pattern, strength = window.seasonal(positive & relative)
         pattern = np.maximum(pattern * strength, -0.99) * positive if relative else pattern * strength / scale
         zero = np.where(positive, -centre / scale, -1)
@@ -101,13 +121,13 @@ def _ets(window: Window, horizon: int) -> np.ndarray:
         slope, level = window.line(adjusted, early)
         trend = (slope + window.line(adjusted, window.begun)[0]) / 2
         start, zeros = (level, trend, pattern), zero[:, 0].astype(np.float32) if relative else None
-        with np.errstate(all="ignore"):  # a multiplicative season can blow up near zero; such a run gets no weight
-            misfit, forecast = smooth(window, x.astype(np.float32), start, rates, zeros, horizon)
-        sound = (positive.T & np.isfinite(misfit) & (np.abs(forecast).max(axis=2) < 1e3)) | (not relative)
-        misfits.append(np.where(sound, misfit + charge, np.inf))
-        forecasts.append(np.where(sound[..., None], forecast, 0))
-    misfit = np.concatenate(misfits)
-    weights = np.exp((misfit.min(axis=0) - misfit) / 2)
+        with np.errstate(all="ignore"):  # a multiplicative season can blow up near zero; such a fit gets no weight
+            neg_log_likelihood, forecast = smooth(window, x.astype(np.float32), start, rates, zeros, horizon)
+        valid = (positive.T & np.isfinite(neg_log_likelihood) & (np.abs(forecast).max(axis=2) < 1e3)) | (not relative)
+        criteria.append(np.where(valid, neg_log_likelihood + penalty, np.inf))
+        forecasts.append(np.where(valid[..., None], forecast, 0))
+    criterion = np.concatenate(criteria)
+    weights = np.exp((criterion.min(axis=0) - criterion) / 2)
     return np.asarray(
-        centre + spread * np.einsum("gn,gnh->nh", weights / weights.sum(axis=0), np.concatenate(forecasts))
+        centre + deviation * np.einsum("gn,gnh->nh", weights / weights.sum(axis=0), np.concatenate(forecasts))
     )

@@ -16,12 +16,32 @@ ALPHAS = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9
 @registered
 @dataclass(frozen=True)
 class Theta(ModelConfig):
-    """The season is multiplicative for a positive series, and additive otherwise."""
+    """The Theta method: simple exponential smoothing plus half the linear trend, on the seasonally adjusted series.
+
+    The season is multiplicative for a positive series, and additive otherwise. It has no settings, and uses no
+    covariates.
+
+    Example:
+        >>> farcast.forecast("sales.csv", 12, model=farcast.Theta())
+    """
 
     name = "theta"
     shift_invariant = False
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
+        """Size the history window. The smoothing itself is fitted at each origin, when it is forecast.
+
+        Args:
+            panel: the training data.
+            horizon: the steps to forecast.
+            ctx: the seed and the time limit.
+
+        Returns:
+            The fitted model.
+
+        Example:
+            >>> farcast.Theta().fit(panel, 12).predict(panel, panel.latest)
+        """
         return FittedTheta(horizon, history_length(panel.season))
 
 
@@ -36,30 +56,32 @@ def _theta(window: Window, horizon: int) -> np.ndarray:
     positive = window.x.min(axis=1, keepdims=True) > 0
     pattern, strength = window.seasonal(positive)
     length = window.x.shape[1]
-    season = np.maximum(pattern * strength, np.where(positive, -0.99, -np.inf))[
-        :, np.arange(length + horizon) % window.season
-    ]
+    phases = np.arange(length + horizon) % window.season
+    season = np.maximum(pattern * strength, np.where(positive, -0.99, -np.inf))[:, phases]
     factor, offset = np.where(positive, 1 + season, 1), np.where(positive, 0, season)
     adjusted = (window.x - offset[:, :length]) / factor[:, :length]
     base = adjusted[:, -1:]
     x = adjusted - base
 
-    # The level is linear in its starting value, so the best start has a closed form: run from 0, and track its trace.
-    level, trace = np.zeros((len(ALPHAS), len(x))), np.ones((len(ALPHAS), len(x)))
-    squares, products, traces = np.zeros((3, *level.shape))
+    # The level is linear in its starting value, so the best start has a closed form: smooth from 0, and
+    # track the weight that the start still has in the level.
+    level, start_weight = np.zeros((len(ALPHAS), len(x))), np.ones((len(ALPHAS), len(x)))
+    squares, products, weight_squares = np.zeros((3, *level.shape))
     for value, seen in zip(x.T.copy(), window.seen.T.astype(float), strict=True):
-        error, felt = (value - level) * seen, trace * seen
+        error, observed_weight = (value - level) * seen, start_weight * seen
         squares += error * error
-        products += error * felt
-        traces += felt * felt
+        products += error * observed_weight
+        weight_squares += observed_weight * observed_weight
         level += ALPHAS * error
-        trace -= ALPHAS * felt
-    start = products / np.maximum(traces, 1e-9)
+        start_weight -= ALPHAS * observed_weight
+    start = products / np.maximum(weight_squares, 1e-9)
     number = window.seen.sum(axis=1)
-    misfit = number / 2 * np.log(np.maximum(squares - start * products, 1e-12 * squares.max(axis=0)) + 1e-300)
-    weights = np.exp(misfit.min(axis=0) - misfit)  # each rate by its likelihood
+    neg_log_likelihood = (
+        number / 2 * np.log(np.maximum(squares - start * products, 1e-12 * squares.max(axis=0)) + 1e-300)
+    )
+    weights = np.exp(neg_log_likelihood.min(axis=0) - neg_log_likelihood)  # each rate by its likelihood
     weights /= weights.sum(axis=0)
     lag = np.sum(weights * (1 - (1 - ALPHAS) ** number) / ALPHAS, axis=0)[:, None]
     drift = window.line(x, window.begun)[0] / 2 * (np.arange(horizon) + lag)
-    flat = base + np.sum(weights * (level + trace * start), axis=0)[:, None] + drift
+    flat = base + np.sum(weights * (level + start_weight * start), axis=0)[:, None] + drift
     return np.asarray(flat * factor[:, length:] + offset[:, length:])
