@@ -1,4 +1,4 @@
-"""Points that a trained model did not expect, and the events that they form.
+"""Points that a fitted model did not expect, and the events that they form.
 
 A spike is a large error one step ahead. A slow departure is an error a horizon ahead that stays on one side for
 a quarter of a horizon. Both are measured against the series' own earlier errors.
@@ -23,7 +23,7 @@ from farcast.monitoring import thresholds
 from farcast.pipeline import Pipeline
 from farcast.runtime import batches
 
-RATE = 0.001
+RATE = 0.001  # the default false-alarm rate, for each point
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,25 +48,25 @@ def check_rate(rate: float) -> None:
 
 
 def _forecasts(pipeline: Pipeline, panel: Panel, origins: Origins, steps: slice) -> list[np.ndarray]:
-    """At some steps, the forecast and the reach of its 80% interval; and that reach's mean over all the steps."""
+    """At some steps, the forecast and its 80% interval's half-width; and the mean half-width over all steps."""
     pipeline, parts = replace(pipeline, whole_counts=False, selector=None), []
     for part in batches(len(origins), 2_000_000 // pipeline.model.horizon):
         forecast = pipeline.replay(panel, origins[part], slice(None), interval_ends(80))
         low, high = forecast.interval(80)
         # An end that a bound has cut says nothing of the error's size, so take the wider side.
-        reach = np.maximum(high - forecast.point, forecast.point - low)
-        parts.append((forecast.point[:, steps].copy(), reach[:, steps].copy(), reach.mean(axis=1)))
+        half_width = np.maximum(high - forecast.point, forecast.point - low)
+        parts.append((forecast.point[:, steps].copy(), half_width[:, steps].copy(), half_width.mean(axis=1)))
     return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
 
-def _usual_reach(calibration: Calibration) -> np.ndarray:
+def _usual_half_width(calibration: Calibration) -> np.ndarray:
     """By step: the wider side of the pooled 80% interval, in scores."""
     return np.asarray(calibration.widths[:, np.searchsorted(LEVELS, 0.8)].max(axis=0))
 
 
 def _validation_scores(calibration: Calibration) -> np.ndarray:
-    """Evenly spaced quantiles of the errors one step ahead in validation, over their usual reach."""
-    normal, usual = ndtri(0.5 + (np.arange(400) + 0.5) / 800), _usual_reach(calibration)[0]
+    """Evenly spaced quantiles of the errors one step ahead in validation, over their usual half-width."""
+    normal, usual = ndtri(0.5 + (np.arange(400) + 0.5) / 800), _usual_half_width(calibration)[0]
     widths = np.maximum.accumulate(calibration.widths[:, :, 0].mean(axis=0))
     return np.asarray(np.interp(normal, normal_width(LEVELS), widths) / usual if usual > 0 else normal)
 
@@ -81,13 +81,13 @@ def _errors(stage: Stage, panel: Panel, truth: np.ndarray) -> pd.DataFrame:
     seen = panel.observed[panel.offsets[series] + position]
     series, position = series[seen], position[seen]
     table = pd.DataFrame({"series": series, "position": position})
-    by_step = _usual_reach(pipeline.calibration) * pipeline.calibration.step_sizes + 1e-12
+    by_step = _usual_half_width(pipeline.calibration) * pipeline.calibration.step_sizes + 1e-12
     by_step /= by_step.mean()
     actual = truth[panel.offsets[series] + position]
     far = (position + panel.starts[series]) // stride * stride - panel.starts[series] - (horizon - stride)
     for kind, origin, steps in (
         ("spike", position, slice(0, 1)),
-        ("slow", far * (horizon > 1), slice(horizon - stride, None)),
+        ("slow", far if horizon > 1 else np.zeros_like(far), slice(horizon - stride, None)),
     ):
         names, rows = [kind, f"{kind}_expected", f"{kind}_size"], np.flatnonzero(origin >= 1)
         table[names] = np.nan
@@ -110,7 +110,7 @@ def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: floa
         raise FarcastError(f"There is no value after the model's training end, {end}. Give newer data.")
     scored = scored.sort_values(["series", "position"], ignore_index=True)
     series, position, horizon = scored["series"].to_numpy(), scored["position"].to_numpy(), first.model.horizon
-    ticks, share = panel.starts[series] + position, rate / (1 + (horizon > 1))
+    ticks, share = panel.starts[series] + position, rate / 2 if horizon > 1 else rate  # two tests share the rate
     least = 1e-9 * scored["spike_expected"].abs().to_numpy() + 1e-100
     spike = thresholds.relative(scored["spike"], scored["spike_size"], series, 1, least)
     prior = _validation_scores(first.calibration)

@@ -34,7 +34,7 @@ class Monitoring:
 
 def monitor(pipeline: Pipeline, panel: Panel) -> Monitoring:
     reference, known = pipeline.drift, pipeline.series.rows(panel)
-    errors, hits = _block_errors(pipeline, panel, known)
+    errors, covered = _block_errors(pipeline, panel, known)
     ticks = pipeline.end + reference.block * np.arange(1, errors.shape[1] + 1)  # where each block ends
     ticks = np.minimum(ticks, panel.last)
     moved = _shifts(pipeline, panel, known)
@@ -53,7 +53,7 @@ def monitor(pipeline: Pipeline, panel: Panel) -> Monitoring:
         mae=growth * usual,
         moving_mae=moving[:, -1] if len(ticks) else np.nan,
         usual_mae=usual,
-        **{f"coverage_{level}": mean(hit, axis=1) for level, hit in hits.items()},
+        **{f"coverage_{level}": mean(inside, axis=1) for level, inside in covered.items()},
         psi=target["psi"],
         ks=target["ks"],
     )
@@ -69,8 +69,8 @@ def monitor(pipeline: Pipeline, panel: Panel) -> Monitoring:
         values = count(int(table["rows"].sum()), "new value")
         verdict, reason = "stable", f"over {values}, errors are {mean(growth):.2f} times the usual"
     else:
-        verdict, reason = "not enough data", _lacking(pipeline, panel, known)
-    coverage = {level: float(mean(hit)) for level, hit in hits.items()}
+        verdict, reason = "not enough data", _why_not_judged(pipeline, panel, known)
+    coverage = {level: float(mean(inside)) for level, inside in covered.items()}
     frames = (for_caller(frame, panel) for frame in (table, pd.concat(moved, ignore_index=True), over_time))
     return Monitoring(verdict, reason, since, delay, coverage, *frames)
 
@@ -84,15 +84,15 @@ def _block_errors(pipeline: Pipeline, panel: Panel, known: np.ndarray) -> tuple[
     origins = Origins(series, begin[series] + place * block)
     usable = (origins.position >= first[series]) & (origins.position < panel.ends[series]) & (known[series] >= 0)
     errors = np.full((len(origins), block), np.nan)
-    hits = {f"{level:g}": errors.copy() for level in LEVELS}
+    covered = {f"{level:g}": errors.copy() for level in LEVELS}
     if usable.any():
         forecast = pipeline.replay(panel, origins[usable], slice(block), interval_ends(*LEVELS))
         actual = panel.actuals(origins[usable], block)
         errors[usable] = actual - forecast.point
-        for level, hit in zip(LEVELS, hits.values(), strict=True):
-            hit[usable] = forecast.covers(actual, level)
-    hits = {level: hit.reshape(len(panel), -1) for level, hit in hits.items()}
-    return errors.reshape(len(panel), number, block), hits
+        for level, inside in zip(LEVELS, covered.values(), strict=True):
+            inside[usable] = forecast.covers(actual, level)
+    covered = {level: inside.reshape(len(panel), -1) for level, inside in covered.items()}
+    return errors.reshape(len(panel), number, block), covered
 
 
 def _shifts(pipeline: Pipeline, panel: Panel, known: np.ndarray) -> list[pd.DataFrame]:
@@ -106,8 +106,7 @@ def _shifts(pipeline: Pipeline, panel: Panel, known: np.ndarray) -> list[pd.Data
     return tables
 
 
-def _lacking(pipeline: Pipeline, panel: Panel, known: np.ndarray) -> str:
-    """Why no series could be judged."""
+def _why_not_judged(pipeline: Pipeline, panel: Panel, known: np.ndarray) -> str:
     blocks, steps = pipeline.series["blocks"][known[known >= 0]], SUSTAINED * pipeline.drift.block
     if len(blocks) and (blocks < LEAST_BLOCKS).all():
         return "the training history was too short to show what errors are usual"

@@ -2,7 +2,7 @@
 
 New rows are cut into blocks, each forecast from its start. A block's errors become z-scores by the series' errors in
 validation. Their moving averages, over runs of several lengths, are tested against a t threshold that allows for the
-number of series and runs, for correlation between blocks, and for the history's shortness.
+number of series and runs, for correlation between blocks, and for a short history.
 """
 
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ from farcast.evaluation.splits import non_overlapping
 from farcast.monitoring.shift import distribution_columns
 from farcast.persistence.components import saved_as
 
-FALSE_ALARMS = 0.03  # for one look at all the new rows
-MATERIAL = 1.15  # however significant, the error must also have grown by this factor
-SUSTAINED = 2  # the fewest blocks in a run
+FALSE_ALARMS = 0.03  # the false-alarm rate of one check of all the new rows
+MIN_ERROR_GROWTH = 1.15  # however significant, the error must also have grown by this factor
+SUSTAINED = 2  # the fewest consecutive blocks that can show drift
 LEAST_BLOCKS = 3  # in validation, for a series to be judged
 POOLED_BLOCKS = 10  # what the pooled variance counts for, beside a series' own blocks
 
@@ -69,24 +69,22 @@ class DriftReference:
         first, overall = np.full(len(rows), length), length
         # One side each for size and roughness, and two for bias. Neighbouring runs overlap.
         tests = 4 * sum(2 * length / run - 1 for run in runs)
-        inflation, shared = (
-            ((1 + self.persistence) / (1 - self.persistence))[:, None, None],
-            self.cross_correlation[:, None],
-        )
-        freedom = np.maximum(blocks - 1 + POOLED_BLOCKS * (self.series > 1), 2)[:, None]
+        inflation = ((1 + self.persistence) / (1 - self.persistence))[:, None, None]  # of an AR(1) mean's variance
+        shared = self.cross_correlation[:, None]
+        degrees_of_freedom = np.maximum(blocks - 1 + (POOLED_BLOCKS if self.series > 1 else 0), 2)[:, None]
         for run in runs if judged.any() else ():
             (average, number), growth = _moving(z, run), _moving(found[0] ** 3, run)[0]
             score = average / np.sqrt(inflation * (1 / np.maximum(number, 1) + 1 / np.maximum(blocks[:, None], 1)))
             score = np.where(number >= SUSTAINED, score, np.nan)
-            limit = -stdtrit(freedom, FALSE_ALARMS / tests / judged.sum() / (1 + (judged.sum() > 1)))
-            limit = np.where(shifted[:, None], np.minimum(limit, -stdtrit(freedom, FALSE_ALARMS)), limit)
-            beyond = (np.max([*score, -score[2]], axis=0) > limit) & (growth > MATERIAL)
+            limit = -stdtrit(degrees_of_freedom, FALSE_ALARMS / tests / judged.sum() / (2 if judged.sum() > 1 else 1))
+            limit = np.where(shifted[:, None], np.minimum(limit, -stdtrit(degrees_of_freedom, FALSE_ALARMS)), limit)
+            beyond = (np.max([*score, -score[2]], axis=0) > limit) & (growth > MIN_ERROR_GROWTH)
             first = np.minimum(first, np.where(beyond.any(axis=1), beyond.argmax(axis=1) + run - 1, length))
             if judged.sum() > 1:  # a change too small to show in any one series may show in their mean
                 present = np.maximum(np.sum(~np.isnan(score), axis=1), 1)
                 joint = mean(score, axis=1) / np.sqrt(shared + (1 - shared) / present)
-                limit = -stdtrit(freedom.max(), FALSE_ALARMS / tests / 2)
-                beyond = (np.max([*joint, -joint[2]], axis=0) > limit) & (mean(growth, axis=0) > MATERIAL)
+                limit = -stdtrit(degrees_of_freedom.max(), FALSE_ALARMS / tests / 2)
+                beyond = (np.max([*joint, -joint[2]], axis=0) > limit) & (mean(growth, axis=0) > MIN_ERROR_GROWTH)
                 overall = min(overall, int(beyond.argmax()) + run - 1 if beyond.any() else length)
         return np.where(first < length, first, -1), overall if overall < length else None, judged
 
@@ -117,11 +115,14 @@ def _measure(
     mae = np.maximum(by_series(mean(np.abs(errors), axis=1)[None])[0], least)
     found, independent = signals(errors, mae[series]), non_overlapping(origins, block)
     centre, blocks = by_series(found), np.bincount(series[independent], minlength=len(panel))
-    freedom = (blocks - 1).clip(0)
-    variance = by_series((found - centre[:, series]) ** 2) * blocks / np.maximum(freedom, 1)
+    degrees_of_freedom = (blocks - 1).clip(0)
+    variance = by_series((found - centre[:, series]) ** 2) * blocks / np.maximum(degrees_of_freedom, 1)
     pooled = mean(np.where(blocks > 1, variance, np.nan), axis=1) if pooled is None else pooled
     deviation = (
-        np.sqrt((np.nan_to_num(variance) * freedom + POOLED_BLOCKS * pooled[:, None]) / (freedom + POOLED_BLOCKS))
+        np.sqrt(
+            (np.nan_to_num(variance) * degrees_of_freedom + POOLED_BLOCKS * pooled[:, None])
+            / (degrees_of_freedom + POOLED_BLOCKS)
+        )
         + 0.01
     )
     z = np.nan_to_num((found - centre[:, series]) / deviation[:, series])[:, independent]

@@ -30,7 +30,7 @@ class Retraining:
     monitoring: Monitoring  # of the model as it was
     replaced: bool
     outcome: str
-    fitted: bool = False  # whether a challenger was
+    fitted: bool = False  # whether a challenger was fitted
 
 
 def challenge(champion: Pipeline, panel: Panel, window: int | None = None) -> tuple[Pipeline | None, str]:
@@ -60,8 +60,8 @@ def _mase(pipeline: Pipeline, panel: Panel, origins: Origins) -> float:
     return float(metrics.mean(metrics.mean(metrics.ratio(errors, metrics.mase_scale(panel, origins)[:, None]), axis=0)))
 
 
-def obstacle(champion: Pipeline, panel: Panel, missing: np.ndarray, window: int | None) -> str | None:
-    """Why no challenger can be fitted or judged fairly, if so. `missing` is each series' steps that nobody gave."""
+def why_not_retrain(champion: Pipeline, panel: Panel, missing: np.ndarray, window: int | None) -> str | None:
+    """Why no challenger can be fitted or judged fairly, if so. `missing` counts each series' absent steps."""
     needed = champion.series.lookup(panel, "training_rows", 0)
     if window:
         behind = 0 if panel.axis.unit == "number" else panel.last + 1 - panel.starts - panel.ends
@@ -87,19 +87,19 @@ def review(
     report = monitor(champion, continued(champion.history, newer, champion.context, bridge=True))
     panel = updated(champion.history, newer)  # with the series that the data lacks
     passed = panel.last - champion.end
-    learnt = np.inf if champion.drift_since is None else champion.end - champion.drift_since
+    seen_since_drift = np.inf if champion.drift_since is None else champion.end - champion.drift_since
     sustained = SUSTAINED * champion.drift.block
-    due = report.verdict == "drift" or passed >= min(every or np.inf, max(learnt, sustained))
+    due = report.verdict == "drift" or passed >= min(every or np.inf, max(seen_since_drift, sustained))
     if passed < 2 or not due:
         return Retraining(report, False, "no retraining is due"), None
     given = newer.find(panel.keys)
-    if why := obstacle(champion, panel, np.where(given < 0, 0, holes(champion.history, newer)[given]), window):
+    if why := why_not_retrain(champion, panel, np.where(given < 0, 0, holes(champion.history, newer)[given]), window):
         return Retraining(report, False, f"kept the model: {why}"), None
     challenger, outcome = challenge(champion, panel, window)
     if challenger is None:
         return Retraining(report, False, f"kept the model: {outcome}", True), None
     changed = champion.drift_since
-    if report.delay is not None and learnt > 4 * passed:  # a new change, and not the last one again
+    if report.delay is not None and seen_since_drift > 4 * passed:  # a new change, and not the last one again
         changed = champion.end + report.delay - sustained
     return Retraining(report, True, f"replaced the model: {outcome}", True), replace(challenger, drift_since=changed)
 
@@ -124,7 +124,7 @@ def retrain(
     window: int | str | None = None,
     **reading: Unpack[ReadOptions],
 ) -> Retraining:
-    """Monitor a saved model, and on drift, or once `every` has passed in the data, try to better it.
+    """Monitor a saved model, and on drift, or once `every` has passed in the data, replace it if a refit does better.
 
     Args:
         path: the model file. If it is replaced, the old one is kept beside it as PATH.previous.

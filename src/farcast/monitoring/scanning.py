@@ -25,7 +25,7 @@ def anomalies(
 ) -> Anomalies:
     """Find the points that a forecast did not expect.
 
-    The model learns from the first rows, scores as many again, and is refitted, so every score is out of sample.
+    The model is fitted on an expanding window that doubles at each refit, so every score is out of sample.
 
     Args:
         data: a path, a frame or a Panel.
@@ -52,8 +52,8 @@ def anomalies(
     warmup = max(min(wanted, span // 3), 2)
     cuts = [warmup * 2**power for power in range(40) if warmup * 2**power < span]
     if not cuts:
-        raise FarcastError("There are too few values to learn what is usual.")
-    tell([f"the first {warmup:,} steps only train the model, and are not scored"])
+        raise FarcastError("There are too few values to fit a model and then score others. Give a longer history.")
+    tell([f"the first {warmup:,} steps are only used to fit the model, and are not scored"])
     stages = []
     for cut, stop in track(zip(cuts, [*cuts[1:], span], strict=True), "anomalies", len(cuts)):
         begin, end = (np.minimum(first + edge - panel.starts, panel.ends) for edge in (cut, stop))

@@ -1,7 +1,7 @@
 """How far a column's distribution has moved: PSI and KS, each beside what the training history itself reached.
 
 Textbook thresholds assume independent draws. Seasons and persistence move a window's distribution far more than
-that, so the yardstick here is the largest value among the history's own windows of about the same length.
+that, so the reference here is the largest value among the history's own windows of about the same length.
 """
 
 import numpy as np
@@ -11,12 +11,12 @@ from farcast.data.series_table import Columns, SeriesTable
 from farcast.evaluation.metrics import ratio
 
 BINS = 10
-SHARES = np.array([1 / 64, 1 / 16, 1 / 4, 1 / 2])  # of the history: the window lengths with a yardstick
-LEAST = 8  # values
+SHARES = np.array([1 / 64, 1 / 16, 1 / 4, 1 / 2])  # of the history: the window lengths that have a reference value
+MIN_VALUES = 8  # the fewest values in a window
 
 
 def _resampled(values: np.ndarray, begin: np.ndarray, stop: np.ndarray, size: int) -> np.ndarray:
-    """Up to `size` values of each stretch, spread in step with no season, and padded with NaN."""
+    """Up to `size` values of each stretch, evenly spaced but jittered against seasons, and padded with NaN."""
     length, place = (stop - begin)[:, None], np.arange(size)
     rows = np.where(length > size, ((place + scattered(place)) * length / size).astype(np.int64), place)
     return np.where(rows < length, values[np.minimum(begin[:, None] + rows, len(values) - 1)], np.nan)
@@ -58,7 +58,7 @@ def distribution_columns(panel: Panel, among: int) -> Columns:
         edges[:, 0] = np.nextafter(edges[:, 0], -np.inf)
         below, usual = _below(sample, edges), np.zeros((len(panel), 2, len(SHARES)))
         for column, share in enumerate(SHARES):
-            length = np.minimum(np.maximum(share * panel.ends, LEAST), panel.ends).astype(np.int64)
+            length = np.minimum(np.maximum(share * panel.ends, MIN_VALUES), panel.ends).astype(np.int64)
             for place in np.linspace(0, 1, int(np.clip(20_000 // among, 3, 2 / share))):
                 start = begin + (place * (panel.ends - length)).astype(np.int64)
                 window = _resampled(values, start, start + length, min(size, int(length.max())))
@@ -75,7 +75,7 @@ def shifts(
     edges, below, usual = (table[_column(what, name)][rows] for what in ("deciles", "shares", "usual_shift"))
     size = np.clip((stop - begin).max(initial=1), 1, max(2_000_000 // max(len(begin), 1), 32))
     sample = _resampled(values, begin, stop, int(size))
-    enough = (np.sum(~np.isnan(sample), axis=1) >= LEAST) & ~np.isnan(edges[:, 0])
+    enough = (np.sum(~np.isnan(sample), axis=1) >= MIN_VALUES) & ~np.isnan(edges[:, 0])
     psi, ks = np.where(enough, distances(below.astype(float), _below(sample, edges)), np.nan)
     column = np.maximum(np.searchsorted(SHARES, ratio(stop - begin, table["training_rows"][rows]), "right") - 1, 0)
     usual_psi, usual_ks = usual[np.arange(len(rows)), :, column].T

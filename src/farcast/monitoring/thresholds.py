@@ -1,22 +1,23 @@
-"""From surprises to events, at a stated false-alarm rate and with thresholds from the past only."""
+"""From forecast errors to anomalous events, at a stated false-alarm rate and with thresholds from the past only."""
 
 import numpy as np
 import pandas as pd
 
-TAIL = 0.05
-UPDATES = 200  # how often the thresholds are renewed
+TAIL = 0.05  # the share of scores that the generalised Pareto tail is fitted on
+MEDIAN_TO_80TH = 1.9  # the ratio of those two quantiles of an absolute normal error
+UPDATES = 200  # how many times the thresholds are refitted over the data
 
 
-def relative(errors: pd.Series, promised: pd.Series, series: np.ndarray, span: int, least: np.ndarray) -> np.ndarray:
+def relative(errors: pd.Series, predicted: pd.Series, series: np.ndarray, span: int, least: np.ndarray) -> np.ndarray:
     """Each error's size over the 80th percentile of its series' earlier ones, which `span` steps in a row share.
 
     That percentile comes from the median, so that an anomaly does not hide the next one. Until there are errors
-    enough, or where most are 0, the size that the intervals `promised` stands in.
+    enough, or where most are 0, the size that the intervals `predicted` stands in.
     """
     earlier = errors.abs().groupby(series).shift().groupby(series).rolling(max(100 * span, 2000), min_periods=1)
-    found, number = 1.9 * earlier.median().to_numpy(), np.nan_to_num(earlier.count().to_numpy()) / span
-    trust = np.where(found > 0, number / (number + 10), 0)
-    usual = trust * np.nan_to_num(found) + (1 - trust) * promised.to_numpy() + least
+    found, number = MEDIAN_TO_80TH * earlier.median().to_numpy(), np.nan_to_num(earlier.count().to_numpy()) / span
+    weight = np.where(found > 0, number / (number + 10), 0)
+    usual = weight * np.nan_to_num(found) + (1 - weight) * predicted.to_numpy() + least
     return np.minimum(errors.abs().to_numpy() / usual, 1e6)
 
 

@@ -28,7 +28,10 @@ def risk_scores(
 
 
 def compared(windows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """From `risk_scores` rows with their risk, rejection, model, fold and series: each model's risk scores, and its risk-coverage curves."""
+    """Each model's rejection measures, and its risk-coverage curves.
+
+    `windows` holds rows of `risk_scores`, with their risk, rejection, model, fold and series.
+    """
     usual = windows.groupby(["model", "fold"])["mean_past_error"].transform("mean")
     windows = windows.fillna({"mean_past_error": usual}).fillna(dict.fromkeys(SCORES, 0)).dropna(subset="error")
     scores, curves = [], {}

@@ -1,4 +1,4 @@
-"""What the lags before an origin look like, as numbers that are free of scale and always finite."""
+"""The risk model's descriptors: scale-free, finite features of the window before an origin."""
 
 import warnings
 
@@ -38,7 +38,7 @@ def native(x: np.ndarray, seen: np.ndarray, season: int) -> dict[str, np.ndarray
     pairs = seen[:, lag:] & seen[:, :-lag]
     seasonal_change = np.sum(seasonal_relative * pairs, axis=1) / np.maximum(pairs.sum(axis=1), 1)
     step, recent = np.abs(steps).mean(axis=1), np.abs(x[:, -third:]).mean(axis=1)
-    surprise = np.abs(seasonal - seasonal.mean(axis=1, keepdims=True))
+    seasonal_residual = np.abs(seasonal - seasonal.mean(axis=1, keepdims=True))
     power = np.abs(np.fft.rfft(rest)[:, 1:]) ** 2 + TINY**2
     power /= power.sum(axis=1, keepdims=True)
     standard = rest / np.sqrt(rest_variance + TINY**2)[:, None]
@@ -51,14 +51,14 @@ def native(x: np.ndarray, seen: np.ndarray, season: int) -> dict[str, np.ndarray
         "level shift": np.abs(x[:, -third:].mean(axis=1) - x[:, -2 * third : -third].mean(axis=1)),
         "seasonality": np.mean(standard[:, lag:] * standard[:, :-lag], axis=1),
         "seasonal change": np.where(pairs.any(axis=1), seasonal_change, relative.mean(axis=1)),
-        "seasonal surprise": surprise.mean(axis=1),
+        "seasonal surprise": seasonal_residual.mean(axis=1),
         "recent seasonal change": seasonal_relative[:, -third:].mean(axis=1),
         "variation": np.sqrt(variance),
         "noise": np.sqrt(rest_variance),
         "volatility": relative.mean(axis=1),
         "recent volatility": relative[:, -third:].mean(axis=1),
         "latest volatility": relative[:, -max(third // 3, 2) :].mean(axis=1),
-        "baseline volatility": np.minimum(step, surprise.mean(axis=1)) / (recent + TINY),
+        "baseline volatility": np.minimum(step, seasonal_residual.mean(axis=1)) / (recent + TINY),
         "long-run volatility": long_volatility,
         "long-run seasonal change": long_seasonal,
         "long-run baseline volatility": np.minimum(long_step, long_season) / (recent + TINY),

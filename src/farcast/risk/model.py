@@ -5,6 +5,7 @@ It learns the percentile of a forecast's error from descriptors of the lags befo
 
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +19,9 @@ from farcast.persistence.components import saved_as
 from farcast.risk.features import describe
 from farcast.risk.metrics import percentiles, window_error
 
-# Both move slowly. They are fixed when the fit ends, so the latest error alone would soon be stale.
+# Features from a series' validation errors. They are frozen when the fit ends, so both are averages, which age slowly.
 PAST = ("mean past error", "typical past error")
+BOOSTING: dict[str, Any] = {"depth": 4, "learning_rate": 0.035, "rsm": 0.3, "l2_leaf_reg": 30, "border_count": 63}
 
 
 def check_share(share: float, name: str) -> None:
@@ -108,33 +110,27 @@ class RiskModel:
     def score(self, panel: Panel, origins: Origins, past: np.ndarray | None = None) -> np.ndarray:
         return self.trees(self.features(panel, origins, past))
 
-    def trained(
+    def with_more_trees(
         self, panel: Panel, examples: Examples, ctx: FitContext, past: np.ndarray | None = None, trees: int = 200
     ) -> "RiskModel":
-        """With more trees, for what the present ones miss on these windows."""
+        """Continue boosting: add trees that are fitted to the present ones' residuals on these windows."""
         x = self.features(panel, examples.origins, past)
         labels = percentiles(examples.errors, examples.origins.series if self.options.rank == "series" else None)
-        more = fit_trees(
-            x,
-            labels - self.trees(x),
-            ctx,
-            depth=4,
-            iterations=trees,
-            learning_rate=0.035,
-            rsm=0.3,
-            l2_leaf_reg=30,
-            border_count=63,
-        )
+        more = fit_trees(x, labels - self.trees(x), ctx, iterations=trees, **BOOSTING)
         return replace(self, trees=self.trees.plus(more))
 
     @staticmethod
-    def untrained(panel: Panel, horizon: int, options: RiskOptions, with_past: bool) -> "RiskModel":
+    def empty(panel: Panel, horizon: int, options: RiskOptions, with_past: bool) -> "RiskModel":
+        """A model with its lookback and features chosen, and no trees yet."""
         lookback = 3 * max(min(2 * panel.season, 1024), min(2 * horizon, 512), 12)
-        names = (*describe(panel, panel.latest[:1], lookback, options.descriptors), *PAST * with_past)
-        return RiskModel(options, lookback, names, fit_trees(np.zeros((0, 1)), np.zeros(0), FitContext(), depth=4))
+        names = tuple(describe(panel, panel.latest[:1], lookback, options.descriptors))
+        if with_past:
+            names += PAST
+        return RiskModel(options, lookback, names, fit_trees(np.zeros((0, 1)), np.zeros(0), FitContext(), **BOOSTING))
 
 
 def score_quantiles(scores: np.ndarray) -> np.ndarray:
+    """The reference distribution that `as_rank` ranks scores against."""
     return np.quantile(scores if len(scores) else [0, 1], np.linspace(0, 1, 201))
 
 

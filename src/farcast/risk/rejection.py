@@ -16,15 +16,15 @@ from farcast.risk.error_bound import CONFIDENCE, widest_threshold
 from farcast.risk.metrics import rank_correlation, risk_coverage
 from farcast.risk.model import Examples, RiskModel, RiskOptions, as_rank, score_quantiles
 
-HELD_OUT = 0.35  # the share of the windows that the risk model does not learn from
+HELD_OUT = 0.35  # the share of the windows that the risk model is not fitted on
 HELD_OUT_FOR_BOUND = 0.6  # a bound on the error needs more windows than a quantile does
-SIGNIFICANT = 2.33  # standard errors: one fit in a hundred passes by chance
+CRITICAL_Z = 2.33  # one-sided, at 1%: the rank correlation must pass it for the score to be used
 
 
 @saved_as("risk.correlation", "pooled within windows useful")
 @dataclass(frozen=True)
 class HoldoutCorrelation:
-    """The score's rank correlation with the error, on windows that it did not learn from."""
+    """The score's rank correlation with the error, on windows that it was not fitted on."""
 
     pooled: float
     within: float
@@ -35,8 +35,10 @@ class HoldoutCorrelation:
     def of(scores: np.ndarray, held: Examples, by_series: bool) -> "HoldoutCorrelation":
         series, windows = held.origins.series, int(non_overlapping(held.origins, held.horizon).sum())
         pooled, within = rank_correlation(scores, held.errors), rank_correlation(scores, held.errors, series)
-        deciding, free = (within, windows - len(set(series))) if by_series else (pooled, windows - 1)
-        return HoldoutCorrelation(pooled, within, windows, bool(deciding * np.sqrt(max(free, 0)) > SIGNIFICANT))
+        deciding, degrees_of_freedom = (within, windows - len(set(series))) if by_series else (pooled, windows - 1)
+        return HoldoutCorrelation(
+            pooled, within, windows, bool(deciding * np.sqrt(max(degrees_of_freedom, 0)) > CRITICAL_Z)
+        )
 
     def __str__(self) -> str:
         found = f"{self.pooled:.2f} across series and {self.within:.2f} within them"
@@ -86,9 +88,9 @@ def fit_selector(residuals: Residuals, options: RiskOptions, ctx: FitContext) ->
     panel, examples = residuals.panel, Examples.of(residuals)
     later = examples.later(panel, HELD_OUT if options.max_error is None else HELD_OUT_FOR_BOUND)
     training, held = examples[~later], examples[later]
-    # A lone series' running mean error would only tell the trees what time it is.
-    model = RiskModel.untrained(panel, examples.horizon, options, with_past=len(panel) > 1)
-    model = model.trained(panel, training, ctx, examples.past_errors(training.origins))
+    # A lone series' running mean error is only a proxy for time, which the trees would overfit.
+    model = RiskModel.empty(panel, examples.horizon, options, with_past=len(panel) > 1)
+    model = model.with_more_trees(panel, training, ctx, examples.past_errors(training.origins))
     features = model.features(panel, held.origins, examples.past_errors(held.origins))
     scores = model.trees(features)
     correlation = HoldoutCorrelation.of(scores, held, len(panel) == 1 or options.rank == "series")
@@ -98,7 +100,7 @@ def fit_selector(residuals: Residuals, options: RiskOptions, ctx: FitContext) ->
         notes = [str(correlation) if correlation.useful else f"{correlation}, so nothing is rejected"]
     else:
         tried = score_quantiles(model.score(panel, training.origins, examples.past_errors(training.origins)))[4:-1:4]
-        threshold, promise = _bounded(
+        threshold, promise = _threshold_for_bound(
             residuals, held, scores, tried if correlation.useful else tried[:0], options.max_error
         )
         notes = [str(correlation), promise]
@@ -110,7 +112,7 @@ def fit_selector(residuals: Residuals, options: RiskOptions, ctx: FitContext) ->
     return selector, groups, {"past_errors": examples.past_errors(panel.latest)}
 
 
-def _bounded(
+def _threshold_for_bound(
     residuals: Residuals, held: Examples, scores: np.ndarray, tried: np.ndarray, max_error: float
 ) -> tuple[float, str]:
     """The widest of the `tried` thresholds, or none at all, that keeps the bound; and what it promises."""
