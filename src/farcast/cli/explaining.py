@@ -1,4 +1,4 @@
-"""The command that shows what a model learned."""
+"""The `explain` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +11,7 @@ from farcast.cli.options import Future, Json, ModelFile
 
 def explain(
     model: ModelFile,
-    output: Annotated[Path | None, Option("--output", "-o", help="Write the whole as one .html page.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write the full report as one .html page.")] = None,
     future: Future = None,
     json: Json = False,
 ) -> None:
@@ -30,8 +30,5 @@ def explain(
         facts = {name: terminal.records(table) for name in tables if (table := getattr(found, name)) is not None}
         terminal.show_json({"summary": found.summary, "exponent": found.exponent} | facts)
     elif not output:
-        print(
-            terminal.printable(
-                f"{forecaster.options.model.name}, {forecaster.horizon} steps ahead.\n{forecaster.explain(future=future)}"
-            )
-        )
+        heading = f"{forecaster.options.model.name}, {forecaster.horizon} steps ahead."
+        print(terminal.printable(f"{heading}\n{forecaster.explain(future=future)}"))

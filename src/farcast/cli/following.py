@@ -15,6 +15,7 @@ from farcast.forecaster import Forecaster
 
 
 def sliding(model: Forecaster, data: str, every: str, asked: Flags, reading: Flags) -> Iterator[pd.DataFrame]:
+    """Forecast tables from regular cutoffs, for a file or for standard input ("-")."""
     if data == "-":
         return _follow(model, every, asked, reading)
     describe(history := model.read(data, **reading))

@@ -73,12 +73,16 @@ def forecast(
     )
     forecaster, asked = farcast.Forecaster(horizon, model or "auto", **fitting), OutputColumns.of(**columns)
     with _reading(data, reading, cluster) as source:
-        plan = read_future(future, source)  # once, as it may be standard input
-        table = forecaster.fit_predict(source, asked, plan, None if plot or report else output, keep=bool(report))
+        future_values = read_future(future, source)  # once, as it may be standard input
+        table = forecaster.fit_predict(
+            source, asked, future_values, None if plot or report else output, keep=bool(report)
+        )
         if plot:
             _draw(source, table, plot)
         if report:
-            forecaster.report(report, as_panel(source), future=plan, level=asked.levels, point=columns.get("point"))
+            forecaster.report(
+                report, as_panel(source), future=future_values, level=asked.levels, point=columns.get("point")
+            )
     terminal.deliver(table, output, _summary(forecaster, source) if json else None)
 
 
@@ -92,7 +96,7 @@ def fit(
     model: Models = None,
     json: Json = False,
 ) -> None:
-    """Train once, and save the model."""
+    """Fit once, and save the model."""
     from farcast.cli import terminal
     from farcast.io import destinations
 

@@ -54,10 +54,10 @@ def main() -> None:
             _run()
     except FarcastError as error:
         _fail(str(error))
-    except BrokenPipeError:  # the reader has had enough, as `head` does
+    except BrokenPipeError:  # the reader closed the pipe early, as `head` does
         sys.exit(1)
     except OSError as error:
-        _fail(_explained(error))
+        _fail(_with_remedy(error))
 
 
 def _run() -> None:
@@ -72,7 +72,7 @@ def _run() -> None:
             raise
 
 
-def _explained(error: OSError) -> str:
+def _with_remedy(error: OSError) -> str:
     cause = str(error.strerror or error).rstrip(".") + (f": {error.filename}" if error.filename else "")
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"{cause}. Free some space for the output and in the temporary folder, or write elsewhere."

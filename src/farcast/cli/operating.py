@@ -9,7 +9,7 @@ import farcast
 from farcast.cli.options import Data, Flags, Json, Level, ModelFile, Models, Output, Plot, Report
 from farcast.errors import FarcastError, require
 
-DRIFT = 3
+DRIFT_EXIT_STATUS = 3
 
 
 def update(model: ModelFile, data: Data, reading: Flags, json: Json = False) -> None:
@@ -73,7 +73,7 @@ def monitor(
     }
     summary |= {"replaced": done.replaced, "retraining": done.outcome} if done else {}
     terminal.deliver(found.series, output, summary if json else None, "series")
-    raise Exit(DRIFT if found.verdict == "drift" else 0)
+    raise Exit(DRIFT_EXIT_STATUS if found.verdict == "drift" else 0)
 
 
 def anomalies(

@@ -97,7 +97,8 @@ GROUPS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def _tidied(given: dict[str, Any]) -> dict[str, Any]:
+def _as_keywords(given: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given, under the names and types that the Python API takes."""
     given = {name: value for name, value in given.items() if value not in (None, []) and value is not False}
     if given.pop("no_id", False):
         given["id"] = []
@@ -110,7 +111,7 @@ def _tidied(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """A command's parameter that is named in GROUPS stands for that group of flags, and gets those that were given."""
+    """Expand each parameter that is named in GROUPS into that group's flags. It receives the given ones as a dict."""
     parameters = inspect.signature(command).parameters
     groups = {name: GROUPS[name] for name in parameters if name in GROUPS}
     flags = [
@@ -126,7 +127,9 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        gathered = {name: _tidied({flag: given.pop(flag) for flag in group}) for name, (_, group) in groups.items()}
+        gathered = {
+            name: _as_keywords({flag: given.pop(flag) for flag in group}) for name, (_, group) in groups.items()
+        }
         command(**given, **gathered)
 
     listed = [parameter for name, parameter in parameters.items() if name not in groups] + flags

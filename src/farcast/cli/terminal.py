@@ -28,7 +28,7 @@ PICTURES = (".png", ".svg", ".pdf")
 
 
 def printable(text: str) -> str:
-    """Names from a file must not steer the terminal."""
+    """Replace control characters, so that a name from a file cannot send escape sequences to the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
@@ -77,7 +77,7 @@ def narrating() -> Iterator[None]:
 
 @contextmanager
 def tidy_exit() -> Iterator[None]:
-    """Being told to stop still removes the scratch files. A lost cluster gets one message, without Dask's own log."""
+    """Exit cleanly on SIGTERM, so that scratch files are removed. Silence Dask's log, as farcast reports its errors."""
 
     def stop(number: int, frame: object) -> None:
         sys.exit(128 + number)

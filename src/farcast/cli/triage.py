@@ -1,4 +1,4 @@
-"""The commands about what to trust."""
+"""The `triage` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +13,7 @@ from farcast.errors import FarcastError
 def triage(
     data: Data,
     reading: Flags,
-    horizon: Annotated[str | None, Option("--horizon", "-H", help="Learn a risk model for this horizon.")] = None,
+    horizon: Annotated[str | None, Option("--horizon", "-H", help="Fit a risk model for this horizon.")] = None,
     using: Annotated[Path | None, Option(help="Apply a saved risk model, zero-shot.")] = None,
     adapt: Annotated[
         float | None, Option(help="With --using: first fine-tune on this share of the data's windows.")
@@ -33,7 +33,7 @@ def triage(
 
     if (horizon is None) == (using is None) or (adapt is not None and using is None):
         raise FarcastError(
-            "Give either --horizon N to learn a risk model, or --using FILE (and perhaps --adapt) to apply one."
+            "Give either --horizon N to fit a risk model, or --using FILE (and perhaps --adapt) to apply one."
         )
     check_share(reject, "The share to reject")
     destinations.check_outputs([data, using], (output, destinations.FORMATS), (save, destinations.NOT_TABLES))

@@ -61,10 +61,10 @@ def explain(pipeline: Pipeline, panel: Panel, latest: Origins) -> tuple[Explanat
     summary = [*_accuracy(pipeline), _checks(panel, by_series["check"].to_numpy(), reject.any())]
     origins, steps = latest[series], np.arange(1, fitted.horizon + 1)
 
-    found |= _causes(pipeline, panel, origins)
+    found |= _attribution(pipeline, panel, origins)
     if isinstance(fitted, FittedEnsemble):
         found["weights"] = _weights(fitted, steps)
-    parts = _parts(fitted)
+    parts = _component_models(fitted)
     if linear := next((part for part in parts if isinstance(part, FittedRidge)), None):
         summary += ridge.sentences(linear, panel)
         found |= ridge.tables(linear, pipeline.training_series, panel)
@@ -86,7 +86,7 @@ def against_naive(skill: float) -> str:
     return f"its errors were {abs(skill):.0%} {'smaller' if skill >= 0 else 'larger'} than those of seasonal naive"
 
 
-def _parts(fitted: FittedModel) -> list[FittedModel]:
+def _component_models(fitted: FittedModel) -> list[FittedModel]:
     members = list(fitted.members) if isinstance(fitted, FittedEnsemble) else [fitted]
     return members + [member.base for member in members if isinstance(member, FittedBoosted)]
 
@@ -96,8 +96,8 @@ def _shown(pipeline: Pipeline, panel: Panel, by_series: pd.DataFrame) -> np.ndar
     limit = int(np.clip(CELLS // pipeline.model.horizon, 8, 60))
     if len(panel) <= limit:
         return np.arange(len(panel))
-    worry = by_series["risk" if pipeline.selector else "mase"].fillna(0).to_numpy()
-    largest, worst = (np.argsort(-key, kind="stable")[: limit // 2] for key in (np.abs(panel.standard[0]), worry))
+    severity = by_series["risk" if pipeline.selector else "mase"].fillna(0).to_numpy()
+    largest, worst = (np.argsort(-key, kind="stable")[: limit // 2] for key in (np.abs(panel.standard[0]), severity))
     return np.union1d(largest, worst)
 
 
@@ -122,7 +122,7 @@ def _weights(fitted: FittedEnsemble, steps: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame({"step": step, "model": model, "weight": fitted.weights.ravel()})
 
 
-def _causes(pipeline: Pipeline, panel: Panel, origins: Origins) -> dict[str, pd.DataFrame]:
+def _attribution(pipeline: Pipeline, panel: Panel, origins: Origins) -> dict[str, pd.DataFrame]:
     """Ridge's exact `split` of the forecast, or else the covariates' `effects` on it, if there are any."""
     fitted, forecast = pipeline.model, probes.point_forecast(pipeline, panel, origins)
     if isinstance(fitted, FittedRidge) and not pipeline.options.clip_outliers:

@@ -1,4 +1,4 @@
-"""What a model shows when it is run again: each covariate's effect, AOSNet's inner state, and what raises a risk."""
+"""Explanations that come from running a model again: covariate effects, AOSNet's gate, and reasons for rejection."""
 
 from dataclasses import replace
 
@@ -50,6 +50,7 @@ def _at_usual(panel: Panel, role: str, name: str, future: np.ndarray) -> Panel:
 
 
 def oscillation(network: FittedNetwork, panel: Panel, origins: Origins) -> pd.DataFrame:
+    """AOSNet's normalised last window, its prior and gate, and the window's Hilbert amplitude, phase and frequency."""
     from scipy.signal import hilbert
 
     length, known = network.inputs.lookback, network.series.rows(panel)[origins.series]

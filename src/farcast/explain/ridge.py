@@ -13,7 +13,7 @@ from farcast.models.ridge.effects import effect_by_column
 from farcast.models.ridge.lags import Lags
 from farcast.models.ridge.model import FittedRidge
 
-LAST = 3  # the lags that count as "the last values"
+LAST_LAGS = 3  # the lags that count as "the last values"
 CYCLE_NAMES = {
     "1 day": "a daily cycle",
     "1 week": "a weekly cycle",
@@ -23,11 +23,12 @@ CYCLE_NAMES = {
 
 
 def in_units(steps: int, panel: Panel) -> str:
+    """A number of steps as a span of time, such as "2 weeks", where the time axis allows."""
     axis = panel.axis
     if axis.slots and steps % len(axis.slots) == 0:
         return spell(steps // len(axis.slots) * 7 * DAY)
     if axis.slots or axis.unit == "number":
-        return f"{steps} step" + "s" * (steps != 1)
+        return "1 step" if steps == 1 else f"{steps} steps"
     return spell(steps * axis.duration)
 
 
@@ -97,14 +98,15 @@ def mean_weights(lags: Lags, map_of: np.ndarray) -> np.ndarray:
 def _by_distance(weights: np.ndarray) -> np.ndarray:
     """The mean weight at each distance from input to target, apart from the last values. A cycle is a peak here."""
     distance = np.arange(1, len(weights) + 1)[:, None] + np.arange(weights.shape[1])
-    return np.bincount(distance[LAST:].ravel(), weights[LAST:].ravel(), distance.max() + 1) / weights.shape[1]
+    return np.bincount(distance[LAST_LAGS:].ravel(), weights[LAST_LAGS:].ravel(), distance.max() + 1) / weights.shape[1]
 
 
 def strongest(weights: np.ndarray, panel: Panel) -> pd.DataFrame:
+    """The total weight of the last values, and the five highest peaks of weight by lag."""
     profile = _by_distance(weights)
     peaks = 1 + np.flatnonzero((profile[1:-1] >= profile[:-2]) & (profile[1:-1] > profile[2:]) & (profile[1:-1] > 0))
     peaks = peaks[np.argsort(-profile[peaks], kind="stable")][:5]
-    rows: list[tuple[str, Any, float]] = [("the last values", 0, weights[:LAST].sum(axis=0).mean())]
+    rows: list[tuple[str, Any, float]] = [("the last values", 0, weights[:LAST_LAGS].sum(axis=0).mean())]
     rows += [(f"{in_units(int(lag), panel)} before", lag, profile[lag]) for lag in peaks]
     table = pd.DataFrame(rows, columns=["lag", "steps", "weight"])
     return table.sort_values("weight", ascending=False, ignore_index=True)
@@ -113,9 +115,9 @@ def strongest(weights: np.ndarray, panel: Panel) -> pd.DataFrame:
 def cycle(weights: np.ndarray, panel: Panel) -> int | None:
     """The period whose multiples stand out most from the weights around them."""
     profile = _by_distance(weights)
-    profile -= profile[LAST + 1 :].mean() if len(profile) > LAST + 1 else 0
-    teeth = {period: profile[period::period] for period in range(2, len(weights) + 1)}
-    score = {period: found.sum() / np.sqrt(len(found)) for period, found in teeth.items()}
+    profile -= profile[LAST_LAGS + 1 :].mean() if len(profile) > LAST_LAGS + 1 else 0
+    at_multiples = {period: profile[period::period] for period in range(2, len(weights) + 1)}
+    score = {period: found.sum() / np.sqrt(len(found)) for period, found in at_multiples.items()}
     if not score or max(score.values()) < 1.3 * profile.std():
         return None
     best = max(score, key=lambda period: score[period])
@@ -123,7 +125,8 @@ def cycle(weights: np.ndarray, panel: Panel) -> int | None:
 
 
 def sentence(weights: np.ndarray, panel: Panel) -> str:
-    last = weights[:LAST].sum(axis=0).mean()
+    """One sentence on how far back the weights reach, and on any cycle in them."""
+    last = weights[:LAST_LAGS].sum(axis=0).mean()
     if last > 0.7:
         return (
             f"Short memory: the weight sits on the last values ({min(last, 1):.0%} of it), "
@@ -136,7 +139,9 @@ def sentence(weights: np.ndarray, panel: Panel) -> str:
     if (period := cycle(weights, panel)) is None:
         return f"{memory}, with no clear cycle."
     units = in_units(period, panel)
-    name = CYCLE_NAMES.get(units, f"a cycle of {units}") + f" ({period} steps)" * ("step" not in units)
+    name = CYCLE_NAMES.get(units, f"a cycle of {units}")
+    if "step" not in units:
+        name += f" ({period} steps)"
     return f"{memory}; {name} carries {'most' if last < 0.4 else 'much'} of the weight."
 
 
@@ -182,5 +187,5 @@ def split(fitted: FittedRidge, panel: Panel, origins: Origins) -> dict[str, np.n
         parts = {name: part * factor for name, part in parts.items()}
     if (short := origins.position < fitted.shortest).any():  # seasonal naive: all of it comes from the lags
         for name, part in parts.items():
-            parts[name] = np.where(short[:, None], (forecast - level) * (name == "lags"), part)
+            parts[name] = np.where(short[:, None], forecast - level if name == "lags" else 0.0, part)
     return {"level": level} | parts

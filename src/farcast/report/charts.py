@@ -21,6 +21,7 @@ def label(text: object) -> str:
 
 
 def cells(values: Any) -> list[Any]:
+    """Values for JSON, with floats rounded to about four digits of their range to keep the page small."""
     column = pd.Series(values)
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
@@ -57,6 +58,7 @@ def figure(traces: list[dict[str, Any]], x: str = "", y: str = "", height: int =
 
 
 def each_series(table: pd.DataFrame, number: int) -> list[pd.DataFrame]:
+    """Split a long table into `number` equal runs of rows, one for each series."""
     size = len(table) // number
     return [table.iloc[place * size : (place + 1) * size] for place in range(number)]
 

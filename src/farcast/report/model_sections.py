@@ -38,8 +38,8 @@ def accuracy(found: Explanation, sampled: bool) -> Section:
         worst = found.by_series.sort_values(["check", "skill"], ascending=[False, True]).head(8)
         tables.append(Table("The series most in need of a look", worst, ("skill",)))
     text = [
-        "These are forecasts of the later part of your own data, each by a model trained on earlier rows only. Its "
-        "settings, and an ensemble's weights, were chosen on these same forecasts, so a backtest may show a little less."
+        "These are forecasts of the later part of your own data, each by a model fitted on earlier rows only. Its "
+        "settings, and an ensemble's weights, were chosen on these same forecasts, so a backtest may score worse."
     ]
     if sampled:
         text.append("They are of a sample of the series. The figures by series come from weights fitted on all rows.")
@@ -59,7 +59,7 @@ def search(found: Explanation) -> Section | None:
     tables = [Table("Strongest lags", found.strongest_lags[["lag", "weight"]])]
     if found.alike is not None:
         groups = joined(found.alike.drop(columns="group")).groupby(found.alike["group"])
-        listed = groups.agg(lambda names: ", ".join(names[:4]) + ", …" * (len(names) > 4))
+        listed = groups.agg(lambda names: ", ".join(names[:4]) + (", …" if len(names) > 4 else ""))
         tables.append(Table("Series that behave alike", pd.DataFrame({"number": groups.size(), "series": listed})))
     return Section("What the search says about the data", list(found.summary[3:]), pictures, tables)
 
@@ -85,7 +85,7 @@ def _setting(settings: pd.DataFrame, steps: pd.Series, column: str, note: str) -
     """One of ridge's settings, by group of series and of steps."""
     groups = settings["series"].iloc[:: len(steps)]
     # Trailing spaces keep apart the names that are the same once cut.
-    names = [f"{name[:22]}{'…' * (len(name) > 22)}{' ' * place}" for place, name in enumerate(groups)]
+    names = [f"{name[:22]}{'…' if len(name) > 22 else ''}{' ' * place}" for place, name in enumerate(groups)]
     grid = charts.log_heatmap(steps, names, settings[column].to_numpy().reshape(len(names), -1))
     axes = {"xaxis": {"type": "category"}, "yaxis": {"type": "category", "autorange": "reversed"}}
     picture = figure([grid], "steps ahead, up to", "", 110 + 24 * len(names), **axes, hovermode="closest")

@@ -66,7 +66,7 @@ class Section:
 def write(
     path: str | os.PathLike[str], title: str, sections: list[Section | None], picker: list[str], picker_note: str = ""
 ) -> None:
-    """The first section is the answer."""
+    """Write the page. The first section is the headline; `picker` names the series that its menu switches between."""
     present = [section for section in sections if section]
     figures = [chart.figures for section in present for chart in section.charts]
     environment = jinja2.Environment(

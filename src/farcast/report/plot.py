@@ -20,7 +20,7 @@ from farcast.report.fonts import korean_font
 
 fontManager.addfont(korean_font())
 FAMILY = ["DejaVu Sans", "NanumGothic"]
-SHOWN = 8
+SHOWN = 8  # the most series in one picture
 CURVES = {"risk": (BLUE, "-", 2.5), "oracle": (INK, "--", 1.2), "keep_all": (INK, ":", 1.2), "random": ("#aab", "-", 1)}
 
 
@@ -51,7 +51,7 @@ def _draw_forecast(axes: Axes, panel: Panel, series: int, rows: pd.DataFrame) ->
         else:
             axes.vlines(after, low, high, linewidth=8, **band)  # type: ignore[arg-type]
     flagged = "reject" in rows and rows["reject"].iloc[0]
-    _title(axes, panel.name(series) + "  (rejected: check by hand)" * bool(flagged))
+    _title(axes, panel.name(series) + ("  (rejected: check by hand)" if flagged else ""))
     axes.grid(axis="y", alpha=0.25)
     axes.tick_params(labelsize=8)
     if panel.axis.dated:
@@ -62,7 +62,7 @@ def plot_forecast(panel: Panel, table: pd.DataFrame, path: str | os.PathLike[str
     """`table` is the forecast from the end of `panel`. Of many series, the largest are shown."""
     horizon = len(table) // len(panel)
     shown = np.sort(np.argsort(-np.abs(panel.standard[0]), kind="stable")[:SHOWN])
-    columns = 1 + (len(shown) > 4)
+    columns = 2 if len(shown) > 4 else 1
     lines = -(-len(shown) // columns)
     figure = Figure(figsize=(6 + 4 * columns, 1.4 + 2.2 * lines), layout="constrained")
     for place, series in enumerate(shown, 1):

@@ -23,7 +23,7 @@ from farcast.report.charts import BLUE, FROM_ZERO, GREY, INK, RED, Figure, figur
 from farcast.report.page import Chart, Section, Table, write
 
 Path = str | os.PathLike[str]
-SHOWN = 24
+SHOWN = 24  # the most series in a report's menu
 
 
 def _reading(text: Iterable[str], notes: Iterable[str] = ()) -> Section:
@@ -70,12 +70,14 @@ def forecast_report(
         model_sections.risk(found, selector),
     ]
     kind = "riskiest" if selector else "hardest to forecast"
-    note = f"Showing {len(series)} of {len(panel):,} series: the largest and the {kind}." * (len(series) < len(panel))
+    note = ""
+    if len(series) < len(panel):
+        note = f"Showing {len(series)} of {len(panel):,} series: the largest and the {kind}."
     write(path, f"Forecast of {_subject(panel)}", sections, [panel.name(one) for one in series], note)
 
 
 def _forecast_answer(panel: Panel, parts: list[pd.DataFrame]) -> str:
-    rows = max(parts, key=lambda part: part[panel.style.time_name].iloc[0])  # not a stale series'
+    rows = max(parts, key=lambda part: part[panel.style.time_name].iloc[0])  # a stale series starts earlier
     ticks, forecast = ticks_of(rows, panel), rows["forecast"]
     covers = f"The forecast covers {in_units(len(forecast), panel)} from {_plain_time(panel, ticks[0])}"
     if len(panel) > 1:
