@@ -73,16 +73,12 @@ def forecast(
     )
     forecaster, asked = farcast.Forecaster(horizon, model or "auto", **fitting), OutputColumns.of(**columns)
     with _reading(data, reading, cluster) as source:
-        future_values = read_future(future, source)  # once, as it may be standard input
-        table = forecaster.fit_predict(
-            source, asked, future_values, None if plot or report else output, keep=bool(report)
-        )
+        known = read_future(future, source)  # once, as it may be standard input
+        table = forecaster.fit_predict(source, asked, known, None if plot or report else output, keep=bool(report))
         if plot:
             _draw(source, table, plot)
         if report:
-            forecaster.report(
-                report, as_panel(source), future=future_values, level=asked.levels, point=columns.get("point")
-            )
+            forecaster.report(report, as_panel(source), future=known, level=asked.levels, point=columns.get("point"))
     terminal.deliver(table, output, _summary(forecaster, source) if json else None)
 
 

@@ -97,7 +97,7 @@ GROUPS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def _as_keywords(given: dict[str, Any]) -> dict[str, Any]:
+def _keywords(given: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, under the names and types that the Python API takes."""
     given = {name: value for name, value in given.items() if value not in (None, []) and value is not False}
     if given.pop("no_id", False):
@@ -127,9 +127,7 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        gathered = {
-            name: _as_keywords({flag: given.pop(flag) for flag in group}) for name, (_, group) in groups.items()
-        }
+        gathered = {name: _keywords({flag: given.pop(flag) for flag in group}) for name, (_, group) in groups.items()}
         command(**given, **gathered)
 
     listed = [parameter for name, parameter in parameters.items() if name not in groups] + flags

@@ -41,9 +41,8 @@ def shuffled(folder: Piece, spec: Spec, earlier: SeriesIndex | None, scratch: Pa
     pieces = folder.split(rows)
 
     times, sampled_ids, levels = None, [], {name: set(found) for name, found in roles.spec.levels.items()}
-    for found, drawn, texts in parallel_map(
-        partial(_survey, roles, SAMPLED_IDS / rows), pieces, len(pieces), "surveying"
-    ):
+    survey = partial(_survey, roles, SAMPLED_IDS / rows)
+    for found, drawn, texts in parallel_map(survey, pieces, len(pieces), "surveying"):
         times = Times.join([times, found]) if times else found
         sampled_ids.append(drawn)
         levels = {name: known | texts.get(name, set()) for name, known in levels.items()}
@@ -53,20 +52,12 @@ def shuffled(folder: Piece, spec: Spec, earlier: SeriesIndex | None, scratch: Pa
     timeline = Timeline.of(times, roles.spec, roles.years, earlier.axis if earlier else None)
     bounds = _bounds(pd.concat(sampled_ids), -(-folder.rows // rows))
 
-    batches_by_range: dict[int, list[tuple[Path, int]]] = defaultdict(list)
-    for path, shards in parallel_map(
-        partial(_partition, roles, bounds, scratch), pieces, len(pieces), "sorting by series"
-    ):
+    by_range: dict[int, list[tuple[Path, int]]] = defaultdict(list)
+    for path, shards in parallel_map(partial(_split, roles, bounds, scratch), pieces, len(pieces), "sorting by series"):
         for batch, shard in enumerate(shards):
-            batches_by_range[shard].append((path, batch))
-    built = list(
-        parallel_map(
-            partial(_assemble, roles, timeline, scratch),
-            sorted(batches_by_range.items()),
-            len(batches_by_range),
-            "reading",
-        )
-    )
+            by_range[shard].append((path, batch))
+    jobs = sorted(by_range.items())
+    built = list(parallel_map(partial(_assemble, roles, timeline, scratch), jobs, len(jobs), "reading"))
     for path in scratch.glob("rows-*"):
         path.unlink()
     sum((audit for _, _, audit in built), Audit()).check(roles.spec, timeline.axis)
@@ -101,7 +92,7 @@ def _range_of(ids: pd.DataFrame, bounds: pd.DataFrame) -> np.ndarray:
     return np.asarray(passed[len(bounds) :][codes])
 
 
-def _partition(roles: Roles, bounds: pd.DataFrame, scratch: Path, piece: Piece) -> tuple[Path, list[int]]:
+def _split(roles: Roles, bounds: pd.DataFrame, scratch: Path, piece: Piece) -> tuple[Path, list[int]]:
     """Write a piece's rows with one batch for each range that it touches. Gives the file, and those ranges."""
     table = roles.table(piece)
     label = _range_of(table[roles.ids], bounds)

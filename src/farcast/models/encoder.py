@@ -50,10 +50,8 @@ class Encoder:
                 common = np.sort(distinct[np.argsort(-counts, kind="stable")[:MAX_LEVELS]])
                 columns += [(source, level, np.nan) for level in common]
             elif len(distinct) > 1:
-                quantiles = (
-                    np.quantile(seen, np.arange(1, knots + 1) / (knots + 1)) if len(distinct) > 10 else distinct[:0]
-                )
-                inside = np.unique(quantiles[(quantiles > distinct[0]) & (quantiles < distinct[-1])])
+                cuts = np.quantile(seen, np.arange(1, knots + 1) / (knots + 1)) if len(distinct) > 10 else distinct[:0]
+                inside = np.unique(cuts[(cuts > distinct[0]) & (cuts < distinct[-1])])
                 columns += [(source, np.nan, knot) for knot in (np.nan, *inside)]
         table = np.array(columns).reshape(-1, 3)
         blank = Encoder(table[:, 0].astype(int), table[:, 1], table[:, 2], table[:, 0], table[:, 0])

@@ -71,19 +71,19 @@ class DriftReference:
         tests = 4 * sum(2 * length / run - 1 for run in runs)
         inflation = ((1 + self.persistence) / (1 - self.persistence))[:, None, None]  # of an AR(1) mean's variance
         shared = self.cross_correlation[:, None]
-        degrees_of_freedom = np.maximum(blocks - 1 + (POOLED_BLOCKS if self.series > 1 else 0), 2)[:, None]
+        dof = np.maximum(blocks - 1 + (POOLED_BLOCKS if self.series > 1 else 0), 2)[:, None]
         for run in runs if judged.any() else ():
             (average, number), growth = _moving(z, run), _moving(found[0] ** 3, run)[0]
             score = average / np.sqrt(inflation * (1 / np.maximum(number, 1) + 1 / np.maximum(blocks[:, None], 1)))
             score = np.where(number >= SUSTAINED, score, np.nan)
-            limit = -stdtrit(degrees_of_freedom, FALSE_ALARMS / tests / judged.sum() / (2 if judged.sum() > 1 else 1))
-            limit = np.where(shifted[:, None], np.minimum(limit, -stdtrit(degrees_of_freedom, FALSE_ALARMS)), limit)
+            limit = -stdtrit(dof, FALSE_ALARMS / tests / judged.sum() / (2 if judged.sum() > 1 else 1))
+            limit = np.where(shifted[:, None], np.minimum(limit, -stdtrit(dof, FALSE_ALARMS)), limit)
             beyond = (np.max([*score, -score[2]], axis=0) > limit) & (growth > MIN_ERROR_GROWTH)
             first = np.minimum(first, np.where(beyond.any(axis=1), beyond.argmax(axis=1) + run - 1, length))
             if judged.sum() > 1:  # a change too small to show in any one series may show in their mean
                 present = np.maximum(np.sum(~np.isnan(score), axis=1), 1)
                 joint = mean(score, axis=1) / np.sqrt(shared + (1 - shared) / present)
-                limit = -stdtrit(degrees_of_freedom.max(), FALSE_ALARMS / tests / 2)
+                limit = -stdtrit(dof.max(), FALSE_ALARMS / tests / 2)
                 beyond = (np.max([*joint, -joint[2]], axis=0) > limit) & (mean(growth, axis=0) > MIN_ERROR_GROWTH)
                 overall = min(overall, int(beyond.argmax()) + run - 1 if beyond.any() else length)
         return np.where(first < length, first, -1), overall if overall < length else None, judged
@@ -115,16 +115,11 @@ def _measure(
     mae = np.maximum(by_series(mean(np.abs(errors), axis=1)[None])[0], least)
     found, independent = signals(errors, mae[series]), non_overlapping(origins, block)
     centre, blocks = by_series(found), np.bincount(series[independent], minlength=len(panel))
-    degrees_of_freedom = (blocks - 1).clip(0)
-    variance = by_series((found - centre[:, series]) ** 2) * blocks / np.maximum(degrees_of_freedom, 1)
+    dof = (blocks - 1).clip(0)
+    variance = by_series((found - centre[:, series]) ** 2) * blocks / np.maximum(dof, 1)
     pooled = mean(np.where(blocks > 1, variance, np.nan), axis=1) if pooled is None else pooled
-    deviation = (
-        np.sqrt(
-            (np.nan_to_num(variance) * degrees_of_freedom + POOLED_BLOCKS * pooled[:, None])
-            / (degrees_of_freedom + POOLED_BLOCKS)
-        )
-        + 0.01
-    )
+    shrunk = (np.nan_to_num(variance) * dof + POOLED_BLOCKS * pooled[:, None]) / (dof + POOLED_BLOCKS)
+    deviation = np.sqrt(shrunk) + 0.01
     z = np.nan_to_num((found - centre[:, series]) / deviation[:, series])[:, independent]
     when = (panel.starts[series] + origins.position)[independent] // block
     columns = {"usual_mae": mae, "blocks": blocks, "signal_mean": centre.T, "signal_deviation": deviation.T}

@@ -35,10 +35,8 @@ class HoldoutCorrelation:
     def of(scores: np.ndarray, held: Examples, by_series: bool) -> "HoldoutCorrelation":
         series, windows = held.origins.series, int(non_overlapping(held.origins, held.horizon).sum())
         pooled, within = rank_correlation(scores, held.errors), rank_correlation(scores, held.errors, series)
-        deciding, degrees_of_freedom = (within, windows - len(set(series))) if by_series else (pooled, windows - 1)
-        return HoldoutCorrelation(
-            pooled, within, windows, bool(deciding * np.sqrt(max(degrees_of_freedom, 0)) > CRITICAL_Z)
-        )
+        deciding, dof = (within, windows - len(set(series))) if by_series else (pooled, windows - 1)
+        return HoldoutCorrelation(pooled, within, windows, bool(deciding * np.sqrt(max(dof, 0)) > CRITICAL_Z))
 
     def __str__(self) -> str:
         found = f"{self.pooled:.2f} across series and {self.within:.2f} within them"
@@ -100,9 +98,8 @@ def fit_selector(residuals: Residuals, options: RiskOptions, ctx: FitContext) ->
         notes = [str(correlation) if correlation.useful else f"{correlation}, so nothing is rejected"]
     else:
         tried = score_quantiles(model.score(panel, training.origins, examples.past_errors(training.origins)))[4:-1:4]
-        threshold, promise = _threshold_for_bound(
-            residuals, held, scores, tried if correlation.useful else tried[:0], options.max_error
-        )
+        tried = tried if correlation.useful else tried[:0]
+        threshold, promise = _threshold_for_bound(residuals, held, scores, tried, options.max_error)
         notes = [str(correlation), promise]
     groups = np.full(len(residuals.origins), -1)
     groups[held.rows] = scores > threshold

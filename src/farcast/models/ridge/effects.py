@@ -45,9 +45,8 @@ class PooledEffects:
 
     def slopes_of(self, panel: Panel) -> np.ndarray:
         sums = _products(panel, self.encoder, self.settings.lag, 1, self.series)[0]
-        return (
-            _solved(sums, self.encoder, self.settings, self.slopes, self.settings.shrinkage) * panel.deviation[:, None]
-        )
+        slopes = _solved(sums, self.encoder, self.settings, self.slopes, self.settings.shrinkage)
+        return slopes * panel.deviation[:, None]
 
 
 def _products(panel: Panel, encoder: Encoder, lag: int, blocks: int, among: int) -> np.ndarray:

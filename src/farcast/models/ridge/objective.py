@@ -28,13 +28,11 @@ class Training:
         mean, scale = panel.standard
         used = panel.observed & (np.arange(len(panel.values)) < np.repeat(panel.offsets[:-1] + ends, panel.lengths))
         # The mean is a forecast in its own right under global scope, so it must not have seen the later rows.
-        centre = mean + panel.total((panel.values - np.repeat(mean, panel.lengths)) * used) / np.maximum(
-            panel.total(used), 1
-        )
+        centred = panel.values - np.repeat(mean, panel.lengths)
+        centre = mean + panel.total(centred * used) / np.maximum(panel.total(used), 1)
         self.data = Scaled(panel, centre, scale)
-        begin, stop = gaps.stretches(
-            panel.observed if hidden is None else panel.observed & ~hidden, panel.offsets, panel.season
-        )
+        usable = panel.observed if hidden is None else panel.observed & ~hidden
+        begin, stop = gaps.stretches(usable, panel.offsets, panel.season)
         self.series = np.searchsorted(panel.offsets, begin, "right") - 1
         self.begin = begin - panel.offsets[self.series]
         self.stop = np.minimum(stop - panel.offsets[self.series], ends[self.series])
@@ -90,16 +88,12 @@ def splits(panel: Panel, reach: int, weighting: str) -> list[Split]:
     last = panel.ends - reach + 1  # one past the last origin that has all its targets
     first = np.minimum(np.maximum(np.round(panel.ends * (1 - HELD_OUT)), panel.season + reach + 2), last - FOLDS)
     edges = np.linspace(np.maximum(first, 1), np.maximum(last, 1), FOLDS + 1).astype(np.int64)
-    cuts, all_series, found = (
-        [*(on_one_clock(panel, edge) for edge in edges[:-1]), edges[-1]],
-        np.arange(len(panel)),
-        [],
-    )
+    cuts = [*(on_one_clock(panel, edge) for edge in edges[:-1]), edges[-1]]
+    found = []
     for begin, stop in zip(cuts[:-1], cuts[1:], strict=True):
         count = np.maximum(np.minimum(stop, edges[-1]) - begin, 0) * (begin > 0)
-        found.append(
-            Split(Training(panel, begin, reach, weighting), Runs(all_series, begin, count, np.ones(len(panel))))
-        )
+        validation = Runs(np.arange(len(panel)), begin, count, np.ones(len(panel)))
+        found.append(Split(Training(panel, begin, reach, weighting), validation))
     return found
 
 

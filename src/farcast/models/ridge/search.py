@@ -51,10 +51,8 @@ def _shares(objective: Objective, folds: np.ndarray, best: int) -> np.ndarray:
     settings, scores = _table(objective)
     relative = scores[:, folds] / (scores[:, folds].min(axis=0) + 1e-9 * np.median(scores) + 1e-300)
     pull = DEFAULT_PULL / np.sqrt(objective.evidence)
-    cost = (
-        np.average(relative, axis=1, weights=folds + 1)
-        + _distance_from_default(settings, objective.panel)[:, None] * pull
-    )
+    penalty = _distance_from_default(settings, objective.panel)[:, None] * pull
+    cost = np.average(relative, axis=1, weights=folds + 1) + penalty
     cost, groups = np.round(cost, 7), np.arange(len(pull))
     lookbacks = np.array([setting.lookback for setting in settings])[:, None]
     winners = np.array([np.where(lookbacks == one, cost, np.inf).argmin(axis=0) for one in np.unique(lookbacks)])
@@ -77,9 +75,8 @@ def choose(objective: Objective, best: int) -> Choice:
 def cross_validated_error(objective: Objective) -> np.ndarray:
     """By horizon group: each fold's error under the settings that the other folds choose."""
     scores, folds = _table(objective)[1], np.arange(len(objective.folds))
-    return np.sum(
-        [_shares(objective, folds[folds != fold], AVERAGED_LOOKBACKS) * scores[:, fold] for fold in folds], axis=(0, 1)
-    )
+    errors = [_shares(objective, folds[folds != fold], AVERAGED_LOOKBACKS) * scores[:, fold] for fold in folds]
+    return np.sum(errors, axis=(0, 1))
 
 
 def grid(objective: Objective, space: Space, longest: int, season: int, ctx: FitContext) -> Choice:

@@ -76,9 +76,8 @@ def _theta(window: Window, horizon: int) -> np.ndarray:
         start_weight -= ALPHAS * observed_weight
     start = products / np.maximum(weight_squares, 1e-9)
     number = window.seen.sum(axis=1)
-    neg_log_likelihood = (
-        number / 2 * np.log(np.maximum(squares - start * products, 1e-12 * squares.max(axis=0)) + 1e-300)
-    )
+    residual_squares = np.maximum(squares - start * products, 1e-12 * squares.max(axis=0))
+    neg_log_likelihood = number / 2 * np.log(residual_squares + 1e-300)
     weights = np.exp(neg_log_likelihood.min(axis=0) - neg_log_likelihood)  # each rate by its likelihood
     weights /= weights.sum(axis=0)
     lag = np.sum(weights * (1 - (1 - ALPHAS) ** number) / ALPHAS, axis=0)[:, None]

@@ -31,10 +31,8 @@ class Window:
         """The weighted least-squares slope, and the line's value one step before each series begins."""
         time, total = np.cumsum(self.begun, axis=1), weight.sum(axis=1, keepdims=True)
         centre, level = (np.sum(part * weight, axis=1, keepdims=True) / total for part in (time, values))
-        time_squares = np.sum((time - centre) ** 2 * weight, axis=1, keepdims=True)
-        slope = np.sum((time - centre) * (values - level) * weight, axis=1, keepdims=True) / np.maximum(
-            time_squares, 1e-9
-        )
+        time_squares = np.maximum(np.sum((time - centre) ** 2 * weight, axis=1, keepdims=True), 1e-9)
+        slope = np.sum((time - centre) * (values - level) * weight, axis=1, keepdims=True) / time_squares
         return slope, level - slope * centre
 
     def seasonal(self, relative: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -53,14 +51,12 @@ class Window:
         departure = np.pad(departure, edges).reshape(rows, -1, m) * valid
         number = valid.sum(axis=1)
         pattern = departure.sum(axis=1) / np.maximum(number, 1)
-        degrees_of_freedom = np.maximum(number - 1, 0).sum(axis=1, keepdims=True)
-        noise = np.sum(((departure - pattern[:, None]) * valid) ** 2, axis=(1, 2))[:, None] / np.maximum(
-            degrees_of_freedom, 1
-        )
+        dof = np.maximum(number - 1, 0).sum(axis=1, keepdims=True)
+        noise = np.sum(((departure - pattern[:, None]) * valid) ** 2, axis=(1, 2))[:, None] / np.maximum(dof, 1)
         pattern -= pattern.mean(axis=1, keepdims=True)
         signal = np.sum(number * pattern**2, axis=1, keepdims=True) / (m - 1)
         strength = np.clip(1 - noise / (signal + 1e-300), 0, 1) * (signal > 0) * (number.min(axis=1, keepdims=True) > 0)
-        return pattern, np.where(degrees_of_freedom > 0, strength, strength / 2)
+        return pattern, np.where(dof > 0, strength, strength / 2)
 
 
 def intermittent(window: Window) -> np.ndarray:
