@@ -34,7 +34,7 @@ from farcast.monitoring.anomalies import RATE, Anomalies, Stage, check_rate, fin
 from farcast.monitoring.drift import Monitoring, monitor
 from farcast.options import FitAndReadOptions, Options, split_options
 from farcast.persistence import archive
-from farcast.pipeline import Pipeline, Request, newness_notes
+from farcast.pipeline import Pipeline, Request, new_series_notes
 from farcast.risk.triage import Triage
 from farcast.runtime import batches, tell
 
@@ -157,10 +157,10 @@ class Forecaster:
     def _keep(self, pipeline: Pipeline, data: Panel | Shards, scratch: Output) -> None:
         self._fitted = Parts.of(pipeline, data, scratch) if pipeline.sampled and isinstance(data, Shards) else pipeline
 
-    def fit_predict(
+    def fit_and_forecast(
         self, data: Panel | Shards, columns: OutputColumns, future: Source, output: Output, keep: bool = False
     ) -> Table | None:
-        """`farcast.forecast` for data that has been read. Unless `keep`, the parts of a large fit are not gathered."""
+        """The work of `farcast.forecast`, once the data is read. Unless `keep`, the parts of a large fit are not gathered."""
         request = _request(data, columns, self.options.steps(data), future, output)
         steps = self.options.grid_steps(data)
         if isinstance(data, Panel):
@@ -196,7 +196,7 @@ class Forecaster:
             future: a path or frame with the time and the known covariates, and the id if they differ by series.
             level: the intervals' coverage, in percent.
             quantiles: probabilities such as [0.9], or "deciles" or "percentiles". Each adds a column such as `q_0.9`.
-            point: "mean" makes `forecast` the mean. By default it is the median, or for sparse demand the mean.
+            point: "mean" or "median": what `forecast` is. By default the median, or for sparse demand the mean.
             cutoffs: forecast from each of these times, seeing nothing after it.
             output: write the table to this file, or as Parquet parts to this folder, and give None.
             scheduler, scratch: as for `fit`.
@@ -216,7 +216,7 @@ class Forecaster:
             request = _request(source, columns, steps, future, output)
             if data is not None:
                 tell(summary(source, shared.steps()))
-                notes += newness_notes(self.fitted.series, source)
+                notes += new_series_notes(self.fitted.series, source)
             if cutoffs is not None:
                 ticks = cutoff_ticks(cutoffs, source, self.fitted.series["training_end"].max())
                 notes += source.noted("no forecast before their first value for {names}", source.starts > ticks[0])
@@ -304,7 +304,7 @@ class Forecaster:
 
         Args:
             every: a number of steps, or a span.
-            between: only the cutoffs from one tick to another; for following a stream.
+            between: for following a stream: only the cutoffs between two steps of the model's time axis.
             data, horizon, future, level, quantiles, point, reading: as for `predict`.
 
         Returns:
@@ -490,4 +490,4 @@ def forecast(
     forecaster, columns = Forecaster(horizon, model, **fitting), OutputColumns.of(level, quantiles, point)
     check_outputs([data, future], (output, TABLES))
     with opened(data, None, scheduler, scratch, reading) as source:
-        return forecaster.fit_predict(source, columns, future, output)
+        return forecaster.fit_and_forecast(source, columns, future, output)

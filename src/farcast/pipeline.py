@@ -25,9 +25,8 @@ from farcast.distribution.columns import OutputColumns
 from farcast.distribution.forecast import Forecast, Probabilities
 from farcast.distribution.scale import history_needed
 from farcast.errors import FarcastError
-from farcast.evaluation.residuals import Holdout, Residuals
+from farcast.evaluation.residuals import Holdout, Residuals, skill
 from farcast.evaluation.splits import shard_fold
-from farcast.evaluation.validation import skill, validation_mase
 from farcast.io.tables import forecast_table
 from farcast.memory import check_memory
 from farcast.models.base import FitContext, FittedModel
@@ -37,11 +36,12 @@ from farcast.persistence.components import saved_as
 from farcast.risk.rejection import Selector, fit_selector, past_error_columns
 from farcast.runtime import batches, track
 
-BEHIND = 0.1  # a model that trails seasonal naive by this share in validation gets a note
+WORSE_THAN_NAIVE = 0.1  # a model that trails seasonal naive by this share in validation gets a note
 LEAST_RESIDUALS = 19  # at each step, for a 95% interval that needs no extrapolation
-WATCHED_BLOCKS = 32  # of the rows since training, `updated` keeps this many of `monitor`'s blocks
+MONITORED_BLOCKS = 32  # `updated` keeps up to this many blocks of rows since training, for `monitor` to judge
 CELL_BYTES = 140  # a fit's peak memory for each origin and step of its residuals: measured with auto at 10,000 steps
 BATCH_NUMBERS = 16_000_000  # in the forecasts that are made at once
+REPLAY_NUMBERS = 2_000_000  # origins x steps that `replay` holds before it drops the steps that are not wanted
 
 
 class Prediction(NamedTuple):
@@ -79,16 +79,16 @@ class Request:
 )
 @dataclass(frozen=True, eq=False)
 class Pipeline:
+    """All that a fit leaves, and so all that a model file holds."""
+
     options: Options
     model: FittedModel
     calibration: Calibration
     selector: Selector | None
     drift: DriftReference
-    series: SeriesTable  # all that the three above, and the bounds, keep for each training series
+    series: SeriesTable  # what calibration, rejection, drift and the bounds keep for each training series
     history: Panel  # only the recent rows that forecasting needs
-    cutoffs: (
-        np.ndarray
-    )  # of the residuals in `series`, as steps before `end`, or for whole-number time each series' end
+    cutoffs: np.ndarray  # of the stored residuals: steps before `end` or, in whole-number time, each series' end
     end: int  # the last tick that training saw
     mase_by_step: np.ndarray  # in validation: the model's and seasonal naive's x steps
     sampled: bool  # whether it was searched and calibrated on a sample of the series
@@ -99,12 +99,13 @@ class Pipeline:
 
     @staticmethod
     def fit(panel: Panel, options: Options, sampled: bool = False) -> "Pipeline":
+        """Cross-validate the model, and then fit rejection, calibration and the drift reference to its residuals."""
         options.bounds.check(panel)
         holdout = Holdout.of(options.training_rows(panel), options.grid_steps(panel))
         check_memory(CELL_BYTES * len(holdout.origins) * holdout.horizon, f"A horizon of {holdout.horizon:,} steps")
         ctx = replace(FitContext.within(options.time_limit, options.seed), sampled=sampled)
         model, forecast = options.model.cross_validate(holdout, ctx)
-        residuals, series, mase_by_step = _measured(panel, options, holdout, forecast, panel.last)
+        residuals, series, mase_by_step = _residuals_and_series(panel, options, holdout, forecast, panel.last)
 
         selector, rejected, past_errors = None, None, Columns()
         if options.risk.rejects:
@@ -115,39 +116,53 @@ class Pipeline:
 
         notes = [*options.model.unused(panel), *model.notes, *_warnings(options, residuals, mase_by_step)]
         notes += selector.notes if selector else ()
-        read_as = tuple(summary(panel, options.steps(panel)))
-        parts = model, calibration, selector, drift, series, panel, holdout.cutoffs, panel.last, mase_by_step
-        return Pipeline(options, *parts, sampled, read_as, tuple(notes))._trimmed()
+        return Pipeline(
+            options, model, calibration, selector, drift, series, history=panel, cutoffs=holdout.cutoffs, end=panel.last,
+            mase_by_step=mase_by_step, sampled=sampled, read_as=tuple(summary(panel, options.steps(panel))),
+            notes=tuple(notes),
+        )._trimmed()  # fmt: skip
 
     def for_series(self, panel: Panel) -> "Pipeline":
         """A pipeline that was fitted on a sample, for a shard of all the series. Each series is forecast from a few
         past origins, which gives its row of the series table."""
         horizon, rows = self.model.horizon, self.options.training_rows(panel)
-        fold = shard_fold(rows, horizon, self.cutoffs[: 0 if self.options.model.costly else None], self.end)
-        early = self.model.for_series(rows.until(fold.ends))
-        parts = [early.predict(rows, fold.origins[part]) for part in _batches(fold.origins, horizon, 4)]
+        cutoffs = np.zeros(0, np.int64) if self.options.model.costly else self.cutoffs
+        fold = shard_fold(rows, horizon, cutoffs, self.end)
+        early = self.model.for_series(rows.until(fold.ends), early=True)
+        parts = [early.predict(rows, fold.origins[part]) for part in _batches(fold.origins, horizon)]
         holdout = Holdout(rows, horizon, [fold], self.cutoffs)
-        residuals, series, _ = _measured(panel, self.options, holdout, Forecast.join(parts, horizon), self.end)
+        residuals, series, _ = _residuals_and_series(
+            panel, self.options, holdout, Forecast.join(parts, horizon), self.end
+        )
         columns = self.calibration.measure(residuals) | self.drift.measure(residuals)
         series = series.with_columns(columns | (past_error_columns(residuals) if self.selector else {}))
         return replace(self, model=self.model.for_series(rows), series=series, history=panel)._trimmed()
 
-    def predict(self, panel: Panel, origins: Origins, probabilities: Probabilities = ()) -> Prediction:
-        """The forecast from some origins, with quantiles at these probabilities. `panel` has its future rows."""
+    def predict(
+        self, panel: Panel, origins: Origins, probabilities: Probabilities = (), mean: bool = False
+    ) -> Prediction:
+        """The forecast from some origins, with quantiles at these probabilities, and the `mean` if it is wanted.
+
+        `panel` has its future rows.
+        """
         panel = outliers.without_spikes(panel) if self.options.clip_outliers else panel
-        horizon, grid, parts, moved = self.model.horizon, tuple(sorted(set(probabilities))), [], []
+        horizon, limits, parts, moved = self.model.horizon, self.options.bounds, [], []
+        grid = tuple(sorted({*probabilities, *(bounds.MEAN_GRID if mean and limits.given else ())}))
         risk, rejected = self.selector.judge(panel, origins, self.series) if self.selector else (None, None)
         slices = _batches(origins, horizon, len(grid))
         for part in track(slices, "forecasting origins", len(slices)):
             some = origins[part]
-            given = self.model.predict(panel, some)
-            floor, cap = self.options.bounds.limits(panel, some, horizon, self.series)
-            moved.append(bounds.exceeded(given.point, floor, cap))
-            forecast, doubted = bounds.moved_within(given, floor, cap), None if rejected is None else rejected[part]
-            forecast = bounds.clipped(
-                self.calibration.apply(panel, some, forecast, self.series, grid, doubted), floor, cap
-            )
-            if self.whole_counts and grid:
+            forecast = self.model.predict(panel, some)
+            floor, cap = limits.limits(panel, some, horizon, self.series)
+            moved.append(bounds.exceeded(forecast.point, floor, cap))
+            forecast = bounds.moved_within(forecast, floor, cap)
+            flags = None if rejected is None else rejected[part]
+            forecast = self.calibration.apply(panel, some, forecast, self.series, grid, flags)
+            if mean and limits.given:
+                given_floor = np.array(-np.inf) if limits.floor == "auto" else floor
+                forecast = replace(forecast, mean=bounds.mean_within(forecast, given_floor, cap))
+            forecast = bounds.clipped(forecast.keeping(probabilities, mean), floor, cap)
+            if self.whole_counts and probabilities:
                 counts = bounds.are_counts(panel, some, history_needed(horizon, panel.season), self.series)
                 forecast = bounds.rounded(forecast, counts, floor, cap)
             parts.append(forecast)
@@ -165,7 +180,7 @@ class Pipeline:
         """Some steps of the forecasts from past origins. Covariates past the data's end stay as they last were."""
         horizon = self.model.horizon
         panel = with_future(panel, None, horizon, origins, strict=False)
-        parts = batches(len(origins), 2_000_000 // horizon)
+        parts = batches(len(origins), REPLAY_NUMBERS // horizon)
         return Forecast.join([self.predict(panel, origins[at], probabilities).forecast.steps(steps) for at in parts], 0)
 
     def table(self, panel: Panel, request: Request, origins: Origins | None = None) -> tuple[pd.DataFrame, list[str]]:
@@ -174,7 +189,7 @@ class Pipeline:
         if origins is None:
             origins = panel.origins(self.steps(), request.last) if cutoffs is None else panel.origins_at(cutoffs)
         panel = with_future(panel, request.future, horizon, origins, wanted=request.steps)
-        prediction = self.predict(panel, origins, request.columns.probabilities)
+        prediction = self.predict(panel, origins, request.columns.probabilities, request.columns.mean)
         notes = prediction.notes
         if prediction.rejected is not None:
             risky = origins.mask(prediction.rejected, len(panel))
@@ -199,8 +214,8 @@ class Pipeline:
         panel = updated(self.history, newer)
         negative = (panel.first_negative < panel.ends)[panel.find(self.series.keys)]
         series = self.series.with_columns({"negative": self.series["negative"] | negative})
-        unjudged = np.clip(panel.ends - self.first_new(panel), 0, WATCHED_BLOCKS * self.drift.block)
-        return replace(self, history=panel, series=series)._trimmed(unjudged)
+        since_training = np.clip(panel.ends - self.first_new(panel), 0, MONITORED_BLOCKS * self.drift.block)
+        return replace(self, history=panel, series=series)._trimmed(since_training)
 
     def _trimmed(self, more: np.ndarray | int = 0) -> "Pipeline":
         return replace(self, history=replace(self.history.tail(self.context + more), notes=()))
@@ -238,7 +253,7 @@ class Pipeline:
         return np.asarray(np.maximum(unseen, np.minimum(self.series.lookup(panel, "training_rows", 1), self.context)))
 
 
-def newness_notes(series: SeriesTable, data: SeriesIndex) -> list[str]:
+def new_series_notes(series: SeriesTable, data: SeriesIndex) -> list[str]:
     """On the data's series that training did not see, or saw more of."""
     until = series.lookup(data, "training_end", np.nan)
     older = "{count} older than the training data, so no test of accuracy: {names}"
@@ -246,7 +261,7 @@ def newness_notes(series: SeriesTable, data: SeriesIndex) -> list[str]:
     return notes + data.noted(older, data.starts + data.ends <= until)
 
 
-def _measured(
+def _residuals_and_series(
     panel: Panel, options: Options, holdout: Holdout, forecast: Forecast, last: int
 ) -> tuple[Residuals, SeriesTable, np.ndarray]:
     """The residuals of a forecast within its bounds; the series table's first columns; and the MASE by step."""
@@ -254,7 +269,7 @@ def _measured(
     series = SeriesTable(panel.keys, extent | bounds.bound_columns(panel))
     limits = options.bounds.limits(holdout.panel, holdout.origins, holdout.horizon, series)
     residuals = Residuals.of(holdout, bounds.moved_within(forecast, *limits))
-    by_step, by_series = validation_mase(residuals)
+    by_step, by_series = residuals.mase()
     return residuals, series.with_columns({"mase": by_series, "residuals": residuals.at_cutoffs(last)}), by_step
 
 
@@ -264,12 +279,12 @@ def _warnings(options: Options, residuals: Residuals, mase_by_step: np.ndarray) 
         notes.append(
             f"the history gives only {scored} past forecasts to check the last step on, so the intervals are rough"
         )
-    if (gain := skill(mase_by_step)) < -BEHIND:
+    if (gain := skill(mase_by_step)) < -WORSE_THAN_NAIVE:
         remedy = "a longer time limit or another model" if options.time_limit else "another model"
         behind = f"{options.model.name}'s errors were {-gain:.0%} larger than seasonal naive's"
         notes.append(f"in validation, {behind}: try {remedy}")
     return notes
 
 
-def _batches(origins: Origins, horizon: int, quantiles: int) -> list[slice]:
+def _batches(origins: Origins, horizon: int, quantiles: int = 0) -> list[slice]:
     return batches(len(origins), BATCH_NUMBERS // (horizon * max(quantiles, 4)))

@@ -81,6 +81,26 @@ def test_series_outside_the_sample_get_their_own_effects_weights_and_widths(shri
     assert width[1::2].mean() > 1.5 * width[::2].mean()
 
 
+class Highest(farcast.Model):
+    """Forecasts the highest value that it was trained on. It cannot be saved."""
+
+    def fit(self, windows, actual):
+        self.highest = np.nanmax(actual)
+
+    def predict(self, windows):
+        return np.full((len(windows.values), windows.horizon), self.highest)
+
+
+@pytest.mark.parametrize("model", [Highest(), [Highest(), Highest()]])
+def test_residuals_of_series_outside_the_sample_are_out_of_sample_too(model, shrink, folder):
+    shrink(1500)
+    table = long({f"s{i}": np.arange(120.0) for i in range(48)}, "D")
+    fitted = farcast.Forecaster(3, model).fit(folder(table))
+    found = fitted.residuals()
+    assert NOTE in fitted.notes[0] and found.unique_id.nunique() == 48
+    assert (found.residual > 0).all() and (fitted.predict().forecast == 119).all()
+
+
 def test_one_negative_series_rules_out_the_logarithm(shrink):
     shrink(2000)
     series = {f"s{i}": np.exp(wave(120, i, period=7, level=5)) for i in range(60)}

@@ -55,6 +55,7 @@ def test_sparse_demand_has_its_mean_as_the_forecast_and_a_median_of_zero(series)
     out = model.predict(quantiles=0.5)
     assert out.forecast.mean() == pytest.approx(0.45, rel=0.2) and (out["q_0.5"] == 0).all()
     assert model.predict(point="mean").forecast.equals(out.forecast)
+    assert (model.predict(point="median").forecast == 0).all()
 
 
 @pytest.mark.parametrize("asked", [{"quantiles": 90}, {"quantiles": [0]}, {"quantiles": "halves"}, {"point": "mode"}])
@@ -69,6 +70,15 @@ def test_a_cap_bounds_every_number_and_is_saved(tmp_path):
     out = (model := farcast.load(tmp_path / "m")).predict(quantiles=[0.999], point="mean").iloc[:, 2:]
     assert out.max().max() == 11 and out.forecast.min() < 8.5
     assert "the cap lowered the forecast of 2 series: s0, s1" in model.notes
+
+
+@pytest.mark.parametrize("capped_so_far", [False, True])
+def test_under_a_cap_the_mean_is_that_of_the_capped_values(capped_so_far):
+    values = np.random.default_rng(0).lognormal(0, 1, (30, 300))
+    data = long(dict(enumerate(np.minimum(values, 2) if capped_so_far else values)), "D")
+    found = {cap: farcast.forecast(data, 5, "ridge", cap=cap, point="mean").forecast for cap in (2, 1e6, None)}
+    assert found[2].mean() == pytest.approx(np.minimum(values, 2).mean(), rel=0.07)
+    np.testing.assert_allclose(found[1e6], found[None])
 
 
 def test_a_cap_from_a_known_column_follows_it():

@@ -111,6 +111,25 @@ def test_what_cannot_be_saved_says_so_and_writes_nothing(model, problem, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
+def test_a_loaded_model_is_refitted_from_the_instance_as_it_was_given(tmp_path):
+    class Counting(Last):
+        fits = 0
+
+        def fit(self, windows, actual):
+            self.fits += 1
+
+        def get_state(self):
+            return {"fits": self.fits}
+
+        @classmethod
+        def from_state(cls, state):
+            vars(model := cls()).update(state)
+            return model
+
+    farcast.Forecaster(2, Counting()).fit(hourly(1, 200)).save(tmp_path / "m")
+    assert farcast.load(tmp_path / "m").fit(hourly(1, 200)).pipeline.model.instance.model.fits == 1
+
+
 def test_a_program_without_the_class_is_told_what_it_lacks(tmp_path):
     farcast.Forecaster(2, own_model()()).fit(hourly(1, 200)).save(tmp_path / "m")
     done = subprocess.run([sys.executable, "-m", "farcast", "predict", tmp_path / "m"], capture_output=True, text=True)

@@ -74,7 +74,7 @@ def forecast(
     forecaster, asked = farcast.Forecaster(horizon, model or "auto", **fitting), OutputColumns.of(**columns)
     with _reading(data, reading, cluster) as source:
         known = read_future(future, source)  # once, as it may be standard input
-        table = forecaster.fit_predict(source, asked, known, None if plot or report else output, keep=bool(report))
+        table = forecaster.fit_and_forecast(source, asked, known, None if plot or report else output, keep=bool(report))
         if plot:
             _draw(source, table, plot)
         if report:

@@ -32,7 +32,9 @@ class Parts(Sequence[Pipeline]):
     @staticmethod
     def of(sampled: Pipeline, shards: Shards, scratch: Any) -> "Parts":
         parts = parallel_map(partial(_part, sampled), shards.shards, len(shards.shards), "adapting to each series")
-        return Parts(list(parts) if shards.in_memory else archive.stash(parts, scratch))
+        return Parts(
+            list(parts) if shards.in_memory or not archive.can_save(sampled) else archive.stash(parts, scratch)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Parts, (list(self._parts),)  # an open file cannot be copied

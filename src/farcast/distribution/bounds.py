@@ -11,6 +11,7 @@ from farcast.errors import FarcastError
 from farcast.persistence.components import saved_as
 
 Limit = float | str | None
+MEAN_GRID = tuple((np.arange(40) + 0.5) / 40)  # probabilities that each stand for an equal share
 SMALL_COUNT = 100  # whole numbers with a mean size under this are counts, for which a fraction of a unit matters
 
 
@@ -37,6 +38,11 @@ class Bounds:
         floor, cap = self.floor, self.cap
         if not isinstance(floor, str | None) and not isinstance(cap, str | None) and floor > cap:
             raise FarcastError(f"The floor, {floor:g}, is above the cap, {cap:g}.")
+
+    @property
+    def given(self) -> bool:
+        """Whether the user set either. The history never crosses the floor "auto", so the mean already respects it."""
+        return self.cap is not None or self.floor not in ("auto", None)
 
     def check(self, panel: Panel) -> None:
         """Refuse, before a fit, a name that is not that of a known covariate."""
@@ -89,6 +95,18 @@ def moved_within(forecast: Forecast, floor: np.ndarray, cap: np.ndarray) -> Fore
 
 def clipped(forecast: Forecast, floor: np.ndarray, cap: np.ndarray) -> Forecast:
     return forecast.map(lambda values: np.clip(values, floor, cap))
+
+
+def mean_within(forecast: Forecast, floor: np.ndarray, cap: np.ndarray) -> np.ndarray:
+    """The mean of the bounded values, which is not the bounded mean. `forecast` has quantiles at MEAN_GRID.
+
+    Where a bound cuts into those, it is their mean after the cut. Further out, the bound matters less and less.
+    """
+    quantiles = np.array([forecast.quantile(probability) for probability in MEAN_GRID])
+    inside = np.clip(quantiles, floor, cap).mean(axis=0)
+    below, above = np.maximum(quantiles[0] - floor, 0), np.maximum(cap - quantiles[-1], 0)
+    assert forecast.mean is not None
+    return np.clip(forecast.mean, inside - below, inside + above)
 
 
 def are_counts(panel: Panel, origins: Origins, length: int, series: SeriesTable) -> np.ndarray:

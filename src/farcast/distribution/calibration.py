@@ -4,13 +4,15 @@ A quantile is
 
     point forecast + scale * shape(score)
 
-- The scale is the size of error to expect. It is the product of three parts: one from what was known at the origin
-  (`scale.py`), one for the step, and one for the series.
-- The shape bends a score as the model's own quantiles are bent, if it gave any. Otherwise it changes nothing.
-- The score is a quantile of the out-of-fold residuals, after the two above have been undone. It is pooled over series,
-  by step. A series with many residuals, and forecasts that the risk model rejects, get a multiple of their own.
+- The scale is the mean absolute error to expect. It is the product of three factors: one from what was known at the
+  origin (`scale.py`), one for the step, and one for the series.
+- The shape is the quantile transform from a normal distribution to the model's own, if the model gave quantiles.
+  Otherwise it changes nothing.
+- A score is an out-of-fold residual with the two above undone. The scores' quantiles are pooled over series, by step.
+  A series with many residuals, and forecasts that the risk model rejects, get multipliers of their own on those.
 
-The mean is the point forecast plus a fitted number of scales. `conformal.py` has the estimators.
+The mean is the point forecast plus a fitted number of scales. Evidence is counted in independent windows: origins that
+lie far enough apart for their forecasts not to overlap. `conformal.py` has the estimators.
 """
 
 from dataclasses import dataclass
@@ -30,9 +32,9 @@ from farcast.evaluation.splits import independent_windows
 from farcast.persistence.components import saved_as
 
 MODEL_SHAPE = 0.75  # the weight of a model's own shape. The rest is normal, so that no side can have zero width.
-OWN_WINDOWS = 30  # the independent windows that earn a series its own multiples
-CHECKED_LEVELS = (50.0, 80.0, 90.0, 95.0)
-NORMAL_SIZE = np.sqrt(2 / np.pi)  # the mean size of a standard normal; that of a score is 1
+OWN_WINDOWS = 30  # the independent windows that earn a series its own multipliers
+CHECKED_LEVELS = (50.0, 80.0, 90.0, 95.0)  # in percent: the intervals whose coverage reports show
+NORMAL_SIZE = np.sqrt(2 / np.pi)  # a standard normal's mean absolute value; a score's is 1
 
 
 @saved_as("calibration", "powers step_sizes shape_weight median widths multiples by_risk mean_shift coverage")
@@ -40,13 +42,13 @@ NORMAL_SIZE = np.sqrt(2 / np.pi)  # the mean size of a standard normal; that of 
 class Calibration:
     """What all series share. The series table holds each one's `scale_factor`, `multiples_row` and `mean_shift`."""
 
-    powers: dict[str, float]  # of the scale features
-    step_sizes: np.ndarray
-    shape_weight: float
+    powers: dict[str, float]  # the exponent of each scale feature
+    step_sizes: np.ndarray  # the scale's factor for each step
+    shape_weight: float  # MODEL_SHAPE, or 0 if the model gives no quantiles
     median: np.ndarray  # the median score at each step: 0, unless the point forecast is a mean
-    widths: np.ndarray  # below and above the median x LEVELS x steps
-    multiples: np.ndarray  # of the widths: rows x LEVELS. Row 0, for most series, is all ones.
-    by_risk: np.ndarray  # more multiples: accepted and rejected forecasts x LEVELS
+    widths: np.ndarray  # 2 x LEVELS x steps: from that median down to each interval's lower end, and up to its upper
+    multiples: np.ndarray  # rows x LEVELS: multipliers of the widths. Row 0, for most series, is all ones.
+    by_risk: np.ndarray  # 2 x LEVELS: further multipliers, for accepted and for rejected forecasts
     mean_shift: float  # for a new series
     coverage: np.ndarray  # at CHECKED_LEVELS: in the last fold, of quantiles from the earlier folds
 
@@ -72,13 +74,14 @@ class Calibration:
 
     def scores(self, probabilities: Probabilities, rows: np.ndarray, rejected: np.ndarray | None = None) -> np.ndarray:
         """Probabilities x origins x steps. `rows` is each origin's row of `multiples`."""
+        # Origins with the same row and the same verdict have the same scores, so each such pair is worked out once.
         kinds, kind_of = np.unique(2 * rows + (0 if rejected is None else rejected), return_inverse=True)
         multiples = self.multiples[kinds // 2] * (1 if rejected is None else self.by_risk[kinds % 2])
         widths = np.maximum.accumulate(self.widths[:, None] * multiples[:, :, None], axis=2)  # so that none cross
         grid, found = normal_width(LEVELS), np.empty((len(probabilities), len(rows), len(self.median)))
         for place, z in enumerate(ndtri(probabilities)):
-            above = int(np.clip(np.searchsorted(grid, abs(z)), 1, len(grid) - 1))
-            near = slice(above - 1, above + 1)
+            next_level = int(np.clip(np.searchsorted(grid, abs(z)), 1, len(grid) - 1))
+            near = slice(next_level - 1, next_level + 1)
             width = piecewise_linear(abs(z), grid[near], widths[int(z > 0), :, near].swapaxes(0, 1))
             found[place] = (self.median + np.sign(z) * width)[kind_of]
         return found
@@ -87,10 +90,10 @@ class Calibration:
         """The series table's columns for series outside the sample that this was fitted on."""
         scale = _features(residuals).scale(self.powers) * self.step_sizes
         series, number = residuals.origins.series, len(residuals.panel)
-        factors = conformal.series_factors(ratio(residuals.errors, scale), series, residuals.fold, _windows(residuals))[
-            0
-        ]
-        shifts = _mean_shifts(residuals, scale * factors[series, None], self.mean_shift, not self.mean_shift)[0]
+        relative, shifts = ratio(residuals.errors, scale), np.zeros(number)
+        factors, _ = conformal.series_factors(relative, series, residuals.fold, _windows(residuals))
+        if self.mean_shift:  # with none in the sample, as for sparse demand, the point forecast is the mean
+            shifts, _ = _mean_shifts(residuals, scale * factors[series, None], self.mean_shift)
         return {"scale_factor": factors, "multiples_row": np.zeros(number, np.int32), "mean_shift": shifts}
 
 
@@ -108,26 +111,29 @@ def calibrate(residuals: Residuals, rejected: np.ndarray | None = None) -> tuple
     step_sizes = conformal.step_sizes(ratio(errors, scale), windows_by_step, panel.season)
     scale *= step_sizes
     relative = ratio(errors, scale)
-    factors, out_of_fold = np.ones(len(panel)), np.ones(len(series))
+    factors, other_folds_factors = np.ones(len(panel)), np.ones(len(series))
     if len(np.unique(series[~np.isnan(relative).all(axis=1)])) > 1:  # a lone series is the pool
-        factors, out_of_fold = conformal.series_factors(relative, series, residuals.fold, windows)
+        factors, other_folds_factors = conformal.series_factors(relative, series, residuals.fold, windows)
 
     # A factor that had seen an origin's own error would make its score look too small.
     shape_weight = 0.0 if forecast.quantiles is None else MODEL_SHAPE
-    scores = _shaped(relative / out_of_fold[:, None], forecast, shape_weight, inverse=True)
+    scores = _shaped(relative / other_folds_factors[:, None], forecast, shape_weight, inverse=True)
     median, widths = conformal.pooled_widths(scores, windows_by_step, panel.sparse)
 
     multiples, rows = [np.ones(len(LEVELS))], np.zeros(len(panel), np.int32)
-    for one in np.flatnonzero(windows >= OWN_WINDOWS) if np.count_nonzero(windows) > 1 else ():
+    several = np.count_nonzero(windows) > 1
+    for one in np.flatnonzero(several & (windows >= OWN_WINDOWS)):
         own = _shaped(relative[series == one] / factors[one], forecast[series == one], shape_weight, inverse=True)
         rows[one] = len(multiples)
         multiples.append(conformal.width_multiples(own - median, widths, windows[one]))
 
-    shifts, mean_shift = _mean_shifts(residuals, scale * factors[series, None], None, panel.sparse)
+    shifts, mean_shift = np.zeros(len(panel)), 0.0
+    if not panel.sparse:  # there the point forecast is the mean already
+        shifts, mean_shift = _mean_shifts(residuals, scale * factors[series, None])
+    by_risk, coverage = _by_risk(residuals, scores - median, widths, rejected), _coverage(scores, residuals.fold)
     calibration = Calibration(
-        powers, step_sizes, shape_weight, median, widths, np.array(multiples),
-        _by_risk(residuals, scores - median, widths, rejected), mean_shift, _coverage(scores, residuals.fold),
-    )  # fmt: skip
+        powers, step_sizes, shape_weight, median, widths, np.array(multiples), by_risk, mean_shift, coverage
+    )
     return calibration, {"scale_factor": factors, "multiples_row": rows, "mean_shift": shifts}
 
 
@@ -148,26 +154,24 @@ def _windows_by_step(residuals: Residuals) -> np.ndarray:
 
 
 def _shaped(scores: np.ndarray, forecast: Forecast, weight: float, inverse: bool = False) -> np.ndarray:
-    """Scores bent by the shape of the model's own quantiles, or with `inverse` straightened again."""
+    """The quantile transform from normal scores to the shape of the model's own quantiles, or its inverse."""
     if not weight or forecast.quantiles is None:
         return scores
     normal = ndtri(forecast.probabilities)[:, None, None]
     own = ratio(forecast.quantiles - forecast.quantile(0.5), forecast.dispersion) * normal_width(0.8)
-    bent = np.where(np.isnan(own), normal, weight * own + (1 - weight) * normal)
-    return piecewise_linear(scores * NORMAL_SIZE, *((bent, normal) if inverse else (normal, bent))) / NORMAL_SIZE
+    mixed = np.where(np.isnan(own), normal, weight * own + (1 - weight) * normal)
+    return piecewise_linear(scores * NORMAL_SIZE, *((mixed, normal) if inverse else (normal, mixed))) / NORMAL_SIZE
 
 
-def _mean_shifts(residuals: Residuals, scale: np.ndarray, pooled: float | None, none: bool) -> tuple[np.ndarray, float]:
-    """With `none`, the point forecast is the mean already."""
+def _mean_shifts(residuals: Residuals, scale: np.ndarray, pooled: float | None = None) -> tuple[np.ndarray, float]:
     panel, origins = residuals.panel, residuals.origins
-    if none:
-        return np.zeros(len(panel)), 0.0
     steps = min(residuals.horizon, int(panel.ends.max()))
-    values = independent_windows(origins, len(panel), np.array([steps]))[:, 0] * steps
-    return conformal.mean_shifts(residuals.errors, scale, origins.series, values, pooled)
+    distinct_actuals = independent_windows(origins, len(panel), np.array([steps]))[:, 0] * steps
+    return conformal.mean_shifts(residuals.errors, scale, origins.series, distinct_actuals, pooled)
 
 
 def _by_risk(residuals: Residuals, scores: np.ndarray, widths: np.ndarray, rejected: np.ndarray | None) -> np.ndarray:
+    """The multipliers that accepted and rejected forecasts need, relative to those for both together."""
     if rejected is None or not {0, 1} <= set(rejected):
         return np.ones((2, len(LEVELS)))
 
@@ -179,9 +183,10 @@ def _by_risk(residuals: Residuals, scores: np.ndarray, widths: np.ndarray, rejec
 
 
 def _coverage(scores: np.ndarray, fold: np.ndarray) -> np.ndarray:
+    """The share of the last fold's scores that lie within intervals from the earlier folds' scores."""
     is_last = fold == fold.max(initial=0)
     earlier, last = (np.abs(part[~np.isnan(part)]) for part in (scores[~is_last], scores[is_last]))
     if not len(earlier) or not len(last):
         return np.full(len(CHECKED_LEVELS), np.nan)
-    reach = conformal.conformal_quantiles(earlier, np.array(CHECKED_LEVELS) / 100, np.sum(~is_last))
-    return np.asarray(np.mean(last <= reach[:, None], axis=1))
+    half_widths = conformal.conformal_quantiles(earlier, np.array(CHECKED_LEVELS) / 100, np.sum(~is_last))
+    return np.asarray(np.mean(last <= half_widths[:, None], axis=1))

@@ -32,7 +32,7 @@ def levels_in(names: Iterable[str]) -> list[float]:
 class OutputColumns:
     levels: tuple[float, ...] = DEFAULT_LEVELS
     quantiles: Probabilities = ()
-    mean: bool = False  # whether `forecast` is the mean
+    statistic: str | None = None  # what `forecast` is: "mean", "median", or by default the model's point forecast
 
     @staticmethod
     def of(level: Levels = DEFAULT_LEVELS, quantiles: Quantiles = None, point: str | None = None) -> "OutputColumns":
@@ -45,7 +45,7 @@ class OutputColumns:
         probabilities = sorted({one for given in _listed(quantiles) for one in _probabilities(given)})
         if len(probabilities) > MAX_QUANTILES:
             raise FarcastError(f"Ask for at most {MAX_QUANTILES} quantiles, not {len(probabilities):,}.")
-        return OutputColumns(tuple(sorted(set(levels))), tuple(probabilities), point == "mean")
+        return OutputColumns(tuple(sorted(set(levels))), tuple(probabilities), point)
 
     @property
     def named_quantiles(self) -> dict[str, float]:
@@ -56,12 +56,19 @@ class OutputColumns:
 
     @property
     def probabilities(self) -> Probabilities:
-        return tuple(self.named_quantiles.values())
+        """Of all the quantiles that the columns need."""
+        return (*self.named_quantiles.values(), *([0.5] if self.statistic == "median" else []))
+
+    @property
+    def mean(self) -> bool:
+        return self.statistic == "mean"
 
     def __len__(self) -> int:
         return 1 + 2 * len(self.levels) + len(self.quantiles)
 
     def point(self, forecast: Forecast) -> np.ndarray:
+        if self.statistic == "median":
+            return forecast.quantile(0.5)
         return forecast.mean if self.mean and forecast.mean is not None else forecast.point
 
     def values(self, forecast: Forecast) -> dict[str, np.ndarray]:

@@ -30,13 +30,13 @@ def piecewise_linear(x: np.ndarray | float, knots: np.ndarray, values: np.ndarra
 class Forecast:
     """Forecasts from some origins, in the data's units.
 
-    A model may give a point forecast alone. Calibration always gives the mean and quantiles too.
+    A model may give a point forecast alone. Calibration gives the mean and quantiles.
 
     Args:
         point: origins x steps. The median; or for sparse demand, whose median is often 0, the mean.
         probabilities: rising, such as (0.1, 0.5, 0.9).
         quantiles: probabilities x origins x steps.
-        mean: origins x steps.
+        mean: origins x steps. Calibration sets it; a model whose forecast is a mean gives that as `point`.
 
     Example:
         >>> Forecast(point, (0.1, 0.5, 0.9), np.array([low, point, high])).quantile(0.99)
@@ -70,6 +70,16 @@ class Forecast:
 
     def steps(self, steps: slice) -> "Forecast":
         return self.map(lambda array: array[..., steps].copy())
+
+    def keeping(self, probabilities: Probabilities, mean: bool) -> "Forecast":
+        """With only these of its quantiles, and its mean only if that is wanted."""
+        kept = [place for place, one in enumerate(self.probabilities) if one in probabilities]
+        quantiles = (
+            self.quantiles if self.quantiles is None or len(kept) == len(self.quantiles) else self.quantiles[kept]
+        )
+        return Forecast(
+            self.point, tuple(self.probabilities[at] for at in kept), quantiles, self.mean if mean else None
+        )
 
     def quantile(self, probability: float) -> np.ndarray:
         """Off the grid, quantiles are linear in the normal score, so the tails beyond it are normal."""

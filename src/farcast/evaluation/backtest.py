@@ -18,7 +18,7 @@ from farcast.distributed.sampling import fit_each
 from farcast.distributed.shards import Shards
 from farcast.distribution.columns import DEFAULT_LEVELS, Levels, OutputColumns, Point, Quantiles
 from farcast.errors import FarcastError, count
-from farcast.evaluation.scores import scores
+from farcast.evaluation.metrics import scores
 from farcast.evaluation.scoring import Entry, Scored, score_panel
 from farcast.evaluation.splits import Fold, backtest_folds
 from farcast.io.destinations import TABLES, Output, check_outputs

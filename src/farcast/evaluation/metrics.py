@@ -1,8 +1,14 @@
-"""Scores. A term that is undefined is NaN: it is left out and counted, never taken for zero or infinity."""
+"""Measures of accuracy. To add one to backtests, add its two terms in `score_sums`.
+
+A term that is undefined is NaN: it is left out and counted, never taken for zero or infinity.
+"""
 
 import numpy as np
+import pandas as pd
 
 from farcast.data.panel import Origins, Panel
+from farcast.distribution.columns import OutputColumns
+from farcast.distribution.forecast import DECILES, Forecast
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -48,3 +54,35 @@ def seasonal_naive(panel: Panel, origins: Origins, horizon: int, season: int) ->
     """The benchmark forecast: the last season again, or the last value where the history is shorter."""
     last = panel.history(origins, season)
     return np.where(origins.position[:, None] >= season, last[:, np.arange(horizon) % season], last[:, -1:])
+
+
+def score_sums(panel: Panel, origins: Origins, forecast: Forecast, asked: OutputColumns) -> pd.DataFrame:
+    """A row for each origin. Each measure is one sum over another, so that it adds up across series and shards: the
+    first is under its name, and the second under "per NAME"."""
+    point = asked.point(forecast)
+    actual, scale = panel.actuals(origins, point.shape[1]), mase_scale(panel, origins)[:, None]
+    naive, error = seasonal_naive(panel, origins, point.shape[1], panel.season), np.abs(actual - point)
+    quantile_loss = np.mean([2 * pinball(actual - forecast.quantile(one), one) for one in DECILES], axis=0)
+    terms: dict[str, tuple[np.ndarray, np.ndarray | int]] = {
+        "mase": (ratio(error, scale), 1),
+        "smape": (smape(actual, point), 1),
+        "mae": (error, 1),
+        "rmse": (error**2, 1),
+        "wape": (error, np.abs(actual)),
+        "bias": (point - actual, np.abs(actual)),
+        "sql": (ratio(quantile_loss, scale), 1),
+        **{f"coverage_{level:g}": (forecast.covers(actual, level), 1) for level in asked.levels},
+        "skill": (ratio(np.abs(actual - naive), scale), 1),
+    }
+    sums = {name: np.nansum(term, axis=1) for name, (term, _) in terms.items()}
+    divisors = {f"per {name}": np.nansum(~np.isnan(term) * per, axis=1) for name, (term, per) in terms.items()}
+    undefined = np.sum(~np.isnan(actual) & (np.isnan(terms["mase"][0]) | np.isnan(terms["smape"][0])), axis=1)
+    return pd.DataFrame(sums | divisors | {"undefined": undefined})
+
+
+def scores(sums: pd.DataFrame) -> pd.DataFrame:
+    """From `score_sums`, added up in any groups."""
+    names = [name for name in sums if f"per {name}" in sums]
+    found = {name: ratio(sums[name].to_numpy(), sums[f"per {name}"].to_numpy()) for name in names}
+    found |= {"rmse": np.sqrt(found["rmse"]), "skill": 1 - ratio(found["mase"], found["skill"])}
+    return pd.DataFrame(found, sums.index).assign(undefined=sums["undefined"])

@@ -97,3 +97,16 @@ class Residuals:
         found = np.full((len(self.panel), len(cutoffs), self.horizon), np.nan, np.float32)
         found[self.origins.series[row], cutoff] = np.clip(self.errors[row], -3e38, 3e38)
         return found
+
+    def mase(self) -> tuple[np.ndarray, np.ndarray]:
+        """The model's MASE and seasonal naive's: as 2 x steps, and as series x 2."""
+        both = np.array([self.forecast.point, self.holdout.seasonal_naive[self.rows]])
+        errors, series = np.abs(self.holdout.scaled_errors(both, self.rows)), self.origins.series
+        sums = np.array([np.bincount(series, part, len(self.panel)) for part in np.nansum(errors, axis=2)])
+        counts = np.bincount(series, np.sum(~np.isnan(errors[0]), axis=1), len(self.panel))
+        return metrics.mean(errors, axis=1), metrics.ratio(sums, counts).T.astype(np.float32)
+
+
+def skill(mase_by_step: np.ndarray) -> float:
+    """The share by which the model's errors were smaller than seasonal naive's."""
+    return float(1 - metrics.ratio(*metrics.mean(mase_by_step, axis=1)))

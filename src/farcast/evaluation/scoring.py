@@ -9,7 +9,7 @@ import pandas as pd
 from farcast.data.panel import Origins, Panel
 from farcast.distribution.columns import OutputColumns
 from farcast.distribution.forecast import DECILES
-from farcast.evaluation.scores import score_sums
+from farcast.evaluation.metrics import score_sums
 from farcast.evaluation.splits import Fold
 from farcast.io.tables import forecast_table
 from farcast.pipeline import Pipeline
@@ -44,7 +44,7 @@ def score_panel(
         whole = panel if panel.seasons == seasons else panel.with_seasons(seasons)
         if pipeline.sampled and (fold.ends > 0).any():
             pipeline = pipeline.for_series(whole.until(fold.ends))
-        prediction = pipeline.predict(whole, origins, (*asked.probabilities, *DECILES))
+        prediction = pipeline.predict(whole, origins, (*asked.probabilities, *DECILES), asked.mean)
         prediction = prediction._replace(forecast=prediction.forecast.steps(slice(pipeline.steps())))
         labels = {"model": entry.name, "series": first + origins.series}
         seconds = (time.perf_counter() - started) / len(origins)

@@ -10,7 +10,7 @@ from farcast.data.panel import Origins, Panel
 from farcast.distribution.calibration import CHECKED_LEVELS
 from farcast.errors import count
 from farcast.evaluation.metrics import ratio
-from farcast.evaluation.validation import skill
+from farcast.evaluation.residuals import skill
 from farcast.explain import probes, ridge
 from farcast.io.tables import Table, for_caller, forecast_table
 from farcast.models.base import FittedModel

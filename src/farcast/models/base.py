@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, TypeVar
 
@@ -18,7 +18,7 @@ from farcast.runtime import parallel_map
 
 SAMPLE_VALUES = 2_000_000
 FITTED_STATE = "horizon context notes series"  # what every fitted model saves
-Sums = dict[tuple[int, ...], Any]  # statistics of some series, which add to those of others
+Sums = dict[tuple[int, ...], Any]  # sufficient statistics of some series, which add to those of others
 Config = TypeVar("Config", bound="type[ModelConfig]")
 
 
@@ -28,7 +28,7 @@ class FitContext:
 
     seed: int = 0
     deadline: float = np.inf  # on the wall clock, which workers share
-    shared: dict[object, object] = field(default_factory=dict, compare=False)  # work that members may reuse
+    shared: dict[object, object] = field(default_factory=dict, compare=False)  # a cache for an ensemble's members
     sampled: bool = False  # the panel is a sample of many more series, so learn no weights for particular ones
 
     @staticmethod
@@ -63,6 +63,8 @@ class FittedModel(ABC):
     context: int  # the rows before an origin that `predict` may read
     notes: tuple[str, ...] = field(default=(), kw_only=True)
     series: SeriesTable = field(default_factory=SeriesTable, kw_only=True)  # all that it keeps for each series
+    # Only for a fit on a sample, and not saved: the same model as fitted for the first fold.
+    early: "FittedModel | None" = field(default=None, kw_only=True)
 
     @abstractmethod
     def predict(self, panel: Panel, origins: Origins) -> Forecast:
@@ -83,17 +85,21 @@ class FittedModel(ABC):
         """What this model keeps for each series, from the series' own rows."""
         return SeriesTable()
 
-    def for_series(self, panel: Panel) -> "FittedModel":
-        """The same weights, with the series table of these series: its own, and that of any model inside it."""
+    def for_series(self, panel: Panel, early: bool = False) -> "FittedModel":
+        """The same weights, with the series table of these series: its own, and that of any model inside it.
+
+        With `early`, the weights are the first fold's, which have not seen the rows that cross-validation holds out.
+        """
+        model = replace((self.early or self) if early else self, early=None)
 
         def carried(value: Any) -> Any:
             if isinstance(value, tuple):
                 return tuple(map(carried, value))
-            return value.for_series(panel) if isinstance(value, FittedModel) else value
+            return value.for_series(panel, early) if isinstance(value, FittedModel) else value
 
-        values: dict[str, Any] = {item.name: carried(getattr(self, item.name)) for item in fields(self)}
-        values["series"] = self.measure(panel)
-        return replace(self, **values)
+        values: dict[str, Any] = {item.name: carried(getattr(model, item.name)) for item in fields(model)}
+        values["series"] = model.measure(panel)
+        return replace(model, **values)
 
     @property
     def solves_from_sums(self) -> bool:
@@ -114,25 +120,26 @@ class ModelConfig(ABC):
     name: ClassVar[str]
     uses: ClassVar[tuple[str, ...]] = ()  # of "calendar", "known", "past" and "static"
     shift_invariant: ClassVar[bool] = True  # adding a constant to the data adds it to the forecast
-    cost: ClassVar[float] = 1  # in an ensemble, its share of a time limit is in proportion to this
+    cost: ClassVar[float] = 1  # of a fit: in an ensemble, its share of a time limit is in proportion to this
 
     @abstractmethod
-    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel: ...
+    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
+        """Learn from all of the panel's rows to forecast `horizon` steps."""
 
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
         """Fit on all rows, and also forecast each fold's origins out of sample. Override this to share work."""
         panel, horizon, folds = holdout.panel, holdout.horizon, holdout.folds
         fitted = self.fit(panel, horizon, ctx.share(1 / (len(folds) + 1)))
 
-        def forecast(done: int) -> Forecast:
-            early = self.fit(panel.until(folds[done].ends), horizon, ctx.share(1 / (len(folds) - done)))
-            return early.predict(panel, folds[done].origins)
+        def fit_fold(place: int) -> FittedModel:
+            return self.fit(panel.until(folds[place].ends), horizon, ctx.share(1 / (len(folds) - place)))
 
-        return fitted, Forecast.join(list(parallel_map(forecast, range(len(folds)), len(folds), in_turn=True)), horizon)
+        early, forecast = forecast_folds(holdout, fit_fold, ctx)
+        return replace(fitted, early=early), forecast
 
     @property
     def costly(self) -> bool:
-        """Whether `cross_validate` forecasts only a sample of the origins, and gives NaN for the rest."""
+        """Whether each forecast is slow. Then `cross_validate` forecasts only a sample of the origins, and gives NaN for the rest."""
         return False
 
     @property
@@ -150,6 +157,19 @@ class ModelConfig(ABC):
         if not names:
             return []
         return [f"{self.name} cannot use {some(names)}, and ignores {'them' if len(names) > 1 else 'it'}"]
+
+
+def forecast_folds(
+    holdout: Holdout, fit_fold: Callable[[int], FittedModel], ctx: FitContext, stage: str = "", in_turn: bool = True
+) -> tuple[FittedModel | None, Forecast]:
+    """Fit each fold's model, and forecast its origins. For a fit on a sample, also gives the first of those models."""
+
+    def work(place: int) -> tuple[FittedModel | None, Forecast]:
+        model = fit_fold(place)
+        return model if ctx.sampled and not place else None, model.predict(holdout.panel, holdout.folds[place].origins)
+
+    found = list(parallel_map(work, range(len(holdout.folds)), len(holdout.folds), stage, in_turn))
+    return found[0][0] if found else None, Forecast.join([forecast for _, forecast in found], holdout.horizon)
 
 
 MODELS: dict[str, type[ModelConfig]] = {}

@@ -49,6 +49,10 @@ class Chronos2(ModelConfig):
     weights: str = "amazon/chronos-2"
     context: int = 4096
 
+    def __post_init__(self) -> None:
+        if self.context < 1:
+            raise FarcastError(f"Chronos2's context must be above 0, not {self.context!r}.")
+
     def check_installed(self) -> None:
         """Raise if the `pretrained` extra is missing.
 

@@ -130,7 +130,7 @@ class _Saved:
 @dataclass(eq=False)
 class Custom(ModelConfig):
     model: Model
-    latest_fit: Model | None = field(default=None, repr=False)  # saved in place of `model`, which may have no state yet
+    latest_fit: Model | None = field(default=None, repr=False)
     shift_invariant = False
 
     @property
@@ -159,7 +159,12 @@ class Custom(ModelConfig):
         return fitted, forecast
 
     def get_state(self) -> State:
-        return {"model": _Saved(self.latest_fit or self.model)}
+        """The instance as it was given, for later fits to start from. If it has no state yet, the fitted one."""
+        try:
+            type(self.model).from_state(self.model.get_state())
+        except Exception:
+            return {"model": _Saved(self.latest_fit or self.model)}
+        return {"model": _Saved(self.model)}
 
     @staticmethod
     def from_state(state: State) -> "Custom":

@@ -49,7 +49,7 @@ def check_rate(rate: float) -> None:
 
 def _forecasts(pipeline: Pipeline, panel: Panel, origins: Origins, steps: slice) -> list[np.ndarray]:
     """At some steps, the forecast and its 80% interval's half-width; and the mean half-width over all steps."""
-    pipeline, parts = replace(pipeline, whole_counts=False, selector=None), []
+    pipeline, parts = replace(pipeline, whole_counts=False), []
     for part in batches(len(origins), 2_000_000 // pipeline.model.horizon):
         forecast = pipeline.replay(panel, origins[part], slice(None), interval_ends(80))
         low, high = forecast.interval(80)

@@ -65,6 +65,15 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
         _write(state if isinstance(state, Sequence) else [state], file)
 
 
+def can_save(state: Any) -> bool:
+    """A user's own model may have no way to give its state."""
+    try:
+        encode(state, lambda array: "")
+    except FarcastError:
+        return False
+    return True
+
+
 def stash(parts: Iterable[Any], folder: Any) -> "Archive":
     """The parts in a temporary file with no name, which lasts as long as the result."""
     return _in_scratch_file(partial(_write, parts), folder, "the model's scratch file")

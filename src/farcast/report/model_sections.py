@@ -42,7 +42,7 @@ def accuracy(found: Explanation, sampled: bool) -> Section:
         "settings, and an ensemble's weights, were chosen on these same forecasts, so a backtest may score worse."
     ]
     if sampled:
-        text.append("They are of a sample of the series. The figures by series come from weights fitted on all rows.")
+        text.append("They are of a sample of the series. The figures by series come from the sample's earliest fit.")
     return Section("How well it did", text, pictures, tables)
 
 

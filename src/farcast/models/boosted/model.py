@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,19 +44,22 @@ class RidgeCorrection(ModelConfig):
             searched = Ridge().searched(panel, horizon, ctx.share(0.4)).pooled()
             bases = thread_map(lambda rows: searched.fit(panel.until(rows)), ends)
             layout = Layout.of(panel, horizon)
-            examples = TrainingSet.of(holdout, searched, bases[1:], layout, self.rows, ctx.seed)
+            examples = TrainingSet.of(Holdout(panel, horizon), searched, [], layout, self.rows, ctx.seed)
+            # In those, ridge's weights have seen later rows. The folds' models must learn from ones that have not.
+            for_folds = TrainingSet.of(holdout, searched, bases[1:], layout, self.rows, ctx.seed) if folds else examples
 
-        def work(place: int) -> Any:
-            """First the model itself, then each fold's forecasts."""
+        def work(place: int) -> tuple[Any, Any]:
+            """First the model itself, then each fold's, with its forecasts."""
             effort, share = (FOLD_EFFORT, 1 / (len(ends) - place)) if place else (1, 0.6 if folds else 1)
-            own, base = examples.before(ends[place], int(effort * self.rows)), bases[place]
+            own, base = (for_folds if place else examples).before(ends[place], int(effort * self.rows)), bases[place]
             correction = self.fit_correction(own, effort, panel.sparse, ctx.share(share))
             context = max(base.context, layout.length)
             fitted = FittedBoosted(horizon, context, base, layout, own.names, correction, own.linear_range)
-            return fitted.predict(panel, folds[place - 1].origins) if place else fitted
+            return fitted, fitted.predict(panel, folds[place - 1].origins) if place else None
 
-        final, *parts = parallel_map(work, range(len(ends)), len(ends), f"{self.name}: fitting", in_turn=True)
-        return final, Forecast.join(parts, horizon)
+        (final, _), *by_fold = parallel_map(work, range(len(ends)), len(ends), f"{self.name}: fitting", in_turn=True)
+        early = by_fold[0][0] if by_fold and ctx.sampled else None
+        return replace(final, early=early), Forecast.join([forecast for _, forecast in by_fold], horizon)
 
 
 @registered

@@ -1,6 +1,6 @@
 """The networks' settings. A new network is a config here, and a module of the same name with a class `Net`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from farcast.data.panel import Panel
@@ -56,7 +56,8 @@ class Network(Hyperparameters):
             return train(config, panel, horizon, ctx), Forecast.join([], horizon)
         early = train(config, panel.until(folds[0].ends), horizon, ctx.share(0.55), panel.ends)
         out_of_fold = Forecast.join([early.predict(panel, fold.origins) for fold in folds], horizon)
-        return train(config, panel, horizon, ctx.share(0.9), start=early), out_of_fold
+        fitted = train(config, panel, horizon, ctx.share(0.9), start=early)
+        return replace(fitted, early=early if ctx.sampled else None), out_of_fold
 
 
 @registered

@@ -11,8 +11,16 @@ from farcast.distribution.forecast import Forecast
 from farcast.errors import count, some
 from farcast.evaluation.metrics import seasonal_naive
 from farcast.evaluation.residuals import Holdout
-from farcast.evaluation.splits import Fold
-from farcast.models.base import DEFAULT_CONTEXT, FITTED_STATE, FitContext, FittedModel, ModelConfig, Sums, registered
+from farcast.models.base import (
+    DEFAULT_CONTEXT,
+    FITTED_STATE,
+    FitContext,
+    FittedModel,
+    ModelConfig,
+    Sums,
+    forecast_folds,
+    registered,
+)
 from farcast.models.naive import FittedNaive
 from farcast.models.ridge.lags import Lags, fit_lags, lag_columns
 from farcast.models.ridge.leads import Leads, fit_leads
@@ -20,7 +28,7 @@ from farcast.models.ridge.plan import Plan, make_plan
 from farcast.models.ridge.preparation import Preparation, Transforms, choose_transforms, prepare, prepared
 from farcast.models.ridge.space import Space
 from farcast.persistence.components import saved_as
-from farcast.runtime import parallel_map, single_blas
+from farcast.runtime import single_blas
 
 
 @registered
@@ -95,16 +103,16 @@ class Ridge(Space, ModelConfig):
         with single_blas():
             searched = self.searched(panel, horizon, ctx.share(0.6))
 
-            def forecast(fold: Fold) -> Forecast:
-                return searched.fit(panel.until(fold.ends)).predict(panel, fold.origins)
+            def fit_fold(place: int) -> FittedModel:
+                return searched.fit(panel.until(folds[place].ends))
 
             in_turn = bool(searched.plan and searched.plan.units)
-            parts = list(parallel_map(forecast, folds, len(folds), "ridge: calibrating", in_turn))
+            early, forecast = forecast_folds(holdout, fit_fold, ctx, "ridge: calibrating", in_turn)
             fitted = searched.fit(panel)
         notes = list(fitted.notes)
         if isinstance(fitted, FittedRidge) and (used := fitted.lags.lookback) < (self.lookback or 0):
             notes.append(f"the series are too short for a lookback of {self.lookback}, so ridge uses {used}")
-        return replace(fitted, notes=tuple(notes)), Forecast.join(parts, horizon)
+        return replace(fitted, notes=tuple(notes), early=early), forecast
 
     def searched(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> "Searched":
         """Choose the settings. Members of one ensemble share the search.
@@ -150,8 +158,8 @@ class Searched:
         """Solve for the weights on these rows of the searched series, less any that are `hidden`."""
         preparation, series = prepare(panel, self.transforms)
         rest = preparation.apply(panel, series)[0]
-        found = fit_lags(rest, self.plan.for_series(panel.match(self.keys)), hidden) if self.plan else None
-        if found is None or self.plan is None:
+        plan = self.plan and self.plan.for_series(panel.match(self.keys))
+        if plan is None or (found := fit_lags(rest, plan, hidden)) is None:
             note = f"the longest series has {count(int(panel.ends.max()), 'value')}, too few for ridge: used seasonal naive"
             return FittedNaive(self.horizon, panel.season, notes=(note,))
         lags, series = found[0], series.with_columns(found[1])
@@ -162,8 +170,8 @@ class Searched:
         notes = (f"ridge found no gain from {some(unused)} in validation",) if unused else ()
         context = max(lags.lookback, panel.season, leads.length if leads else 1)
         shortest = min(lags.lookback, max(2 * panel.season, 8, lags.lookback // 8))
-        parts = preparation, lags, leads, shortest, self.plan.weighting
-        return FittedRidge(self.horizon, context, *parts, self, notes=notes, series=series)
+        parts = preparation, lags, leads, shortest, plan.weighting, replace(self, plan=plan, keys=panel.keys)
+        return FittedRidge(self.horizon, context, *parts, notes=notes, series=series)
 
 
 @saved_as("ridge.fitted", f"{FITTED_STATE} preparation lags leads shortest weighting")

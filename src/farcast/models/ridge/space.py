@@ -42,7 +42,7 @@ class Space:
             "search": ("grid", "tpe"),
         }
         for name, choices in allowed.items():
-            if getattr(self, name) not in (None, *choices):
+            if getattr(self, name) not in (choices if name == "search" else (None, *choices)):
                 raise FarcastError(f"Ridge's {name} is one of {', '.join(choices)}, not {getattr(self, name)!r}.")
         for name in ("lookback", "trailing_share", "alpha", "strength", "horizon_group", "series_group", "trials"):
             if getattr(self, name) is not None and not getattr(self, name) > 0:
