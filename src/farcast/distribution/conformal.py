@@ -15,7 +15,7 @@ KNOTS = 24  # the steps at which quantiles are taken; those between are interpol
 MIN_POOL = 400  # a step with fewer scores than this borrows its neighbours'
 # The evidence at which an estimate gets half the weight, and what it is shrunk toward the other half.
 WINDOWS_FOR_STEP_SIZE = 30
-WINDOWS_FOR_FACTOR = 4
+WINDOWS_FOR_FACTOR = 12  # tuned on interval loss over 38 public tasks, at windows before their test windows
 WINDOWS_FOR_ASYMMETRY = 300
 WINDOWS_FOR_SPARSE_ASYMMETRY = 5  # sparse demand is lopsided by its nature
 VALUES_FOR_OWN_MEAN = 200
