@@ -44,14 +44,16 @@ class RidgeCorrection(ModelConfig):
             searched = Ridge().searched(panel, horizon, ctx.share(0.4)).pooled()
             bases = thread_map(lambda rows: searched.fit(panel.until(rows)), ends)
             layout = Layout.of(panel, horizon)
-            examples = TrainingSet.of(Holdout(panel, horizon), searched, [], layout, self.rows, ctx.seed)
-            # In those, ridge's weights have seen later rows. The folds' models must learn from ones that have not.
-            for_folds = TrainingSet.of(holdout, searched, bases[1:], layout, self.rows, ctx.seed) if folds else examples
+            # The served model learns from ridge fitted around all the rows; a fold's, from ridge that saw no later fold.
+            holdouts = [Holdout(panel, horizon), holdout] if folds else [holdout]
+            sets = thread_map(
+                lambda one: TrainingSet.of(one, searched, bases[1:], layout, self.rows, ctx.seed), holdouts
+            )
 
         def work(place: int) -> tuple[Any, Any]:
             """First the model itself, then each fold's, with its forecasts."""
             effort, share = (FOLD_EFFORT, 1 / (len(ends) - place)) if place else (1, 0.6 if folds else 1)
-            own, base = (for_folds if place else examples).before(ends[place], int(effort * self.rows)), bases[place]
+            own, base = sets[min(place, 1)].before(ends[place], int(effort * self.rows)), bases[place]
             correction = self.fit_correction(own, effort, panel.sparse, ctx.share(share))
             context = max(base.context, layout.length)
             fitted = FittedBoosted(horizon, context, base, layout, own.names, correction, own.linear_range)

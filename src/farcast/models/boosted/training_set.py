@@ -87,6 +87,6 @@ def _out_of_sample(
     by_block = thread_map(lambda label: searched.fit(early, (block == label) | (reached == label)), range(BLOCKS))
     block_of = block.take((np.cumsum(ends) - ends)[origins.series] + origins.position, mode="clip")
     model_of, forecast = np.where(fold_of < 0, block_of, BLOCKS + fold_of), np.empty((len(origins), horizon))
-    for number, model in enumerate([*by_block, *by_fold]):
+    for number, model in enumerate([*by_block, *by_fold[: len(holdout.folds)]]):
         forecast[model_of == number] = model.predict(panel, origins[model_of == number]).point
     return forecast
