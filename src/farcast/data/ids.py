@@ -23,9 +23,9 @@ def spelled(cell: Any) -> str:
 
 def id_order(ids: pd.DataFrame) -> np.ndarray:
     """The order of series: by each id column in turn, numbers by size and the rest as text."""
-    keys = {name: ids[name] if ids[name].dtype.kind in "iufM" else ids[name].astype(str) for name in ids}
-    if not keys:
+    if len(ids) < 2 or ids.columns.empty:
         return np.arange(len(ids))
+    keys = {name: ids[name] if ids[name].dtype.kind in "iufM" else ids[name].astype(str) for name in ids}
     return np.asarray(pd.DataFrame(keys).reset_index(drop=True).sort_values(list(ids), kind="stable").index)
 
 

@@ -132,6 +132,8 @@ class SeriesIndex:
         Example:
             >>> panel.find(panel.keys[:2])
         """
+        if np.array_equal(keys, self.keys):
+            return np.arange(len(keys))
         return np.asarray(self._places.get_indexer(pd.Index(keys, dtype=object)))
 
     def name(self, series: int | np.integer) -> str:

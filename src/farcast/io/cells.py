@@ -20,6 +20,7 @@ _MISSING = re.compile(
     r"|#\S+[!?]|#\w/\w( .*)?|#(nv|yok|hiányzik|není_k_dispozici|getting_data|#+)|err:\d+"
 )
 # What statistics offices put beside a value: estimated, provisional, break, a footnote. Never k, m, t, g or l.
+_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")  # most numbers, which need none of the slower patterns
 _FLAG = re.compile(
     r"(\s+([bcdefinprsuxz]{1,3}|[AEPR]|@\w)|(?<=\d)[epr]\)?|(?<=:)[a-z]{1,3}"
     r"|\s*([*†‡]+|(?<![^\W\d])[¹²³⁴-⁹]+⁾?|\[(?i:[a-fnprsuwxz]{1,3}|\d)\]|\((?i:[a-fnprsuwxz]{1,3})\)))\s*$"
@@ -85,6 +86,8 @@ def is_missing(text: str) -> bool:
 
 def number(text: str, mark: str) -> tuple[float, str] | None:
     """A number and its unit, under a decimal mark. With no unit, its flag is given, after a space."""
+    if mark == "." and _PLAIN.fullmatch(text):
+        return float(text), ""
     bare = unflagged(text)
     found = _NUMBER.fullmatch(unicodedata.normalize("NFKC", bare).strip().lower().replace("−", "-"))
     if not found or not _DIGITS[mark].fullmatch(found[5]) or bool(found[1]) != bare.endswith(")"):

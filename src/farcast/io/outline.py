@@ -37,7 +37,10 @@ def unmerged(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
     """Fill the blanks that cells merged downwards leave, but only if every row then has labels of its own."""
     filled = {}
     for place, name in enumerate(labels):
-        top = np.array([spelled(cell) for cell in table[name].iloc[:TOP].tolist()])
+        if table[name].dtype.kind in "iufbM" and not table[name].hasnans:
+            continue
+        codes, texts = cells.distinct(table[name].iloc[:TOP])
+        top = np.array(texts)[codes]
         written_out = ((top[1:] == top[:-1]) & (top[1:] != "")).any()
         if top[0] and np.mean(top == "") >= MERGED_SHARE and not written_out:
             has_values = ~_blank(table.iloc[:, list(table).index(name) + 1 :].iloc[:, :HEAD]).all(axis=1)
@@ -71,7 +74,8 @@ def is_aside(label: str) -> bool:
 
 def under_parents(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
     """An indented label that stands under several parents gets theirs in front: "North / Other"."""
-    tops = {name: [_INDENT.match(str(cell)) for cell in table[name].iloc[:TOP].tolist()] for name in labels}
+    labels = [name for name in labels if table[name].dtype.kind not in "iufbM"]
+    tops = {name: [_INDENT.match(str(cell)) for cell in table[name].iloc[:TOP].unique().tolist()] for name in labels}
     if (name := next((name for name in labels if any(tops[name]) and not all(tops[name])), None)) is None:
         return table
     column = table[name]

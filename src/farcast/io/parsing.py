@@ -88,6 +88,8 @@ def _check_ids(records: Records, ids: pd.DataFrame, first: np.ndarray) -> None:
 
 
 def lookalikes(ids: pd.DataFrame) -> list[str]:
+    if len(ids) < 2:
+        return []
     texts = [pd.Series(ids[name].unique()).astype(str) for name in ids if ids[name].dtype.kind not in "iuf"]
     alike = [text for part in texts for text in part[part.map(cells.plain).str.rstrip(".").duplicated(keep=False)]]
     if not alike:
