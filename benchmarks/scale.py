@@ -105,7 +105,7 @@ def main():
     if not folder.exists():
         generate(folder, series)
 
-    print("| FitContext | Seconds | Series a second | Client MB | Worker MB | Difference |\n|---|---|---|---|---|---|")
+    print("| Run | Seconds | Series a second | Client MB | Worker MB | Difference |\n|---|---|---|---|---|---|")
     data, model, first = folder / "data", folder / "model.farcast", folder / f"forecast-{asked.workers[0]}"
     for workers in asked.workers:
         runs = [("forecast", [data, "-H", HORIZON], folder / f"forecast-{workers}")]
