@@ -124,10 +124,33 @@ class ModelConfig(ABC):
 
     @abstractmethod
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
-        """Learn from all of the panel's rows to forecast `horizon` steps."""
+        """Learn from all of the panel's rows to forecast `horizon` steps.
+
+        Args:
+            panel: the training data.
+            horizon: the steps to forecast.
+            ctx: the seed and the time limit.
+
+        Returns:
+            The fitted model.
+
+        Example:
+            >>> farcast.Ridge().fit(panel, 12).predict(panel, panel.latest)
+        """
 
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
-        """Fit on all rows, and also forecast each fold's origins out of sample. Override this to share work."""
+        """Fit on all rows, and also forecast each fold's origins out of sample. Override this to share work.
+
+        Args:
+            holdout: the training data and its folds.
+            ctx: the seed and the time limit.
+
+        Returns:
+            The fitted model, and its out-of-fold forecasts.
+
+        Example:
+            >>> fitted, out_of_fold = farcast.Ridge().cross_validate(Holdout.of(panel, 12), FitContext())
+        """
         panel, horizon, folds = holdout.panel, holdout.horizon, holdout.folds
         fitted = self.fit(panel, horizon, ctx.share(1 / (len(folds) + 1)))
 

@@ -54,27 +54,11 @@ class Chronos2(ModelConfig):
             raise FarcastError(f"Chronos2's context must be above 0, not {self.context!r}.")
 
     def check_installed(self) -> None:
-        """Raise if the `pretrained` extra is missing.
-
-        Example:
-            >>> farcast.Chronos2().check_installed()
-        """
+        """Raise if the `pretrained` extra is missing."""
         require("chronos", "pretrained", "The model chronos-2")
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
-        """Load the weights, and record their revision. Nothing is estimated.
-
-        Args:
-            panel: the training data, which is not read.
-            horizon: the steps to forecast.
-            ctx: the seed and the time limit.
-
-        Returns:
-            The fitted model.
-
-        Example:
-            >>> farcast.Chronos2().fit(panel, 12).predict(panel, panel.latest)
-        """
+        """Load the weights, and record their revision. Nothing is estimated."""
         folder = Path(self.weights).expanduser()
         weights = str(folder.resolve()) if folder.is_dir() else str(self.weights)
         revision = _pipeline(weights)[1]
@@ -84,18 +68,7 @@ class Chronos2(ModelConfig):
         return FittedChronos(horizon, self.context, weights, revision, notes=notes)
 
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
-        """Forecast a sample of the folds' origins, as each forecast is costly.
-
-        Args:
-            holdout: the training data and its folds.
-            ctx: the seed and the time limit.
-
-        Returns:
-            The fitted model, and a forecast from each origin that is NaN outside the sample.
-
-        Example:
-            >>> fitted, out_of_fold = farcast.Chronos2().cross_validate(Holdout.of(panel, 12), FitContext())
-        """
+        """Forecast a sample of the folds' origins, as each forecast is costly. The other origins are NaN."""
         panel, horizon, origins = holdout.panel, holdout.horizon, holdout.origins
         fitted = self.fit(panel, horizon)
         point = np.full((len(origins), horizon), np.nan)

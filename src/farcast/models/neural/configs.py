@@ -19,32 +19,12 @@ class Network(Hyperparameters):
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
         """Train the network, after tuning it if `tune` is set.
 
-        Args:
-            panel: the training data.
-            horizon: the steps to forecast.
-            ctx: the seed and the time limit.
-
-        Returns:
-            The fitted model: seasonal naive, with a note, if the series are too short or too flat.
-
-        Example:
-            >>> farcast.KAN(max_steps=100).fit(panel, 12).predict(panel, panel.latest)
+        Series that are too short or too flat get seasonal naive, with a note.
         """
         return self.cross_validate(Holdout(panel, horizon), ctx)[0]
 
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
-        """Train one network on the rows before the first fold, forecast every fold, and then train it on all the rows.
-
-        Args:
-            holdout: the training data and its folds.
-            ctx: the seed and the time limit.
-
-        Returns:
-            The fitted model, and its out-of-fold forecasts.
-
-        Example:
-            >>> fitted, out_of_fold = farcast.KAN(max_steps=100).cross_validate(Holdout.of(panel, 12), FitContext())
-        """
+        """Train one network on the rows before the first fold, forecast every fold, and then train it on all the rows."""
         panel, horizon, folds = holdout.panel, holdout.horizon, holdout.folds
         self.check_installed()
         check_memory(self.memory(horizon), f"{self.name} with a horizon of {horizon:,} steps")

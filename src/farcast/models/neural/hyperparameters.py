@@ -101,9 +101,5 @@ class Hyperparameters(ModelConfig):
         return self.step_bytes * self.batch_size * horizon
 
     def check_installed(self) -> None:
-        """Raise if the `neural` extra is missing.
-
-        Example:
-            >>> farcast.TCN().check_installed()
-        """
+        """Raise if the `neural` extra is missing."""
         require("torch", "neural", f"The model {self.name}")

@@ -71,34 +71,11 @@ class Ridge(Space, ModelConfig):
         return np.inf if self.pins_groups else super().sample_values  # a sample cannot stand for groups of a set size
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
-        """Search the settings, and solve for the weights.
-
-        Args:
-            panel: the training data.
-            horizon: the steps to forecast.
-            ctx: the seed and the time limit.
-
-        Returns:
-            The fitted model: seasonal naive, with a note, if the series are too short.
-
-        Example:
-            >>> farcast.Ridge().fit(panel, 12).predict(panel, panel.latest)
-        """
+        """Search the settings, and solve for the weights. Series that are too short get seasonal naive, with a note."""
         return self.cross_validate(Holdout(panel, horizon), ctx)[0]
 
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
-        """Search the settings once, and then solve for the weights before each fold and on all the rows.
-
-        Args:
-            holdout: the training data and its folds.
-            ctx: the seed and the time limit.
-
-        Returns:
-            The fitted model, and its out-of-fold forecasts.
-
-        Example:
-            >>> fitted, out_of_fold = farcast.Ridge().cross_validate(Holdout.of(panel, 12), FitContext())
-        """
+        """Search the settings once, and then solve for the weights before each fold and on all the rows."""
         panel, horizon, folds = holdout.panel, holdout.horizon, holdout.folds
         with single_blas():
             searched = self.searched(panel, horizon, ctx.share(0.6))

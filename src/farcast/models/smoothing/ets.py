@@ -32,19 +32,7 @@ class ETS(ModelConfig):
     shift_invariant = False
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
-        """Size the history window. The smoothing itself is fitted at each origin, when it is forecast.
-
-        Args:
-            panel: the training data.
-            horizon: the steps to forecast.
-            ctx: the seed and the time limit.
-
-        Returns:
-            The fitted model.
-
-        Example:
-            >>> farcast.ETS().fit(panel, 12).predict(panel, panel.latest)
-        """
+        """Size the history window. The smoothing itself is fitted at each origin, when it is forecast."""
         return FittedETS(horizon, history_length(panel.season))
 
 
