@@ -1,6 +1,7 @@
 """Series ids: as text, and in order."""
 
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,30 @@ def left_out(ids: pd.DataFrame) -> str:
     return Tally("left out {count}: {names}", len(ids), "empty series", names)
 
 
+def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's code, and each code's text. Work on a column is done once for each distinct cell."""
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    return codes, [spelled(value) for value in values.tolist()]
+
+
 def labels(column: pd.Series) -> np.ndarray:
     """Each cell as text."""
-    codes, values = pd.factorize(column, use_na_sentinel=False)
-    return np.array([spelled(value) for value in values.tolist()], object)[codes]
+    codes, texts = distinct(column)
+    return np.array(texts, object)[codes]
+
+
+class KeyIndex:
+    """Finds series by their keys. The hash table is built only when two lists differ, and is then kept."""
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self._keys = keys
+
+    @cached_property
+    def _table(self) -> pd.Index:
+        return pd.Index(self._keys, dtype=object)
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        """Each key's place, or -1."""
+        if np.array_equal(keys, self._keys):
+            return np.arange(len(keys))
+        return np.asarray(self._table.get_indexer(pd.Index(keys, dtype=object)))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from farcast.data.ids import spelled
+from farcast.data.ids import KeyIndex, spelled
 from farcast.data.spec import Spec
 from farcast.data.time import holidays
 from farcast.data.time.axis import TimeAxis
@@ -112,13 +112,11 @@ class SeriesIndex:
         Example:
             >>> panel.match(panel.keys[:2])
         """
-        if np.array_equal(keys, self.keys):
-            return np.arange(len(keys))
-        return np.asarray(pd.Index(keys, dtype=object).get_indexer(pd.Index(self.keys, dtype=object)))
+        return KeyIndex(keys).find(self.keys)
 
     @cached_property
-    def _places(self) -> pd.Index:
-        return pd.Index(self.keys, dtype=object)
+    def _index(self) -> KeyIndex:
+        return KeyIndex(self.keys)
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         """Look some keys up among these series.
@@ -132,9 +130,7 @@ class SeriesIndex:
         Example:
             >>> panel.find(panel.keys[:2])
         """
-        if np.array_equal(keys, self.keys):
-            return np.arange(len(keys))
-        return np.asarray(self._places.get_indexer(pd.Index(keys, dtype=object)))
+        return self._index.find(keys)
 
     def name(self, series: int | np.integer) -> str:
         """One series' name, for a message.

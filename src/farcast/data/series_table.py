@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from farcast.data.ids import KeyIndex
 from farcast.data.index import SeriesIndex
 from farcast.persistence.components import saved_as
 
@@ -33,14 +33,12 @@ class SeriesTable:
         return self.columns[name]
 
     @cached_property
-    def _index(self) -> pd.Index:
-        return pd.Index(self.keys, dtype=object)
+    def _index(self) -> KeyIndex:
+        return KeyIndex(self.keys)
 
     def rows(self, data: SeriesIndex) -> np.ndarray:
         """The row of each of the data's series, or -1 for a new series."""
-        if np.array_equal(self.keys, data.keys):
-            return np.arange(len(self))
-        return np.asarray(self._index.get_indexer(pd.Index(data.keys, dtype=object)))
+        return self._index.find(data.keys)
 
     def lookup(self, data: SeriesIndex, name: str, default: Any) -> np.ndarray:
         """A column in the order of the data's series, with `default` for the new ones."""

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from farcast.data.ids import id_order, left_out
+from farcast.data.ids import distinct, id_order, left_out
 from farcast.data.index import SeriesIndex
 from farcast.data.spec import Spec
 from farcast.distributed.probe import Roles, find_roles
@@ -74,7 +74,7 @@ def _survey(roles: Roles, share: float, piece: Piece) -> tuple[Times, pd.DataFra
         axis = Timeline.of(times, roles.spec, roles.years, roles.earlier.axis if roles.earlier else None).axis
         times = times.outermost(axis)
     drawn = np.random.default_rng(piece.first).integers(len(table), size=int(np.ceil(min(share, 1) * len(table))))
-    texts = {name: set(cells.distinct(table[name])[1]) - {""} for name in roles.spec.levels if not roles.earlier}
+    texts = {name: set(distinct(table[name])[1]) - {""} for name in roles.spec.levels if not roles.earlier}
     return times, table[roles.ids].iloc[drawn], texts
 
 

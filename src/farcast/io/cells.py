@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from farcast.data.ids import spelled
+from farcast.data.ids import distinct, spelled
 from farcast.data.limits import MAX_VALUE
 from farcast.errors import FarcastError
 
@@ -45,12 +45,6 @@ def plain(text: str) -> str:
 
 def is_text(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.StringDtype) or column.dtype == pd.ArrowDtype(pa.string())
-
-
-def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
-    """Each row's code, and each code's text. Work on a column is done once for each distinct cell."""
-    codes, values = pd.factorize(column, use_na_sentinel=False)
-    return codes, [spelled(value) for value in values.tolist()]
 
 
 def examples(codes: np.ndarray) -> np.ndarray:

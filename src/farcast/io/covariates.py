@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from farcast.io import cells
+from farcast.data.ids import distinct
 from farcast.io.cells import Numbers
 
 UNSEEN = -1.0  # the code of a category that the training data did not have
@@ -12,7 +12,7 @@ UNSEEN = -1.0  # the code of a category that the training data did not have
 def encode(column: pd.Series, numbers: Numbers, levels: tuple[str, ...] | None) -> np.ndarray:
     if levels is None:
         return numbers(column)
-    codes, texts = cells.distinct(column)
+    codes, texts = distinct(column)
     place = {level: float(code) for code, level in enumerate(levels)}
     return np.array([place.get(text, UNSEEN) if text else np.nan for text in texts])[codes]
 
@@ -23,4 +23,4 @@ def find_levels(column: pd.Series, numbers: Numbers) -> tuple[str, ...] | None:
         not numbers.share(column) <= 0.5 or numbers.is_flag(column)
     ):
         return None
-    return tuple(sorted(set(cells.distinct(column)[1]) - {""}))
+    return tuple(sorted(set(distinct(column)[1]) - {""}))

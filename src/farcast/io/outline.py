@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from farcast.data.ids import spelled
+from farcast.data.ids import distinct, spelled
 from farcast.errors import FarcastError, count
 from farcast.io import cells, grid, time_spelling
 from farcast.io.cells import Numbers
@@ -39,7 +39,7 @@ def unmerged(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
     for place, name in enumerate(labels):
         if table[name].dtype.kind in "iufbM" and not table[name].hasnans:
             continue
-        codes, texts = cells.distinct(table[name].iloc[:TOP])
+        codes, texts = distinct(table[name].iloc[:TOP])
         top = np.array(texts)[codes]
         written_out = ((top[1:] == top[:-1]) & (top[1:] != "")).any()
         if top[0] and np.mean(top == "") >= MERGED_SHARE and not written_out:
@@ -62,7 +62,7 @@ def _has_total(labels: pd.DataFrame, matches: Callable[[str], object] = TOTAL.se
     found = np.zeros(len(labels), bool)
     for name in labels:
         if labels[name].dtype.kind == "O" or cells.is_text(labels[name]):
-            codes, texts = cells.distinct(labels[name])
+            codes, texts = distinct(labels[name])
             found |= np.array([bool(matches(text)) for text in texts], bool)[codes]
     return found
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from farcast.data.ids import spelled
+from farcast.data.ids import distinct, spelled
 from farcast.data.index import SeriesIndex, Style
 from farcast.data.spec import Spec
 from farcast.errors import FarcastError, count, some
@@ -69,10 +69,10 @@ def _series_ids(records: Records, typed: bool) -> tuple[np.ndarray, pd.DataFrame
 
 
 def _text_ids(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
-    codes, texts = cells.distinct(column)
+    codes, texts = distinct(column)
     labels = pd.Series([unicodedata.normalize("NFC", text) for text in texts])
-    merged, distinct = pd.factorize(labels.astype("int64") if cells.all_whole(texts) else labels)
-    return merged[codes], distinct
+    merged, names = pd.factorize(labels.astype("int64") if cells.all_whole(texts) else labels)
+    return merged[codes], names
 
 
 def _check_ids(records: Records, ids: pd.DataFrame, first: np.ndarray) -> None:

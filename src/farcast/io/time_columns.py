@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from farcast.data.ids import spelled
+from farcast.data.ids import distinct, spelled
 from farcast.data.spec import Spec
 from farcast.data.time.axis import DAY, HOUR, MINUTE, WEEK, Stamps, TimeAxis, datetimes, first_days, months
 from farcast.errors import FarcastError
@@ -81,7 +81,7 @@ def read_parts(columns: dict[str, pd.Series], spec: Spec) -> tuple[dict[str, Sta
         if unit == "date":
             parts[unit], order = _one_column(column, spec)
             continue
-        codes, texts = cells.distinct(column)
+        codes, texts = distinct(column)
         numbers = np.array([_part_number(text, unit) for text in texts], np.int64)
         if unit == "hour" and all(text.startswith("1900-01-01") for text in texts if text):
             numbers[numbers == DAY] = 0  # as pandas parses a bare time
@@ -156,7 +156,7 @@ def _refuse_fiscal_years(year: np.ndarray, month: np.ndarray) -> None:
 
 
 def _whole(column: pd.Series) -> np.ndarray:
-    codes, texts = cells.distinct(column)
+    codes, texts = distinct(column)
     bare = (text if text.isdecimal() else time_spelling.tidy(text) for text in texts)
     found = [re.fullmatch(r"(-?\d{1,19})([.,]0*|[년年])?", text) for text in bare]
     return np.array([int(n[1]) if n and abs(int(n[1])) < 2**63 else BAD for n in found], np.int64)[codes]
@@ -164,7 +164,7 @@ def _whole(column: pd.Series) -> np.ndarray:
 
 def is_serial(column: pd.Series) -> bool:
     """Whether these are a spreadsheet's days since 1899 with fractions of a day. Whole numbers stay whole numbers."""
-    texts = [text for text in cells.distinct(column[:100])[1] if text]
+    texts = [text for text in distinct(column[:100])[1] if text]
     found = [re.fullmatch(r"[2-6]\d{4}(?:\.(\d+))?", text) for text in texts]
     return bool(texts) and all(found) and any(int(match[1] or 0) for match in found if match)
 
@@ -188,10 +188,10 @@ def _one_column(column: pd.Series, spec: Spec) -> tuple[Stamps, str | None]:
         return Stamps.of(instants), spec.date_order
     if numbers is None and np.mean(_whole(cells.sample(column)) != BAD) > 0.5:
         numbers = _whole(column)
-        if sum(map(time_spelling.is_date, cells.distinct(column[numbers == BAD])[1])) > 1:  # years, then their quarters
+        if sum(map(time_spelling.is_date, distinct(column[numbers == BAD])[1])) > 1:  # years, then their quarters
             numbers = None
     if numbers is None:
-        codes, texts = cells.distinct(column)
+        codes, texts = distinct(column)
         stamps, order = time_spelling.parse(_finest_only(texts), spec.date_order)
         return stamps[codes], order
     good = numbers != BAD

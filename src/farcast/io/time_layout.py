@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from farcast.data.ids import distinct
 from farcast.data.spec import Spec
 from farcast.data.time.axis import DAY, MONTH, WEEK, Stamps
 from farcast.errors import FarcastError, some
@@ -143,7 +144,7 @@ def _is_time(table: pd.DataFrame, across: Across, down: dict[str, pd.Series], sp
         dates = pd.DatetimeIndex(read_parts({"date": down["date"]}, spec)[0]["date"].local.view("M8[us]")).dropna()
         monthly = bool((dates.day == 1).all())
         if unit == "day":  # the short months leave blanks under day 31
-            monthly = monthly and any(map(cells.is_missing, cells.distinct(table[across.labels.index[-1]])[1]))
+            monthly = monthly and any(map(cells.is_missing, distinct(table[across.labels.index[-1]])[1]))
         if not dates.is_normalized or (dates.nunique() > 1 and monthly != (unit == "day")):
             return False
     if unit == "hour":
@@ -208,7 +209,7 @@ def _part_in(column: pd.Series, leading: bool) -> str:
     elif unit not in LAST or names_id(name) or plain(name) in ("name", "quartile"):
         holds = False
     else:
-        labels = [text for text in cells.distinct(column)[1] if text and not (is_aside(text) or names_time(text))]
+        labels = [text for text in distinct(column)[1] if text and not (is_aside(text) or names_time(text))]
         holds = _fills(unit, labels) and (name.startswith("Unnamed: ") or share_of(column, _SPELLED_OUT.search) > 0.5)
     return unit if holds else ""
 
