@@ -18,7 +18,7 @@ from samples import assert_same, hourly
 import farcast
 from farcast import NHITS, AOSNet, FarcastError, Ridge, memory
 from farcast.cli.main import main
-from farcast.distributed import cluster
+from farcast.heap import heap_kept
 from farcast.models.base import FitContext
 from farcast.models.naive import FittedNaive
 from farcast.models.neural import trainer
@@ -126,7 +126,7 @@ def test_the_last_task_on_a_worker_puts_its_malloc_settings_back(monkeypatch):
     monkeypatch.setattr(platform, "libc_ver", lambda: ("glibc", "2.36"))
     environment = {"MALLOC_TRIM_THRESHOLD_": "65536", "GLIBC_TUNABLES": "glibc.malloc.top_pad=0x1000"}
     monkeypatch.setattr(os, "environ", environment)
-    first, second = cluster._heap_kept(), cluster._heap_kept()
+    first, second = heap_kept(), heap_kept()
     first.__enter__()
     second.__enter__()
     first.__exit__(None, None, None)

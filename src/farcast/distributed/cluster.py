@@ -1,10 +1,8 @@
 """The one seam to Dask: a dask.distributed cluster as `runtime.Workers`."""
 
 import asyncio
-import ctypes
 import os
 import pickle
-import platform
 import time
 import uuid
 import warnings
@@ -20,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from farcast import runtime
 from farcast.errors import ClusterError, FarcastError, require
+from farcast.heap import heap_kept
 from farcast.memory import memory_explained
 
 T = TypeVar("T")
@@ -27,9 +26,6 @@ R = TypeVar("R")
 
 CONNECT_SECONDS = 5
 PATIENCE_SECONDS = 30  # how long to wait while the cluster has no worker
-# glibc's settings by name: mallopt's number for each, and the bytes that it has during a task.
-MALLOC = {"trim_threshold": (-1, 256 << 20), "top_pad": (-2, 64 << 20), "mmap_threshold": (-3, 32 << 20)}
-MALLOC_DEFAULT = 128 << 10
 
 
 @contextmanager
@@ -170,7 +166,7 @@ def _task(job: bytes, idle_slots: bool) -> bytes:
 
     with ExitStack() as stack:
         stack.callback(pyarrow.default_memory_pool().release_unused)
-        stack.enter_context(_heap_kept())
+        stack.enter_context(heap_kept())
         stack.enter_context(_single_blas())
         stack.callback(runtime.confined.reset, runtime.confined.set(True))
         stack.callback(runtime.workers.reset, runtime.workers.set(_NestedCluster() if idle_slots else None))
@@ -187,43 +183,6 @@ def _task(job: bytes, idle_slots: bool) -> bytes:
 def _single_blas() -> Iterator[None]:
     with threadpool_limits(1, user_api="blas"):
         yield
-
-
-@contextmanager
-def _heap_kept() -> Iterator[None]:
-    """Dask tells glibc to give memory back at once, so each temporary array costs page faults, and NumPy runs at a
-    third of its speed. Keep the heap while a task runs, and give it back when the task ends."""
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    try:
-        with _malloc_for_numpy():
-            yield
-    finally:
-        ctypes.CDLL(None).malloc_trim(0)
-
-
-@runtime.process_wide
-@contextmanager
-def _malloc_for_numpy() -> Iterator[None]:
-    libc = ctypes.CDLL(None)
-    for option, size in MALLOC.values():
-        libc.mallopt(option, size)
-    try:
-        yield
-    finally:
-        for name, (option, _) in MALLOC.items():
-            libc.mallopt(option, _malloc_at_start(name))
-
-
-def _malloc_at_start(name: str) -> int:
-    """glibc cannot be asked for a setting, so read it where glibc did: in the environment."""
-    tunables = dict(item.partition("=")[::2] for item in os.environ.get("GLIBC_TUNABLES", "").split(":"))
-    text = tunables.get(f"glibc.malloc.{name}") or os.environ.get(f"MALLOC_{name.upper()}_", "")
-    try:
-        return min(int(text, 0), 2**31 - 1)  # mallopt takes a C int
-    except ValueError:
-        return MALLOC_DEFAULT
 
 
 @contextmanager
