@@ -1,0 +1,66 @@
+"""What the network may read: the values before each origin, and the lengths of their seasons."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+WEEKS_IN_YEAR = 365.2425 / 7
+YEARS = 4  # that are read of a yearly season
+
+
+@dataclass(frozen=True)
+class Seasons:
+    """In steps. Hourly data has all three; daily data has 7 and a year; for monthly data the year is `short`."""
+
+    short: int = 1
+    long: int = 0
+    yearly: bool = False  # whether the longer of those is a week, and so a year is about 52 of it
+
+    @property
+    def longest(self) -> int:
+        return self.long or self.short
+
+    @property
+    def year(self) -> float:
+        return WEEKS_IN_YEAR * self.longest
+
+    @property
+    def window(self) -> int:
+        """The recent steps that are read one by one. A yearly season is sampled from further back."""
+        cycles = min(max(8 if self.long else 12, 384 // self.longest), max(8192 // self.longest, 3))
+        return cycles * self.longest
+
+    @property
+    def reach(self) -> int:
+        """All the steps before an origin that may be read."""
+        return max(self.window, int(self.yearly * (YEARS * self.year + 3 * self.longest)))
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Series laid end to end, and some origins in them."""
+
+    values: np.ndarray
+    observed: np.ndarray
+    stops: np.ndarray  # for each origin, the row after its last observed value
+    lengths: np.ndarray  # for each origin, the rows of its series before that
+
+    def __len__(self) -> int:
+        return len(self.stops)
+
+    def __getitem__(self, origins: slice | np.ndarray) -> "History":
+        return History(self.values, self.observed, self.stops[origins], self.lengths[origins])
+
+    def at(self, lags: np.ndarray) -> np.ndarray:
+        """The values this many steps back, where 1 is the last. NaN in a gap, before the start and from the origin on.
+
+        The first axis of `lags` runs over the origins, or has length 1.
+        """
+        each = (slice(None), *[None] * (lags.ndim - 1))
+        rows = self.stops[each] - lags
+        seen = self.observed.take(rows, mode="clip") & (lags <= self.lengths[each]) & (lags > 0)
+        return np.where(seen, self.values.take(rows, mode="clip"), np.nan)
+
+    def recent(self, steps: int, cycle: int = 1) -> np.ndarray:
+        """Origins x steps, oldest first. Whole cycles that no origin has are left off."""
+        return self.at(np.arange(min(steps, -(-self.lengths.max() // cycle) * cycle), 0, -1)[None])
