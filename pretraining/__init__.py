@@ -1,1 +1,1 @@
-"""Makes the weights of `zero-shot` from generated series. See README.md here."""
+"""Makes the weights of `zero-shot` from generated series. docs/zero-shot.md describes it."""

@@ -89,6 +89,11 @@ def capped(draws: Draws, y: Values) -> Values:
     return np.minimum(y, y.mean(axis=1, keepdims=True) + y.std(axis=1, keepdims=True) * draws.uniform(0, 1.8))
 
 
+def raised(draws: Draws, y: Values) -> Values:
+    """Far from zero, as an index or a concentration is."""
+    return y + y.mean(axis=1, keepdims=True) * draws.log_uniform(0.5, 60)
+
+
 def floored(draws: Draws, y: Values) -> Values:
     """Zero for part of the time, as heating is."""
     return np.maximum(y - y.mean(axis=1, keepdims=True) + y.std(axis=1, keepdims=True) * draws.uniform(-0.5, 1.5), 0)

@@ -22,6 +22,16 @@ class Frequency:
         return 0 if self.year < 200 or short == 1 else 1 if self.year < 400 else short
 
     @property
+    def fine(self) -> bool:
+        """Whether a step is shorter than a day."""
+        return self.day > 1
+
+    @property
+    def coarse(self) -> bool:
+        """Whether a step is a month or longer."""
+        return self.year <= 12
+
+    @property
     def week(self) -> int:
         return round(self.year / WEEKS_IN_YEAR) if self.day else 0
 

@@ -1,5 +1,7 @@
 """Generated series: a level, times seasons, times noise; then what befalls them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pretraining import events, levels, seasons
@@ -9,13 +11,41 @@ from pretraining.frequencies import Frequency
 
 def generate(draws: Draws, frequency: Frequency) -> Values:
     """Series x steps, with no gaps."""
-    fine = frequency.day > 1
+    y = _ordinary(draws, frequency)
+    draws.change(y, 0.045, lambda d, _: _textbook(d, frequency))
+    for share, event in _events(frequency):
+        draws.change(y, share, event)
+    return y
+
+
+def _events(frequency: Frequency) -> list[tuple[float, Callable[[Draws, Values], Values]]]:
+    """In the order in which they apply, each with the share of the series that it befalls."""
+    year, fine = frequency.year, frequency.fine
+    sales = 4 < year < 400  # daily to monthly
+    return [
+        (0.05 if 1 < year < 400 else 0.02, lambda d, y: events.hole(d, y, frequency)),
+        (0.07 if fine else 0.04, events.regimes),
+        (0.08 if fine else 0, lambda d, y: events.clouds(d, y, frequency)),
+        (0.05 if year > 4 else 0, events.stock_outs),
+        (0.01 if frequency.coarse else 0.03, events.resets),
+        (0.07, events.raised),
+        (0.025, events.floored),
+        (0.17 if sales else 0.1, events.counted),
+        (0.065 if sales else 0.01, events.slow_mover),
+        (0.03, events.capped),
+        (0.12 if fine else 0.06, events.signed),
+        (0.06, events.rounded),
+        (0.025, events.stuck),
+    ]
+
+
+def _ordinary(draws: Draws, frequency: Frequency) -> Values:
     roughness = np.exp(draws.normal(0, 0.55))  # noisy series tend to wander more, too
     # A total of many things, or a physical quantity, has little noise beside its trend and its seasons.
     calm = np.where(draws.chance(0.6 if frequency.year == 1 else 0.36) > 0, draws.log_uniform(0.015, 0.5), 1)
-    calm = np.where(draws.chance(0.07 if fine else 0.02) > 0, draws.log_uniform(0.002, 0.03), calm)
+    calm = np.where(draws.chance(0.07 if frequency.fine else 0.02) > 0, draws.log_uniform(0.002, 0.03), calm)
     trend = levels.trend(draws, frequency, calm**0.5) * roughness**0.7
-    draws.change(trend, 0.06 if frequency.year <= 12 else 0.14, lambda d, x: 0.05 * x + d.sometimes(0.6, levels.shifts))
+    draws.change(trend, 0.06 if frequency.coarse else 0.14, lambda d, x: 0.05 * x + d.sometimes(0.6, levels.shifts))
     level = _linked(trend, draws.uniform(-0.1, 1.7).clip(0, 1))
     draws.change(level, 0.3, _saturated)
     draws.change(level, 0.07 if frequency.year < 400 else 0.02, events.launch)
@@ -24,37 +54,15 @@ def generate(draws: Draws, frequency: Frequency) -> Values:
     noise = levels.noise(draws, frequency, calm) * roughness
     season = seasons.seasonal(draws, frequency, calm**0.6)
     draws.change(season, 0.05, lambda d, x: seasons.replaced(d, x, frequency))
-    if frequency.seasons.short > 1:  # some phases are harder to forecast than others
-        phase = np.arange(draws.steps) % frequency.seasons.short
-        noise *= draws.sometimes(
-            0.3,
-            lambda d: np.exp(seasons.harmonics(d, frequency.seasons.short, 0.5, 2)[:, phase] * d.uniform(0, 0.5)),
-            1,
-        )
+    if frequency.seasons.short > 1:
+        noise *= draws.sometimes(0.3, lambda d: seasons.noise_by_phase(d, frequency.seasons.short), 1)
     departure = season * np.exp(noise.clip(-5, 5)) - 1
     draws.change(departure, 0.06, lambda d, x: x * d.log_uniform(0.03, 0.5))
 
     # The seasons and the noise grow with the level in most series, and in some they do not.
     usual = level.mean(axis=1, keepdims=True)
     follows = draws.uniform(-0.6, 2.6).clip(0, 1)
-    y = level + (follows * level + (1 - follows) * np.minimum(usual, 3 * level)) * departure
-    y = np.maximum(y, 0)
-    draws.change(y, 0.045, lambda d, _: _textbook(d, frequency))
-
-    draws.change(y, 0.05 if 1 < frequency.year < 400 else 0.02, lambda d, x: events.hole(d, x, frequency))
-    draws.change(y, 0.07 if fine else 0.04, events.regimes)
-    draws.change(y, 0.08 * fine, lambda d, x: events.clouds(d, x, frequency))
-    draws.change(y, 0.05 * (frequency.year > 4), events.stock_outs)
-    draws.change(y, 0.03 if frequency.year > 12 else 0.01, events.resets)
-    draws.change(y, 0.07, lambda d, x: x + x.mean(axis=1, keepdims=True) * d.log_uniform(0.5, 60))
-    draws.change(y, 0.025, events.floored)
-    draws.change(y, 0.17 if 4 < frequency.year < 400 else 0.1, events.counted)
-    draws.change(y, 0.065 if 4 < frequency.year < 400 else 0.01, events.slow_mover)
-    draws.change(y, 0.03, events.capped)
-    draws.change(y, 0.12 if fine else 0.06, events.signed)
-    draws.change(y, 0.06, events.rounded)
-    draws.change(y, 0.025, events.stuck)
-    return y
+    return np.maximum(level + (follows * level + (1 - follows) * np.minimum(usual, 3 * level)) * departure, 0)
 
 
 def _textbook(draws: Draws, frequency: Frequency) -> Values:

@@ -8,7 +8,7 @@ from pretraining.frequencies import Frequency
 
 def trend(draws: Draws, frequency: Frequency, roughness: Values) -> Values:
     """Growth, a slope that wanders and breaks, a random walk, slow swings, recessions and level shifts."""
-    coarse, steps = frequency.year <= 12, draws.steps
+    coarse, steps = frequency.coarse, draws.steps
     # The span over which the level changes much: a year for yearly data, and often far less for hourly.
     span = frequency.year * (1 if coarse else max(7 / frequency.year, 0.03) ** draws.rng.random() ** 1.4)
     knot = max(span / 12, 1)
@@ -87,7 +87,7 @@ def volatility(draws: Draws) -> Values:
 
 def noise(draws: Draws, frequency: Frequency, size: Values) -> Values:
     """White and autocorrelated noise, noise that returns at the same phase, promotions and bursts."""
-    short, fine = frequency.seasons.short, frequency.day > 1
+    short, fine = frequency.seasons.short, frequency.fine
     found = draws.sometimes(
         0.85 if fine else 0.55,
         lambda d: (

@@ -29,6 +29,11 @@ def replaced(draws: Draws, season: Values, frequency: Frequency) -> Values:
     return season + (other - season) * after * draws.uniform(0.2, 1)
 
 
+def noise_by_phase(draws: Draws, period: int) -> Values:
+    """A multiplier for noise: some phases are harder to forecast than others."""
+    return np.exp(harmonics(draws, period, 0.5, 2)[:, np.arange(draws.steps) % period] * draws.uniform(0, 0.5))
+
+
 def harmonics(draws: Draws, period: int, least_decay: float, most_decay: float) -> Values:
     """A shape of unit size. The faster its harmonics decay, the smoother it is."""
     order = np.arange(period // 2 + 1, dtype=np.float32)

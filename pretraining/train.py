@@ -163,7 +163,7 @@ def main() -> None:
     torch.set_num_threads(1)  # more threads round differently, so the weights would depend on the cores
     torch.set_flush_denormal(True)
     with heap_kept():
-        np.savez(output, allow_pickle=False, **train(Settings(**given), checkpoint, device))
+        np.savez(output, **train(Settings(**given), checkpoint, device))  # type: ignore[arg-type]
 
 
 if __name__ == "__main__":

@@ -14,15 +14,17 @@ from farcast.models.zero_shot import masked
 from farcast.models.zero_shot.masked import TINY, cycles, filled, log_size, mean, seen
 
 MEMORIES = (1.2, 3.5, 9.0, np.inf)  # in cycles, of the estimates of a season's shape
-MAIN = 2  # the one of those that is filtered and taken out
+# The estimates in `Season.others`: a mean for each memory; the median; SLOW smoothed in two ways, and FAST in one.
+FAST, MEDIUM, SLOW, EVEN, MEDIAN, NARROW, WIDE, FAST_NARROW = range(8)
 RECENT_CYCLES = 8  # that give the median shape, and the noise
+RECENT = np.s_[:, -RECENT_CYCLES:]
 
 
 @dataclass(frozen=True, eq=False)
 class Season:
     """At an amplitude of 1."""
 
-    shape: np.ndarray  # origins x phases: what is taken out
+    shape: np.ndarray  # origins x phases: the SLOW estimate, filtered, which is taken out
     others: np.ndarray  # origins x estimates x phases: other estimates of it
     additive: np.ndarray  # origins x phases: the estimate if the amplitude is constant
     statistics: np.ndarray  # origins x features: how strong, how steady and how well known it is
@@ -97,62 +99,60 @@ def _over_cycles(values: np.ndarray, weights: np.ndarray, memories: tuple[float,
 
 def _season(values: np.ndarray, amplitude: np.ndarray) -> Season:
     """From origins x cycles x phases, without the level and at an amplitude of 1."""
-    observed, known, amplitude = seen(values), filled(values), filled(amplitude)
-    recent_by_phase = np.ascontiguousarray(values[:, -RECENT_CYCLES:].swapaxes(1, 2))
+    observed, known, amplitude, period = seen(values), filled(values), filled(amplitude), values.shape[2]
+    recent_by_phase = np.ascontiguousarray(values[RECENT].swapaxes(1, 2))
     median = masked.median(recent_by_phase)
     miss = np.abs(known - median[:, None]) * observed
 
     # An odd cycle, such as a lockdown, and an odd value, such as a holiday, both count for less.
-    usual = mean(_over_cycles(miss, observed, (MEMORIES[MAIN],)))[..., None] + np.float32(1e-4)
+    usual = mean(_over_cycles(miss, observed, (MEMORIES[SLOW],)))[..., None] + np.float32(1e-4)
     by_phase = masked.median(np.abs(recent_by_phase - median[..., None]))[:, None]
     limit = 2.5 * (by_phase + mean(by_phase)[..., None]) + 0.1 * usual
-    by_cycle = (mean(miss) / (mean(observed) + TINY))[..., None]
-    weights = np.clip(amplitude, 0, 1) / np.maximum(by_cycle / usual, 1) / np.clip(miss / limit, 1, np.inf)
-    estimates = _over_cycles(known, weights, MEMORIES)
-    additive = _over_cycles(known * amplitude, observed, (MEMORIES[MAIN],))
+    by_cycle, reliable = (mean(miss) / (mean(observed) + TINY))[..., None], np.clip(amplitude, 0, 1)
+    weights = reliable / np.maximum(by_cycle / usual, 1) / np.clip(miss / limit, 1, np.inf)
+    means = _over_cycles(known, weights, MEMORIES)
+    additive = _over_cycles(known * amplitude, observed, (MEMORIES[SLOW],))
 
-    period, recent = values.shape[2], np.s_[:, -RECENT_CYCLES:]
-    spectra = rfft(estimates[:, [0, MAIN]])
-    errors = np.clip(known[recent] - estimates[:, MAIN, None], -2 * limit, 2 * limit) * np.clip(amplitude[recent], 0, 1)
+    spectra = rfft(means[:, [FAST, SLOW]])
+    errors = np.clip(known[RECENT] - means[:, SLOW, None], -2 * limit, 2 * limit) * reliable[RECENT]
     gain, number = _wiener_gain(spectra[:, 1], errors, observed)
     gain[:, 0] = 0  # the mean belongs to the level
     narrow, wide = _smoothers(period)
-    filtered = irfft(
-        spectra[:, [1, 1, 1, 0]] * np.stack(np.broadcast_arrays(gain, narrow, wide, narrow), axis=1), period
-    )
+    filters = np.stack(np.broadcast_arrays(gain, narrow, wide, narrow), axis=1)
+    filtered = irfft(spectra[:, [1, 1, 1, 0]] * filters, period)
+    shape, others = filtered[:, 0], np.concatenate([means, median[:, None], filtered[:, 1:]], axis=1)
 
-    shape, main = filtered[:, 0], estimates[:, MAIN]
-    flat, recent_values = values.reshape(len(values), -1), values[recent] * amplitude[recent]
-    sizes = [main, shape, filtered[:, 2], main - filtered[:, 1], estimates[:, 0] - main, estimates[:, -1] - main]
-    over_cycles = [np.abs(masked.changes(flat, lag * period, RECENT_CYCLES * period)) for lag in (1, 2, 4)]
-    constant = np.abs(recent_values - additive)
-    following = np.abs(recent_values - main[:, None] * amplitude[recent])
-    logs = [
-        mean(np.abs(np.stack(sizes, axis=1))),
-        usual[:, 0],
-        masked.last(by_cycle[..., 0], 2),
-        *map(mean, over_cycles),
-    ]
-    logs += [mean(miss.reshape(len(miss), -1)) for miss in (constant, following)]
-    statistics = [
-        log_size(filled(masked.columns(logs, 2))),
-        np.log(number + 0.3) / 2,
-        mean(gain),
-        gain[:, [1, min(2, period // 2)]],
-    ]
-    others = np.concatenate([estimates, median[:, None], filtered[:, 1:]], axis=1)
-    return Season(shape, others, additive[:, 0], masked.columns(statistics, 2))
+    # Which fits the recent cycles better: a constant amplitude, or one that follows the level?
+    fits = (additive, means[:, SLOW, None] * amplitude[RECENT])
+    misfits = [mean(np.abs(values[RECENT] * amplitude[RECENT] - fit).reshape(len(values), -1)) for fit in fits]
+    noise = [usual[:, 0], masked.last(by_cycle[..., 0], 2)]
+    sizes = masked.columns([_strengths(shape, others), *noise, *_drifts(values), *misfits], 2)
+    certainty = [np.log(number + 0.3) / 2, mean(gain), gain[:, [1, min(2, period // 2)]]]
+    return Season(shape, others, additive[:, 0], masked.columns([log_size(filled(sizes)), *certainty], 2))
+
+
+def _strengths(shape: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The size of the season, of its smooth and its rough part, and of its recent change."""
+    slow = others[:, SLOW]
+    parts = [slow, shape, others[:, WIDE], slow - others[:, NARROW], others[:, FAST] - slow, others[:, EVEN] - slow]
+    return mean(np.abs(np.stack(parts, axis=1)))
+
+
+def _drifts(values: np.ndarray) -> list[np.ndarray]:
+    """The mean change of a phase over one, two and four cycles. It grows with the lag if the shape evolves."""
+    flat, period = values.reshape(len(values), -1), values.shape[2]
+    return [mean(np.abs(masked.changes(flat, lag * period, RECENT_CYCLES * period))) for lag in (1, 2, 4)]
 
 
 def _wiener_gain(spectrum: np.ndarray, errors: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The share of each harmonic that is not noise; and the number of cycles observed."""
     count = mean(observed)
     number = count.sum(axis=1)
-    spare = count[:, -RECENT_CYCLES:].sum(axis=1) - mean(observed[:, -RECENT_CYCLES:].max(axis=1))  # beyond one cycle
+    spare = count[RECENT].sum(axis=1) - mean(observed[RECENT].max(axis=1))  # beyond one cycle
     noise = (np.abs(rfft(errors)) ** 2).sum(axis=1)
     around = np.concatenate([noise[:, 1:2], noise, noise[:, -2:-1]], axis=1)
     noise = (around[:, :-2] + 2 * noise + around[:, 2:]) / 4
-    noise /= (np.maximum(spare, 0.1) * np.clip(number, 1, 2 * MEMORIES[MAIN]))[:, None]
+    noise /= (np.maximum(spare, 0.1) * np.clip(number, 1, 2 * MEMORIES[SLOW]))[:, None]
     power = np.abs(spectrum) ** 2
     return np.maximum(power - noise, 0) / (power + np.float32(1e-6)) * np.clip(2 * spare, 0, 1)[:, None], number
 

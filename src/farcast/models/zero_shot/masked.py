@@ -1,6 +1,8 @@
 """Statistics along the last axis of float32 arrays in which NaN is a gap. With nothing observed, each gives 0."""
 
 from functools import lru_cache
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -88,9 +90,9 @@ def changes(x: np.ndarray, lag: int, length: int) -> np.ndarray:
     return np.asarray(x[..., lag:] - x[..., :length])
 
 
-def compressed(x: np.ndarray) -> np.ndarray:
-    """Linear near 0 and logarithmic far from it, for a network's input."""
-    return np.asarray(np.copysign(np.log(np.abs(x) + 1), x))
+def compressed(x: Any, xp: ModuleType = np) -> Any:
+    """Linear near 0 and logarithmic far from it, for a network's input. `xp` is NumPy or torch."""
+    return xp.copysign(xp.log(abs(x) + 1), x)
 
 
 def log_size(x: np.ndarray) -> np.ndarray:

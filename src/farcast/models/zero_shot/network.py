@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from farcast.models.zero_shot.features import Inputs
+from farcast.models.zero_shot.masked import compressed
 
 PROBABILITIES = (0.005, 0.025, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.975, 0.995)
 MEDIAN = PROBABILITIES.index(0.5)
@@ -20,52 +21,58 @@ OUTWARD = (np.arange(2 * MEDIAN)[:, None] < np.arange(2 * MEDIAN + 1)).astype(np
 OUTWARD -= OUTWARD[:, MEDIAN, None].copy()
 TERM_WEIGHT = 0.1  # keeps the sum of many terms small when training starts
 Array = Any  # of NumPy or of torch
+Weights = Mapping[str, Array]
 
 
-def forward(weights: Mapping[str, Array], inputs: Inputs, xp: ModuleType = np) -> tuple[Array, Array]:
+def forward(weights: Weights, inputs: Inputs, xp: ModuleType = np) -> tuple[Array, Array]:
     """The quantiles (origins x steps x PROBABILITIES) before the floor, and the mean after it, on the inputs' scale."""
-
-    def linear(name: str, x: Array) -> Array:
-        product = x @ weights[f"{name}.weight"]
-        product += weights[f"{name}.bias"]
-        return product
-
-    def relu(x: Array) -> Array:
-        return x.clip(0, np.inf, out=x) if xp is np else x.relu()  # each library's fastest form
-
-    def residual_blocks(name: str, x: Array) -> Array:
-        for block in range(sum(key.startswith(name) and key.endswith("down.bias") for key in weights)):
-            x = x + linear(f"{name}.{block}.down", relu(linear(f"{name}.{block}.up", x)))
-        return x
-
-    def compressed(terms: Array) -> Array:
-        return xp.copysign(xp.log(abs(terms) + 1), terms)
-
-    origins, steps = inputs.baseline.shape
-    origin = linear("origin.in", xp.concatenate([compressed(inputs.level_terms), inputs.origin_statistics], -1))
-    origin = residual_blocks("origin", origin)
-    gain, shift = (linear(name, origin)[:, None] for name in ("gain", "shift"))
-
-    described = xp.concatenate([compressed(inputs.trend_terms), compressed(inputs.season_terms), inputs.step_statistics], -1)  # fmt: skip
-    step = linear("step.in", described.reshape(origins * steps, -1)).reshape(origins, steps, -1)
-    step = residual_blocks("step", (step * (1 + xp.tanh(gain)) + shift).reshape(origins * steps, -1))
+    hidden = _hidden(weights, inputs, xp)
 
     def head(name: str) -> Array:
-        return linear(name, step).reshape(origins, steps, -1)
+        return _linear(weights, name, hidden)
+
+    def constant(array: np.ndarray) -> Array:
+        return array if xp is np else hidden.new_tensor(array)
 
     # The level's terms are the same at every step, so they meet their head's weights once for each origin.
-    level = step.reshape(origins, steps, -1) @ (inputs.level_terms @ weights["level.weight"].T)[..., None]
+    level = hidden @ (inputs.level_terms @ weights["level.weight"].T)[..., None]
     level = level[..., 0] + (inputs.level_terms @ weights["level.bias"])[:, None]
     level = level + xp.einsum("osk,osk->os", head("trend"), inputs.trend_terms)
     season = xp.einsum("osk,osk->os", head("season"), inputs.season_terms)
     spread, other = head("spread"), head("other")
-    gaps = xp.exp((spread + other[..., :1] - 1).clip(-10, 7))
-    median = inputs.baseline + TERM_WEIGHT * (level * (1 + (1 + other[..., 1]) * inputs.seasonal_index) + season)
-    quantiles = (median + TERM_WEIGHT * other[..., 2] * gaps[..., MEDIAN])[..., None] + gaps @ xp.asarray(
-        OUTWARD, device=gaps.device
-    )
+    log_width, with_season, offset, toward_average, skew = (other[..., place] for place in range(5))
+
+    gaps = xp.exp((spread + log_width[..., None] - 1).clip(-10, 7))
+    median = inputs.baseline + TERM_WEIGHT * (level * (1 + (1 + with_season) * inputs.seasonal_index) + season)
+    median = median + TERM_WEIGHT * offset * gaps[..., MEDIAN]
+    quantiles = median[..., None] + gaps @ constant(OUTWARD)
 
     settled = quantiles if xp is np else quantiles.detach()  # the mean's loss must not move the quantiles
-    mean = xp.maximum(settled, inputs.floor[:, None, None]) @ xp.asarray(SHARES, device=gaps.device)
+    mean = xp.maximum(settled, inputs.floor[:, None, None]) @ constant(SHARES)
     width = settled[..., -1] - settled[..., 0]
-    return quantiles, mean + TERM_WEIGHT * (other[..., 3] * (inputs.average - mean) + 0.1 * other[..., 4] * width)
+    return quantiles, mean + TERM_WEIGHT * (toward_average * (inputs.average - mean) + 0.1 * skew * width)
+
+
+def _hidden(weights: Weights, inputs: Inputs, xp: ModuleType) -> Array:
+    """Origins x steps x width: what the heads read."""
+
+    def mlp(name: str, x: Array) -> Array:
+        for block in range(sum(key.startswith(name) and key.endswith("down.bias") for key in weights)):
+            up = _linear(weights, f"{name}.{block}.up", x)
+            up = up.clip(0, np.inf, out=up) if xp is np else up.relu()  # each library's fastest ReLU
+            x = x + _linear(weights, f"{name}.{block}.down", up)
+        return x
+
+    def embedded(name: str, terms: list[Array], statistics: Array) -> Array:
+        return _linear(weights, name, xp.concatenate([*(compressed(one, xp) for one in terms), statistics], -1))
+
+    origin = mlp("origin", embedded("origin.in", [inputs.level_terms], inputs.origin_statistics))
+    gain, shift = (_linear(weights, name, origin)[:, None] for name in ("gain", "shift"))
+    step = embedded("step.in", [inputs.trend_terms, inputs.season_terms], inputs.step_statistics)
+    return mlp("step", step * (1 + xp.tanh(gain)) + shift)
+
+
+def _linear(weights: Weights, name: str, x: Array) -> Array:
+    product = x.reshape(-1, x.shape[-1]) @ weights[f"{name}.weight"]
+    product += weights[f"{name}.bias"]
+    return product.reshape(*x.shape[:-1], -1)

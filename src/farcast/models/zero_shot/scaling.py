@@ -65,9 +65,8 @@ class Scaled:
         step, season = (
             masked.smoothed(np.abs(masked.changes(rough, lag, x.shape[1])), memory)[:, 0] for lag in (1, seasons.short)
         )
-        share = (
-            np.where(season > 0, np.minimum(season, 2 * step), step) + 0.1 * step + 0.03 * masked.mean(np.abs(rough))
-        )
+        change = np.where(season > 0, np.minimum(season, 2 * step), step)
+        share = change + 0.1 * step + 0.03 * masked.mean(np.abs(rough))  # above 0 even if each cycle is the same
         unit = size * np.where(share > 0, share, 0.1)
         zero = np.clip(-centre / unit, -LIMIT, LIMIT).astype(np.float32)
         low, high = (edge.reduce(rough, axis=1) * size / unit for edge in (np.fmin, np.fmax))

@@ -4,7 +4,7 @@ import numpy as np
 
 from farcast.models.zero_shot import masked
 from farcast.models.zero_shot.block import Baseline, Block, at_phase
-from farcast.models.zero_shot.decomposition import Season
+from farcast.models.zero_shot.decomposition import EVEN, FAST, SLOW, Season
 from farcast.models.zero_shot.masked import changes, compressed, cycles, filled, log_size, mean, seen, smoothed
 
 CYCLES = 7  # whose values at a step's phase are read
@@ -53,7 +53,9 @@ def season_block(base: Baseline, season: Season) -> Block:
 
     by_cycle = cycles(parts.adjusted - base.level, period, 8)
     # What the two cycles before, and the other shapes, say of the last steps: it moves the level that those imply.
-    ends = np.concatenate([filled(cycles(parts.remainder, period, 3)[:, :2]), others[:, [0, 2, 3]], shape[:, None]], 1)
+    ends = np.concatenate(
+        [filled(cycles(parts.remainder, period, 3)[:, :2]), others[:, [FAST, SLOW, EVEN]], shape[:, None]], 1
+    )
     levels = [
         mean(by_cycle),
         masked.median(by_cycle[:, -2:]),

@@ -5,7 +5,7 @@ import numpy as np
 from farcast.data.panel import scattered
 from farcast.models.zero_shot import masked
 from farcast.models.zero_shot.block import Baseline, Block, at_phase
-from farcast.models.zero_shot.decomposition import decompose
+from farcast.models.zero_shot.decomposition import FAST, FAST_NARROW, MEDIAN, NARROW, SLOW, WIDE, decompose
 from farcast.models.zero_shot.history import WEEKS_IN_YEAR, YEARS, History
 from farcast.models.zero_shot.masked import changes, columns, compressed, cycles, filled, log_size, mean, seen, smoothed
 
@@ -18,7 +18,8 @@ def year_block(base: Baseline, history: History) -> Block:
     weekly = _weekly_means(base, history)
     parts = decompose(weekly, [52], base.scaled.zero - base.level[:, 0], base.scaled.signed)
     season = parts.seasons[0]
-    shapes = np.concatenate([season.shape[:, None], season.others[:, [0, 2, 4, 5, 6, 7]]], axis=1)
+    others = season.others[:, [FAST, SLOW, MEDIAN, NARROW, WIDE, FAST_NARROW]]
+    shapes = np.concatenate([season.shape[:, None], others], axis=1)
     shapes *= parts.amplitude[:, None, None]
 
     place = (steps % year + 0.5) / week - 0.5  # between two weeks' middles
