@@ -42,7 +42,8 @@ def chain(units: Collection[str]) -> tuple[str, ...]:
 
 def unit_of(column: pd.Series) -> str:
     """The part of a time that a column holds, by its labels or else its name: "date", one of UNITS, or empty."""
-    texts = [text for text in map(spelled, cells.sample(column).tolist()) if text]
+    some = cells.sample(column, 20 if column.dtype.kind in "fM" else 200)  # typed cells are much alike
+    texts = [text for text in map(spelled, (some if some.notna().any() else cells.sample(column)).tolist()) if text]
     parts = [time_spelling.part(text) for text in texts]
     if not parts:
         return ""

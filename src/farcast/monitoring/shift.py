@@ -9,6 +9,7 @@ import numpy as np
 from farcast.data.panel import Panel, scattered
 from farcast.data.series_table import Columns, SeriesTable
 from farcast.evaluation.metrics import ratio
+from farcast.runtime import batches
 
 BINS = 10
 SHARES = np.array([1 / 64, 1 / 16, 1 / 4, 1 / 2])  # of the history: the window lengths that have a reference value
@@ -59,10 +60,13 @@ def distribution_columns(panel: Panel, among: int) -> Columns:
         below, usual = _below(sample, edges), np.zeros((len(panel), 2, len(SHARES)))
         for column, share in enumerate(SHARES):
             length = np.minimum(np.maximum(share * panel.ends, MIN_VALUES), panel.ends).astype(np.int64)
-            for place in np.linspace(0, 1, int(np.clip(20_000 // among, 3, 2 / share))):
-                start = begin + (place * (panel.ends - length)).astype(np.int64)
-                window = _resampled(values, start, start + length, min(size, int(length.max())))
-                usual[..., column] = np.maximum(usual[..., column], distances(below, _below(window, edges)).T)
+            places, width = np.linspace(0, 1, int(np.clip(20_000 // among, 3, 2 / share))), min(size, int(length.max()))
+            for part in batches(len(places), 50_000 // (len(panel) * width)):
+                start = (begin + (places[part, None] * (panel.ends - length)).astype(np.int64)).ravel()
+                series = np.arange(len(start)) % len(panel)
+                window = _resampled(values, start, start + length[series], width)
+                reached = distances(below[series], _below(window, edges[series])).reshape(2, -1, len(panel))
+                usual[..., column] = np.maximum(usual[..., column], reached.max(axis=1).T)
         found = {"deciles": edges, "shares": below.astype(np.float32), "usual_shift": usual.astype(np.float32)}
         columns |= {_column(what, name): array for what, array in found.items()}
     return columns
