@@ -34,7 +34,10 @@ class Retraining:
 
 
 def challenge(champion: Pipeline, panel: Panel, window: int | None = None) -> tuple[Pipeline | None, str]:
-    """Fit on all but the latest rows, and compare on those. A challenger that wins is fitted again, on them too."""
+    """Fit on all but the latest rows, and compare on those. A challenger that wins is fitted again, on them too.
+
+    A tie is a win: a model with no weights to learn always ties, and still needs its validation renewed.
+    """
     horizon, last = champion.model.horizon, panel.last
     held = int(np.clip((last - champion.end) // 3, horizon, max(2 * horizon, 2 * champion.drift.block, 8)))
     cut = last - held + 1 - panel.starts
@@ -50,7 +53,7 @@ def challenge(champion: Pipeline, panel: Panel, window: int | None = None) -> tu
     origins = Origins.join([origins, Origins.sample(np.arange(len(panel)), cut, np.minimum(unseen, 1), 100)])
     old, new = _mase(champion, panel, origins), _mase(challenger, panel, origins)
     scores = f"MASE is {old:.3f} for the model and {new:.3f} for a challenger"
-    return (fitted(panel) if new < old else None), f"on the last {held} steps, which neither trained on, {scores}"
+    return (fitted(panel) if new <= old else None), f"on the last {held} steps, which neither trained on, {scores}"
 
 
 def _mase(pipeline: Pipeline, panel: Panel, origins: Origins) -> float:
