@@ -1,6 +1,6 @@
 """`auto` on 100,000 generated series of 1,000 steps: on this machine, on one Dask worker and on two.
 
-    python benchmarks/scale.py FOLDER [--series N] [--workers N ...] [--split] [--peer PYTHON]
+    python benchmarks/scale.py FOLDER [--model NAME] [--series N] [--workers N ...] [--split] [--peer PYTHON]
 
 FOLDER gets the generated Parquet files (one for each 20 days, so every series lies in all 50) and the forecasts.
 --workers lists the runs, with 0 for this machine alone. --split also times `fit` and `predict` on the largest cluster.
@@ -97,6 +97,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--series", type=int, default=100_000)
+    parser.add_argument("--model", default="auto")
     parser.add_argument("--peer")
     parser.add_argument("--workers", type=int, nargs="+", default=[0, 2, 1])
     parser.add_argument("--split", action="store_true")
@@ -107,10 +108,11 @@ def main():
 
     print("| Run | Seconds | Series a second | Client MB | Worker MB | Difference |\n|---|---|---|---|---|---|")
     data, model, first = folder / "data", folder / "model.farcast", folder / f"forecast-{asked.workers[0]}"
+    settings = [data, "-H", HORIZON, "-m", asked.model]
     for workers in asked.workers:
-        runs = [("forecast", [data, "-H", HORIZON], folder / f"forecast-{workers}")]
+        runs = [("forecast", settings, folder / f"forecast-{workers}")]
         if asked.split and workers == max(asked.workers):
-            runs += [("fit", [data, "-H", HORIZON], model), ("predict", [model, data], folder / "later")]
+            runs += [("fit", settings, model), ("predict", [model, data], folder / "later")]
         with cluster(workers) if workers else contextlib.nullcontext((None, None)) as (address, peak):
             for command, arguments, output in runs:
                 flags = ["-o", output, *(["--scheduler", address] if workers else [])]

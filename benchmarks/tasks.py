@@ -7,6 +7,7 @@ python benchmarks/tasks.py DATA_FOLDER [--model NAME] [--peer] [--sample SHARE] 
 """
 
 import argparse
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -38,9 +39,24 @@ TASKS = {
 }  # fmt: skip
 
 
-def table_of(folder, name):
-    """As `unique_id, ds, y` and numeric covariates, without the series that have gaps or stop early."""
-    panel = farcast.read(folder / TASKS[name][0], **TASKS[name][5])
+def catalogue(folder):
+    """The further tasks that `tasks/catalog.csv` lists, in the form of TASKS."""
+    rows = pd.read_csv(folder / "tasks/catalog.csv", keep_default_na=False).itertuples()
+    return {
+        row.name: (f"tasks/{row.name}.parquet", row.horizon, row.season, row.windows, row.horizon, {"known": row.known.split(";") if row.known else []})
+        for row in rows
+    }  # fmt: skip
+
+
+def table_of(folder, task):
+    """As `unique_id, ds, y` and numeric covariates. Of the twelve tasks, series that have gaps or stop early are left out."""
+    file, reading = task[0], task[5]
+    if file.startswith("tasks/"):
+        table = pd.read_parquet(folder / file, columns=["unique_id", "ds", "y", *reading["known"]])
+        return table.assign(unique_id=table.unique_id.factorize(sort=True)[0]).sort_values(
+            ["unique_id", "ds"]
+        ), reading["known"]
+    panel = farcast.read(folder / file, **reading)
     table = as_frame(panel, "y").rename(columns={panel.style.time_name: "ds"}).drop(columns=list(panel.ids))
     table = table.assign(
         unique_id=panel.row_series, **{text: table[text].factorize(sort=True)[0] for text in panel.spec.levels}
@@ -56,10 +72,15 @@ def ours(model, first, horizon, season, known):
     return lambda history, future: fitted.predict(history, future=future if known else None)
 
 
-def chronos(_, first, horizon, season, known):
+@cache
+def chronos_pipeline():
     from chronos import Chronos2Pipeline
 
-    pipeline = Chronos2Pipeline.from_pretrained("amazon/chronos-2", device_map="cpu")
+    return Chronos2Pipeline.from_pretrained("amazon/chronos-2", device_map="cpu")
+
+
+def chronos(_, first, horizon, season, known):
+    pipeline = chronos_pipeline()
 
     def predict(*tables):
         history, future = (t.assign(ds=pd.to_datetime(t.ds, unit="D")) if t.ds.dtype.kind == "i" else t for t in tables)
@@ -75,6 +96,7 @@ def naive(_, first, horizon, season, known):
     """With the textbook normal intervals."""
 
     def predict(history, future):
+        history = history.assign(y=history.groupby("unique_id").y.ffill())
         last, grouped = (
             history.groupby("unique_id").tail(season).y.to_numpy().reshape(-1, season),
             history.groupby("unique_id"),
@@ -91,32 +113,42 @@ def naive(_, first, horizon, season, known):
     return predict
 
 
-def score(method, model, name, table, known):
+def splits_of(task, table):
+    """The history and the truth at each cutoff, oldest first. A history that ends in a gap ends in its last value."""
+    _, horizon, _, windows, stride, _ = task
+    left = table.groupby("unique_id").cumcount(ascending=False) - horizon
+    for back in stride * np.arange(windows)[::-1]:
+        history = table[left >= back]
+        y = history.groupby("unique_id").y
+        yield (
+            history.assign(y=history.y.mask(y.bfill().isna(), y.ffill())),
+            table[left.between(back - horizon, back - 1)],
+        )
+
+
+def score(method, model, task, table, known):
     """MASE (RMSSE for the sparse car parts), pinball loss of the ends on the same scale, coverage, and seconds."""
-    _, horizon, season, windows, stride, _ = TASKS[name]
-    left, rows = table.groupby("unique_id").cumcount(ascending=False) - horizon, []
-    splits = [
-        (table[left >= back], table[(left < back) & (left >= back - horizon)])
-        for back in stride * np.arange(windows)[::-1]
-    ]
+    (file, horizon, season, *_), splits, rows = task, list(splits_of(task, table)), []
     seconds, predict = timed(lambda: method(model, splits[0][0], horizon, season, known))
     for history, truth in splits:
         more, found = timed(lambda: predict(history, truth.drop(columns="y")))
         miss = {
-            column: (truth.y.to_numpy() - found[column].to_numpy()).reshape(-1, horizon)
+            column: np.ma.masked_invalid(truth.y.to_numpy() - found[column].to_numpy()).reshape(-1, horizon)
             for column in ("forecast", *ENDS)
         }
         change, power, seconds = (
             history.groupby("unique_id").y.diff(season).abs(),
-            1 + (name == "car_parts"),
+            1 + ("carparts" in file),
             seconds + more,
         )
         scale, divisor = ((change**p).groupby(history.unique_id).mean().to_numpy() for p in (1, power))
-        error = (np.mean(np.abs(miss["forecast"]) ** power, axis=1) / np.maximum(divisor, 1e-300)) ** (1 / power)
-        pinball = np.mean([np.maximum(q * miss[end], (q - 1) * miss[end]) for end, q in ENDS.items()], axis=(0, 2))
-        inside = [np.mean((miss[f"lo_{level}"] >= 0) & (miss[f"hi_{level}"] <= 0), axis=1) for level in (80, 95)]
-        rows.append(np.c_[error, pinball / np.maximum(scale, 1e-300), *inside][scale > 0])
-    return *np.concatenate(rows).mean(axis=0), seconds
+        error = ((np.abs(miss["forecast"]) ** power).mean(axis=1) / divisor) ** (1 / power)
+        pinball = sum(np.maximum(q * miss[end], (q - 1) * miss[end]).mean(axis=1) for end, q in ENDS.items()) / len(
+            ENDS
+        )
+        inside = [((miss[f"lo_{level}"] >= 0) & (miss[f"hi_{level}"] <= 0)).mean(axis=1) for level in (80, 95)]
+        rows.append(np.ma.column_stack([error, pinball / scale, *inside])[scale > 0])
+    return *np.ma.concatenate(rows).mean(axis=0), seconds
 
 
 if __name__ == "__main__":
@@ -130,11 +162,13 @@ if __name__ == "__main__":
     line = "| {} | {:.3f} | {:.3f} | {:.3f} | {:.0%} | {:.0%} | {:.1f} |"
     print("| Task | Error | Error ÷ naive | Interval loss ÷ naive | 80% | 95% | Seconds |\n" + "|---" * 7 + "|")
     for task in given.only:
-        data = table_of(given.folder, task)
+        data = table_of(given.folder, TASKS[task])
         if given.sample:
             base.SAMPLE_VALUES = shards.VALUES = int(given.sample * len(data[0]))
             sampling.SERIES_PER_VALUE, sampling.USUAL_SERIES = 1, 0
-        plain, found = (score(method, given.model, task, *data) for method in (naive, chronos if given.peer else ours))
+        plain, found = (
+            score(method, given.model, TASKS[task], *data) for method in (naive, chronos if given.peer else ours)
+        )
         results.append((found[0], found[0] / plain[0], found[1] / plain[1], *found[2:]))
         print(line.format(task, *results[-1]), flush=True)
     results = np.array(results)

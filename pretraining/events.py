@@ -32,6 +32,15 @@ def hole(draws: Draws, y: Values, frequency: Frequency) -> Values:
     return y * (1 - draws.uniform(0.3, 1.1).clip(0, 0.99) * fall * (lasting + (1 - lasting) * np.exp(-recovering)))
 
 
+def off_season(draws: Draws, y: Values, frequency: Frequency) -> Values:
+    """Nothing, or little, for the same part of each year: heating, ice cream, a ski lift."""
+    delay = draws.slow(frequency.year / 2, 0.5, 2) * draws.log_uniform(0.001, 0.03) * draws.chance(0.5)
+    from_middle = np.abs((draws.time / np.float32(frequency.year) + draws.uniform() + delay) % 1 - 0.5)
+    on = np.clip(0.5 + (draws.uniform(0.08, 0.42) - from_middle) / draws.log_uniform(0.003, 0.25), 0, 1)
+    off = draws.log_uniform(0.005, 0.4) * draws.chance(0.55)
+    return y * (off + (1 - off) * on)
+
+
 def stock_outs(draws: Draws, y: Values) -> Values:
     span = min(draws.steps, 1500)
     lasting = draws.log_uniform(1, max(span / 12, 2))

@@ -53,12 +53,16 @@ def unusual(rng: np.random.Generator) -> Frequency:
     return Frequency(0, Seasons(period), min(period, 199), (period, max(10 * period, 200)), 3 * period)
 
 
-def frequency(rng: np.random.Generator) -> Frequency:
+def frequency(rng: np.random.Generator, long_view: bool) -> Frequency:
+    if long_view and rng.random() < YEAR_AHEAD:
+        far = [one for one in FREQUENCIES if one.day and one.horizon > one.year]
+        return far[rng.integers(len(far))]
     shares = np.array([*(one.share for one in FREQUENCIES), UNUSUAL])
     chosen = rng.choice(len(shares), p=shares / shares.sum())
     return FREQUENCIES[chosen] if chosen < len(FREQUENCIES) else unusual(rng)
 
 
+YEAR_AHEAD = 0.1  # in the long view, the further share of daily or finer data with a horizon of a year
 UNUSUAL = 4
 FREQUENCIES = [
     Frequency(0.8, Seasons(), 1, (1, 12), 12),  # years

@@ -9,10 +9,13 @@ from pretraining.draws import Draws, Values
 from pretraining.frequencies import Frequency
 
 
-def generate(draws: Draws, frequency: Frequency) -> Values:
-    """Series x steps, with no gaps."""
+def generate(draws: Draws, frequency: Frequency, long_view: bool = False) -> Values:
+    """Series x steps, with no gaps. For the `long_view`, some have an off-season."""
     y = _ordinary(draws, frequency)
     draws.change(y, 0.045, lambda d, _: _textbook(d, frequency))
+    if long_view and frequency.year >= 4 and frequency.seasons.short > 1:
+        share = 0.04 if frequency.coarse else 0.11 if draws.steps > frequency.year else 0.01
+        draws.change(y, share, lambda d, x: events.off_season(d, x, frequency))
     for share, event in _events(frequency):
         draws.change(y, share, event)
     return y

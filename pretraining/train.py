@@ -33,6 +33,9 @@ Weights = dict[str, torch.Tensor]
 class Settings:
     seed: int = 0
     rounds: int = 180
+    long_view_rounds: int = (
+        30  # after those: with off-seasons, and more forecasts of a year ahead, which are costly to make
+    )
     batches: int = 16  # of generated series, in each part of a round
     pool: int = 3  # rounds whose examples are kept, and so the times that each is seen
     batch_size: int = 1536
@@ -79,9 +82,17 @@ def loss(weights: Weights, inputs: Inputs, actual: torch.Tensor) -> tuple[torch.
     return (pinball / width**0.65).mean() + 0.1 * off, torch.log(pinball.detach() + 0.1).mean()
 
 
-def _examples(seed: tuple[int, ...], batches: int) -> list[np.ndarray]:
+def learning_rate(settings: Settings, done: float) -> float:
+    """After `done` rounds. In each of the two stages it warms up, and then falls to 0."""
+    if done <= settings.rounds:
+        return settings.rate * min(done / 2, 1, 1.3 * (1 - done / settings.rounds) + 0.002)
+    done -= settings.rounds
+    return 0.45 * settings.rate * min(done, 1.002 - done / settings.long_view_rounds)
+
+
+def _examples(seed: tuple[int, ...], batches: int, long_view: bool) -> list[np.ndarray]:
     with heap_kept():
-        return examples(seed, batches)
+        return examples(seed, batches, long_view)
 
 
 def rounds_of_examples(settings: Settings, numbers: range) -> Iterator[list[torch.Tensor]]:
@@ -90,7 +101,8 @@ def rounds_of_examples(settings: Settings, numbers: range) -> Iterator[list[torc
     with ProcessPoolExecutor(max(cores() - 1, 1), context, threadpool_limits, (1,)) as workers:
 
         def begun(number: int) -> list[Future[list[np.ndarray]]]:
-            return [workers.submit(_examples, (settings.seed, number, part), settings.batches) for part in range(PARTS)]
+            work = settings.batches, number >= settings.rounds
+            return [workers.submit(_examples, (settings.seed, number, part), *work) for part in range(PARTS)]
 
         coming = begun(numbers.start)
         for number in numbers:
@@ -106,8 +118,7 @@ def train_round(
     order = torch.randperm(len(arrays[0]), generator=random)
     groups, losses = order.tensor_split(max(len(order) // settings.batch_size, 1)), []
     for place, rows in enumerate(groups):
-        done = number + (place + 1) / len(groups)  # the rate warms up for two rounds, and falls to 0 at the end
-        optimiser.param_groups[0]["lr"] = settings.rate * min(done / 2, 1, 1.3 * (1 - done / settings.rounds) + 0.002)
+        optimiser.param_groups[0]["lr"] = learning_rate(settings, number + (place + 1) / len(groups))
         *given, actual = (array[rows] for array in arrays)
         inputs = Inputs(*given)
         # Noise keeps the network from leaning on fine details of the statistics that only generated series have.
@@ -133,7 +144,8 @@ def train(settings: Settings, checkpoint: Path, device: str, stop: int | None = 
     if saved:
         optimiser.load_state_dict(saved["optimiser"])
 
-    numbers = range(max(done - settings.pool + 1, 0), settings.rounds if stop is None else stop)
+    total = settings.rounds + settings.long_view_rounds
+    numbers = range(max(done - settings.pool + 1, 0), total if stop is None else stop)
     pool, started = deque[list[torch.Tensor]](maxlen=settings.pool), time.perf_counter()
     for number, fresh in zip(numbers, rounds_of_examples(settings, numbers), strict=True):
         pool.append(fresh)
@@ -145,9 +157,7 @@ def train(settings: Settings, checkpoint: Path, device: str, stop: int | None = 
         torch.save(state | {"optimiser": optimiser.state_dict()}, partial := checkpoint.with_suffix(".partial"))
         partial.replace(checkpoint)
         minutes = (time.perf_counter() - started) / 60
-        print(
-            f"round {number + 1} of {settings.rounds}: log loss {log_loss:.4f} after {minutes:.1f} minutes", flush=True
-        )
+        print(f"round {number + 1} of {total}: log loss {log_loss:.4f} after {minutes:.1f} minutes", flush=True)
     return {name: weight.detach().cpu().numpy().astype(np.float16) for name, weight in weights.items()}
 
 
@@ -164,6 +174,7 @@ def main() -> None:
     torch.set_flush_denormal(True)
     with heap_kept():
         np.savez(output, **train(Settings(**given), checkpoint, device))  # type: ignore[arg-type]
+    checkpoint.unlink()  # or the next run would take these weights for its own
 
 
 if __name__ == "__main__":

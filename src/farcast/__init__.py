@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from farcast.models.ridge.model import Ridge as Ridge
     from farcast.models.smoothing.ets import ETS as ETS
     from farcast.models.smoothing.theta import Theta as Theta
+    from farcast.models.zero_shot.model import ZeroShot as ZeroShot
     from farcast.monitoring.retraining import retrain as retrain
     from farcast.monitoring.scanning import anomalies as anomalies
     from farcast.risk.triage import Triage as Triage
@@ -52,6 +53,7 @@ _HOMES = {
     "ETS": "models.smoothing.ets",
     "Boosted": "models.boosted.model",
     "Chronos2": "models.chronos",
+    "ZeroShot": "models.zero_shot.model",
     "TCN": "models.neural.configs",
     "Informer": "models.neural.configs",
     "AOSNet": "models.neural.configs",

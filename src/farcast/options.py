@@ -96,6 +96,11 @@ class Options:
         is_open = np.r_[-1, np.flatnonzero(~data.closed(ahead))]
         return int((is_open[steps:] - is_open[:-steps]).max())
 
+    @property
+    def learns_from_residuals(self) -> bool:
+        """Whether a forecast depends on validation, through its calibration or its risk."""
+        return not self.model.calibrated or self.risk.rejects
+
     def training_rows(self, panel: Panel) -> Panel:
         """The rows that a model learns from."""
         history = panel if (panel.ends == panel.lengths).all() else panel.until(panel.ends)

@@ -101,7 +101,8 @@ class Pipeline:
     def fit(panel: Panel, options: Options, sampled: bool = False) -> "Pipeline":
         """Cross-validate the model, and then fit rejection, calibration and the drift reference to its residuals."""
         options.bounds.check(panel)
-        holdout = Holdout.of(options.training_rows(panel), options.grid_steps(panel))
+        split = Holdout.of if options.learns_from_residuals else Holdout.brief
+        holdout = split(options.training_rows(panel), options.grid_steps(panel))
         check_memory(CELL_BYTES * len(holdout.origins) * holdout.horizon, f"A horizon of {holdout.horizon:,} steps")
         ctx = replace(FitContext.within(options.time_limit, options.seed), sampled=sampled)
         model, forecast = options.model.cross_validate(holdout, ctx)
@@ -110,7 +111,7 @@ class Pipeline:
         selector, rejected, past_errors = None, None, Columns()
         if options.risk.rejects:
             selector, rejected, past_errors = fit_selector(residuals, options.risk, FitContext(options.seed))
-        calibration, factors = calibrate(residuals, rejected)
+        calibration, factors = calibrate(residuals, rejected, applied=not options.model.calibrated)
         drift, usual_errors = fit_reference(residuals)
         series = series.with_columns(past_errors | factors | usual_errors)
 
@@ -137,6 +138,12 @@ class Pipeline:
         columns = self.calibration.measure(residuals) | self.drift.measure(residuals)
         series = series.with_columns(columns | (past_error_columns(residuals) if self.selector else {}))
         return replace(self, model=self.model.for_series(rows), series=series, history=panel)._trimmed()
+
+    def for_forecast(self, panel: Panel) -> "Pipeline":
+        """As `for_series`, for one forecast that is not kept: it skips the past origins if nothing learns from them."""
+        if self.options.learns_from_residuals:
+            return self.for_series(panel)
+        return replace(self, series=SeriesTable(panel.keys, bounds.bound_columns(panel)))
 
     def predict(
         self, panel: Panel, origins: Origins, probabilities: Probabilities = (), mean: bool = False
@@ -275,7 +282,8 @@ def _residuals_and_series(
 
 def _warnings(options: Options, residuals: Residuals, mase_by_step: np.ndarray) -> list[str]:
     notes = []
-    if (scored := int(np.sum(~np.isnan(residuals.actual), axis=0).min())) < LEAST_RESIDUALS:
+    scored = int(np.sum(~np.isnan(residuals.actual), axis=0).min())
+    if scored < LEAST_RESIDUALS and not options.model.calibrated:
         notes.append(
             f"the history gives only {scored} past forecasts to check the last step on, so the intervals are rough"
         )

@@ -33,22 +33,23 @@ def quick(name):
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name not in ("best", "chronos-2")])
 def test_shards_files_and_parts_change_no_forecast(name, shop, shrink, folder, tmp_path):
+    tolerance = 1e-4 if name == "zero-shot" else 1e-5  # its features are in float32 too
     shrink(10**6)
     expected = farcast.forecast(Shards.of(farcast.read(shop, **SHOP)), 7, quick(name))  # as one shard
     assert len(expected) == 48 * 7 and np.isfinite(expected.iloc[:, 2:]).all(axis=None)
     shrink(1500)
     path = folder(shop)
     model = farcast.Forecaster(7, quick(name)).fit(path, **SHOP)
-    assert len(model.fitted) > 2 and NOTE in model.notes[0]
+    assert len(model.fitted) > 2 and "on a sample of" in model.notes[0]
     model.save(tmp_path / "m.farcast")
     model = farcast.load(tmp_path / "m.farcast")
-    assert_same(model.predict(), expected)
+    assert_same(model.predict(), expected, tolerance)
     joined = model.pipeline
-    assert_same(joined.table(joined.history, Request(OutputColumns(), 7))[0], expected)
+    assert_same(joined.table(joined.history, Request(OutputColumns(), 7))[0], expected, tolerance)
     shrink(900)
-    assert_same(model.predict(path), expected)
+    assert_same(model.predict(path), expected, tolerance)
     few = expected[expected["item"].isin(["i00", "i47"])].reset_index(drop=True)
-    assert_same(model.predict(shop[shop["item"].isin(few["item"])]), few)
+    assert_same(model.predict(shop[shop["item"].isin(few["item"])]), few, tolerance)
 
 
 def test_pooled_weights_are_those_of_all_the_series_at_once(shop, shrink):

@@ -14,7 +14,7 @@ import httpx
 import numpy as np
 import pandas as pd
 import pytest
-from samples import hourly
+from samples import hourly, long, wave
 from starlette.testclient import TestClient
 
 import farcast
@@ -104,6 +104,13 @@ def test_a_small_body_cannot_ask_for_much_work(tmp_path):
     many = "".join(f"n{n},2024-01-01,1\n" for n in range(100))
     for text, cause in ((far_apart, "the limit is 100,"), (many, "may hold 80 series")):
         assert cause in client.post("/forecast", content="unique_id,ds,y\n" + text).json()["detail"]
+
+
+def test_years_of_history_that_a_series_lacks_do_not_count_toward_the_limit(tmp_path):
+    data = long({number: wave(61, number) for number in range(20)}, "min")
+    farcast.Forecaster(3, "zero-shot").fit(data[data.ds < data.ds.max()]).save(tmp_path / "m")
+    client = TestClient(server.create_app(tmp_path / "m"), "http://localhost")
+    assert client.post("/forecast", content=data[data.ds == data.ds.max()].to_csv(index=False)).status_code == 200
 
 
 def test_no_forecast_runs_on_the_event_loop_and_no_failed_load_stops_it(model, tmp_path, monkeypatch):

@@ -24,8 +24,8 @@ Models = Annotated[
     Option(
         "--model",
         "-m",
-        help="auto (the default), best, ridge, naive, seasonal-naive, theta, ets, boosted, tcn, informer, aosnet, nhits, kan "
-        "or chronos-2, with any settings as in tcn:lookback=96,tune=4. Repeat it for an ensemble.",
+        help="auto (the default), best, zero-shot, ridge, naive, seasonal-naive, theta, ets, boosted, tcn, informer, aosnet, "
+        "nhits, kan or chronos-2, with any settings as in tcn:lookback=96,tune=4. Repeat it for an ensemble.",
     ),
 ]
 Output = Annotated[Path | None, Option("--output", "-o", help="A .csv, .tsv, .parquet, .json or .xlsx file.")]

@@ -37,7 +37,7 @@ def forecast_shards(
 def _forecast(adapt: bool, job: tuple[Pipeline, Shard, Request]) -> tuple[pd.DataFrame, list[str]]:
     pipeline, shard, request = job
     panel = shard.open()
-    return (pipeline.for_series(panel) if adapt else pipeline).table(panel, request)
+    return (pipeline.for_forecast(panel) if adapt else pipeline).table(panel, request)
 
 
 def check_future_of_shards(shards: Shards, request: Request, horizon: int) -> None:

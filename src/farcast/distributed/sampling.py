@@ -55,6 +55,8 @@ def _fit(task: tuple[Shards, Options, bool]) -> tuple[Pipeline, float]:
     pipeline, seconds = timed(Pipeline.fit, shards.whole(), options, sampled)
     if sampled:
         note = f"fitted and calibrated on a sample of {len(shards):,} series, and then adapted to every series"
+        if not options.learns_from_residuals:
+            note = f"validated on a sample of {len(shards):,} series"
         pipeline = replace(pipeline.without_history(), notes=(note, *pipeline.notes))
     return pipeline, seconds
 

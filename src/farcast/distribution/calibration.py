@@ -26,7 +26,7 @@ from farcast.distribution import conformal
 from farcast.distribution.conformal import LEVELS, normal_width
 from farcast.distribution.forecast import Forecast, Probabilities, piecewise_linear
 from farcast.distribution.scale import ScaleFeatures
-from farcast.evaluation.metrics import ratio
+from farcast.evaluation.metrics import mean, ratio
 from farcast.evaluation.residuals import Residuals
 from farcast.evaluation.splits import independent_windows
 from farcast.persistence.components import saved_as
@@ -37,7 +37,7 @@ CHECKED_LEVELS = (50.0, 80.0, 90.0, 95.0)  # in percent: the intervals whose cov
 NORMAL_SIZE = np.sqrt(2 / np.pi)  # a standard normal's mean absolute value; a score's is 1
 
 
-@saved_as("calibration", "powers step_sizes shape_weight median widths multiples by_risk mean_shift coverage")
+@saved_as("calibration", "powers step_sizes shape_weight median widths multiples by_risk mean_shift coverage applied")
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """What all series share. The series table holds each one's `scale_factor`, `multiples_row` and `mean_shift`."""
@@ -51,6 +51,7 @@ class Calibration:
     by_risk: np.ndarray  # 2 x LEVELS: further multipliers, for accepted and for rejected forecasts
     mean_shift: float  # for a new series
     coverage: np.ndarray  # at CHECKED_LEVELS: in the last fold, of quantiles from the earlier folds
+    applied: bool  # otherwise the model's own mean and quantiles are given out, and the rest only describes its errors
 
     def apply(
         self,
@@ -62,6 +63,8 @@ class Calibration:
         rejected: np.ndarray | None = None,
     ) -> Forecast:
         """The model's forecast with its mean, and with calibrated quantiles at these rising probabilities."""
+        if not self.applied:
+            return forecast.at(probabilities)
         # After a gap, a step is further from the last value than its number says.
         distance = np.arange(len(self.step_sizes)) + panel.steps_unobserved(origins)[:, None]
         scale = ScaleFeatures.of(panel, origins, forecast).scale(self.powers)
@@ -69,8 +72,8 @@ class Calibration:
         scale *= series.lookup(panel, "scale_factor", 1.0)[origins.series, None]
         scores = self.scores(probabilities, series.lookup(panel, "multiples_row", 0)[origins.series], rejected)
         quantiles = forecast.point + scale * _shaped(scores, forecast, self.shape_weight)
-        mean = forecast.point + scale * series.lookup(panel, "mean_shift", self.mean_shift)[origins.series, None]
-        return Forecast(forecast.point, probabilities, quantiles, mean)
+        shift = series.lookup(panel, "mean_shift", self.mean_shift)[origins.series, None]
+        return Forecast(forecast.point, probabilities, quantiles, forecast.point + scale * shift)
 
     def scores(self, probabilities: Probabilities, rows: np.ndarray, rejected: np.ndarray | None = None) -> np.ndarray:
         """Probabilities x origins x steps. `rows` is each origin's row of `multiples`."""
@@ -97,7 +100,9 @@ class Calibration:
         return {"scale_factor": factors, "multiples_row": np.zeros(number, np.int32), "mean_shift": shifts}
 
 
-def calibrate(residuals: Residuals, rejected: np.ndarray | None = None) -> tuple[Calibration, Columns]:
+def calibrate(
+    residuals: Residuals, rejected: np.ndarray | None = None, applied: bool = True
+) -> tuple[Calibration, Columns]:
     """Fit to a model's out-of-fold residuals. Also gives the series table's columns.
 
     `rejected` is 1 or 0 for the origins whose risk was judged out of sample, and -1 for the others.
@@ -130,9 +135,10 @@ def calibrate(residuals: Residuals, rejected: np.ndarray | None = None) -> tuple
     shifts, mean_shift = np.zeros(len(panel)), 0.0
     if not panel.sparse:  # there the point forecast is the mean already
         shifts, mean_shift = _mean_shifts(residuals, scale * factors[series, None])
-    by_risk, coverage = _by_risk(residuals, scores - median, widths, rejected), _coverage(scores, residuals.fold)
+    by_risk = _by_risk(residuals, scores - median, widths, rejected)
+    coverage = _coverage(scores, residuals.fold) if applied else _own_coverage(residuals)
     calibration = Calibration(
-        powers, step_sizes, shape_weight, median, widths, np.array(multiples), by_risk, mean_shift, coverage
+        powers, step_sizes, shape_weight, median, widths, np.array(multiples), by_risk, mean_shift, coverage, applied
     )
     return calibration, {"scale_factor": factors, "multiples_row": rows, "mean_shift": shifts}
 
@@ -180,6 +186,10 @@ def _by_risk(residuals: Residuals, scores: np.ndarray, widths: np.ndarray, rejec
         return conformal.width_multiples(scores[rows], widths, windows.sum())
 
     return np.asarray(np.array([multiples(rejected == 0), multiples(rejected == 1)]) / multiples(rejected >= 0))
+
+
+def _own_coverage(residuals: Residuals) -> np.ndarray:
+    return np.array([mean(residuals.forecast.covers(residuals.actual, level)) for level in CHECKED_LEVELS])
 
 
 def _coverage(scores: np.ndarray, fold: np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ class Forecast:
         point: origins x steps. The median; or for sparse demand, whose median is often 0, the mean.
         probabilities: rising, such as (0.1, 0.5, 0.9).
         quantiles: probabilities x origins x steps.
-        mean: origins x steps. Calibration sets it; a model whose forecast is a mean gives that as `point`.
+        mean: origins x steps. Calibration sets it, unless the model is `calibrated`.
 
     Example:
         >>> Forecast(point, (0.1, 0.5, 0.9), np.array([low, point, high])).quantile(0.99)
@@ -88,6 +88,11 @@ class Forecast:
         if probability in self.probabilities:
             return self.quantiles[self.probabilities.index(probability)]
         return piecewise_linear(ndtri(probability), ndtri(self.probabilities), self.quantiles)
+
+    def at(self, probabilities: Probabilities) -> "Forecast":
+        """With quantiles at these rising probabilities in place of its own."""
+        quantiles = np.array([self.quantile(one) for one in probabilities]).reshape(-1, *self.point.shape)
+        return Forecast(self.point, probabilities, quantiles, self.mean)
 
     def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         low, high = interval_ends(level)

@@ -9,7 +9,9 @@ import numpy as np
 from farcast.data.panel import Origins, Panel
 from farcast.distribution.forecast import Forecast
 from farcast.evaluation import metrics
-from farcast.evaluation.splits import Fold, clock_ends, make_folds, shared_cutoffs
+from farcast.evaluation.splits import Fold, clock_ends, make_folds, most_origins, shard_fold, shared_cutoffs
+
+BRIEF_ORIGINS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +26,14 @@ class Holdout:
 
     @staticmethod
     def of(panel: Panel, horizon: int) -> "Holdout":
-        cutoffs = shared_cutoffs(panel, horizon)
+        cutoffs = shared_cutoffs(panel, horizon, most_origins(horizon) // 4)
         return Holdout(panel, horizon, make_folds(panel, horizon, cutoffs), cutoffs)
+
+    @staticmethod
+    def brief(panel: Panel, horizon: int) -> "Holdout":
+        """A few origins of each series: enough to report on a model and to monitor it, but not to calibrate it."""
+        cutoffs = shared_cutoffs(panel, horizon, BRIEF_ORIGINS)
+        return Holdout(panel, horizon, [shard_fold(panel, horizon, cutoffs, panel.last)], cutoffs)
 
     @cached_property
     def origins(self) -> Origins:

@@ -60,13 +60,14 @@ def clock_ends(panel: SeriesIndex, last: int) -> np.ndarray:
     return panel.ends if panel.axis.unit == "number" else last + 1 - panel.starts
 
 
-def shared_cutoffs(panel: Panel, horizon: int) -> np.ndarray:
-    """As steps before the data's end, oldest first. Each has a whole horizon after it, as far as there is room."""
+def shared_cutoffs(panel: Panel, horizon: int, origins: int) -> np.ndarray:
+    """Enough for about this many origins, as steps before the data's end, oldest first. Each has a whole horizon after
+    it, as far as there is room."""
     first = on_one_clock(panel, _held_from(panel, horizon))
     back = (clock_ends(panel, panel.last) - first)[(first > 0) & (first < panel.ends)]
     oldest = int(np.median(back)) if len(back) else 0
     latest = max(min(horizon, oldest - SHARED_CUTOFFS[0] + 1), 1)
-    number = int(np.clip(most_origins(horizon) // 4 // len(panel), *SHARED_CUTOFFS))
+    number = int(np.clip(origins // len(panel), *SHARED_CUTOFFS))
     one = np.zeros(1, np.int64)
     return Origins.sample(one, one + latest, np.maximum(one + oldest - latest + 1, 0), number).position[::-1]
 
@@ -99,7 +100,7 @@ def make_folds(panel: Panel, horizon: int, cutoffs: np.ndarray) -> list[Fold]:
 
 
 def shard_fold(panel: Panel, horizon: int, cutoffs: np.ndarray, last: int) -> Fold:
-    """For series outside a sample: the sample's shared cutoffs. A series that is too short or too old for those gets
+    """The shared cutoffs alone, as for series outside a sample. A series that is too short or too old for those gets
     as many origins of its own. None depends on another series of the panel, and so on the sharding."""
     shared = _at_cutoffs(panel, cutoffs, last)
     inside = (shared.position >= panel.ends[shared.series] / 3) & (shared.position < panel.ends[shared.series])

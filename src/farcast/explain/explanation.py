@@ -143,7 +143,7 @@ def _accuracy(pipeline: Pipeline) -> list[str]:
     if np.isnan(held[80]):
         return [errors, "There was too little history to check the intervals."]
     intervals = f"the 80% interval held {held[80]:.0%} of the time and the 95% interval {held[95]:.0%}"
-    return [errors, f"On the latest validation rows, {intervals}."]
+    return [errors, f"On the {'latest ' if pipeline.calibration.applied else ''}validation rows, {intervals}."]
 
 
 def _checks(panel: Panel, check: np.ndarray, rejected: bool | np.bool_) -> str:

@@ -75,6 +75,11 @@ class FittedModel(ABC):
         return []
 
     @property
+    def padded(self) -> int:
+        """The steps that a forecast works through, however short the series is."""
+        return self.context
+
+    @property
     def multivariate(self) -> bool:
         """Whether a forecast reads other series than its own, so that they cannot be split over shards."""
         return False
@@ -120,6 +125,7 @@ class ModelConfig(ABC):
     name: ClassVar[str]
     uses: ClassVar[tuple[str, ...]] = ()  # of "calendar", "known", "past" and "static"
     shift_invariant: ClassVar[bool] = True  # adding a constant to the data adds it to the forecast
+    calibrated: ClassVar[bool] = False  # its mean and quantiles are given out as they are, when it is used alone
     cost: ClassVar[float] = 1  # of a fit: in an ensemble, its share of a time limit is in proportion to this
 
     @abstractmethod

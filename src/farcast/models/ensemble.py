@@ -172,6 +172,10 @@ class FittedEnsemble(FittedModel):
         return list(dict.fromkeys(note for member in self.members for note in member.caveats(panel, origins)))
 
     @property
+    def padded(self) -> int:
+        return max(member.padded for member in self.members)
+
+    @property
     def multivariate(self) -> bool:
         return any(member.multivariate for member in self.members)
 

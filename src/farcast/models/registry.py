@@ -7,7 +7,8 @@ from typing import Any, get_args
 
 import farcast.models.auto
 import farcast.models.naive
-import farcast.models.neural.fitted  # noqa: F401
+import farcast.models.neural.fitted
+import farcast.models.zero_shot.model  # noqa: F401
 from farcast.errors import FarcastError
 from farcast.models.base import MODELS, ModelConfig
 from farcast.models.boosted.regressor import Regressor, ScikitLearn

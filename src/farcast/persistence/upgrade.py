@@ -122,7 +122,7 @@ def _pipeline(old: State) -> Node:
         selector = Node("risk.selector", kept | {"correlation": selector["honesty"]})
     return Node("pipeline", _take(old, "options read_as notes") | {
         "model": model, "selector": selector, "series": series, "history": old["recent"], "sampled": sampled,
-        "calibration": Node("calibration", calibration | {"coverage": old["validation"]["coverage"]}),
+        "calibration": Node("calibration", calibration | {"coverage": old["validation"]["coverage"], "applied": True}),
         "drift": Node("drift_reference", drift), "cutoffs": np.zeros(0, np.int64), "whole_counts": False,
         "end": int(series.state["columns"]["training_end"].max()),
         "mase_by_step": old["validation"]["by_step"], "drift_since": old["changed"],

@@ -38,7 +38,7 @@ def accuracy(found: Explanation, sampled: bool) -> Section:
         worst = found.by_series.sort_values(["check", "skill"], ascending=[False, True]).head(8)
         tables.append(Table("The series most in need of a look", worst, ("skill",)))
     text = [
-        "These are forecasts of the later part of your own data, each by a model fitted on earlier rows only. Its "
+        "These are forecasts of the later part of your own data, each from earlier rows only. Any searched "
         "settings, and an ensemble's weights, were chosen on these same forecasts, so a backtest may score worse."
     ]
     if sampled:

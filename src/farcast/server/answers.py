@@ -101,7 +101,9 @@ def _history(pipeline: Pipeline, request: dict[str, Any], encoding: str | None, 
         newer = build(_table(request.get("history"), "history"), spec, stored)
     finally:
         max_grid.reset(token)
-    most = max(min(MAX_HISTORY // pipeline.context, MAX_NUMBERS // (pipeline.model.horizon * columns)), 1)
+    span = max(newer.last, stored.last) + 1 - min(newer.starts.min(), stored.starts.min())
+    steps = pipeline.context - max(pipeline.model.context - max(pipeline.model.padded, span), 0)
+    most = max(min(MAX_HISTORY // steps, MAX_NUMBERS // (pipeline.model.horizon * columns)), 1)
     if len(newer) > most:
         raise FarcastError(
             f"With this model and these columns, a request may hold {most:,} series, not {len(newer):,}."

@@ -40,9 +40,11 @@ class Inputs(NamedTuple):
     floor: Any  # for each origin: the data's 0, if the series has touched it and never been below
 
 
-def inputs(history: History, seasons: Seasons, steps: np.ndarray) -> tuple[Inputs, Scaled]:
+def inputs(
+    history: History, seasons: Seasons, steps: np.ndarray, least_unit: np.ndarray | float = 0
+) -> tuple[Inputs, Scaled]:
     """`steps` is origins x steps, where 0 follows the last observed value. Also gives the scale."""
-    base = _baseline(history, seasons, steps)
+    base = _baseline(history, seasons, steps, least_unit)
     scaled, found = base.scaled, base.parts.seasons
     blocks = [level_block(base), trend_block(base), change_block(base), step_block(base)]
     blocks += [season_block(base, found[place]) if place < len(found) else _absent("season", steps) for place in (0, 1)]
@@ -56,8 +58,8 @@ def inputs(history: History, seasons: Seasons, steps: np.ndarray) -> tuple[Input
     return Inputs._make([*joined, base.forecast, base.index, average, floor]), scaled
 
 
-def _baseline(history: History, seasons: Seasons, steps: np.ndarray) -> Baseline:
-    scaled = Scaled.of(history.recent(seasons.window, seasons.longest), seasons)
+def _baseline(history: History, seasons: Seasons, steps: np.ndarray, least_unit: np.ndarray | float = 0) -> Baseline:
+    scaled = Scaled.of(history.recent(seasons.window, seasons.longest), seasons, least_unit)
     periods = [period for period in (seasons.short, seasons.long) if period > 1]
     parts = decompose(scaled.clean, periods, scaled.zero, scaled.signed)
     level = smoothed(parts.adjusted, 3)

@@ -1,10 +1,11 @@
 """What the network may read: the values before each origin, and the lengths of their seasons."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 WEEKS_IN_YEAR = 365.2425 / 7
+LONGEST_WINDOW = 8192  # in steps, unless three cycles are longer
 YEARS = 4  # that are read of a yearly season
 
 
@@ -27,7 +28,7 @@ class Seasons:
     @property
     def window(self) -> int:
         """The recent steps that are read one by one. A yearly season is sampled from further back."""
-        cycles = min(max(8 if self.long else 12, 384 // self.longest), max(8192 // self.longest, 3))
+        cycles = min(max(8 if self.long else 12, 384 // self.longest), max(LONGEST_WINDOW // self.longest, 3))
         return cycles * self.longest
 
     @property
@@ -44,12 +45,14 @@ class History:
     observed: np.ndarray
     stops: np.ndarray  # for each origin, the row after its last observed value
     lengths: np.ndarray  # for each origin, the rows of its series before that
+    bridges: np.ndarray | None = None  # origins x 2: `recent` reads this many steps, and then skips that many
 
     def __len__(self) -> int:
         return len(self.stops)
 
     def __getitem__(self, origins: slice | np.ndarray) -> "History":
-        return History(self.values, self.observed, self.stops[origins], self.lengths[origins])
+        bridges = None if self.bridges is None else self.bridges[origins]
+        return History(self.values, self.observed, self.stops[origins], self.lengths[origins], bridges)
 
     def at(self, lags: np.ndarray) -> np.ndarray:
         """The values this many steps back, where 1 is the last. NaN in a gap, before the start and from the origin on.
@@ -63,4 +66,17 @@ class History:
 
     def recent(self, steps: int, cycle: int = 1) -> np.ndarray:
         """Origins x steps, oldest first. Whole cycles that no origin has are left off."""
-        return self.at(np.arange(min(steps, -(-self.lengths.max() // cycle) * cycle), 0, -1)[None])
+        lags = np.arange(min(steps, -(-self.lengths.max() // cycle) * cycle), 0, -1)[None]
+        return self.at(lags if self.bridges is None else lags + (lags > self.bridges[:, :1]) * self.bridges[:, 1:])
+
+    def over_long_gaps(self, seasons: Seasons) -> "History":
+        """Where a gap would take over half of the window, skip its whole cycles, so that the seasons are not lost."""
+        if self.observed.all():
+            return self
+        rows = np.r_[0, np.flatnonzero(self.observed)]
+        long = np.r_[0, np.flatnonzero(np.diff(rows) > seasons.window // 2)]
+        latest = long[np.searchsorted(rows[long + 1], self.stops, "left").clip(1) - 1]
+        since, steps = self.stops - rows[latest + 1], rows[latest + 1] - rows[latest] - 1
+        skipped = steps // seasons.longest * seasons.longest
+        usable = (latest > 0) & (since + steps < self.lengths) & (skipped + seasons.window <= seasons.reach)
+        return replace(self, bridges=np.c_[since, skipped * (usable & (since < seasons.window // 2))])

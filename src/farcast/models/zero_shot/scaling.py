@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from farcast.data.panel import scattered
 from farcast.models.zero_shot import masked
-from farcast.models.zero_shot.history import Seasons
+from farcast.models.zero_shot.history import History, Seasons
 
 SPIKE = 3  # large changes (the 80th percentile) beyond all of a value's neighbours
 RARE = 0.005  # the share of a window that a burst may take
 LEAST_VALUES = 8  # to judge spikes by
+YEAR_IN_UNITS = 60  # the widest range over the years that the network follows
 LIMIT = 1e4  # in units: keeps a wild value's square within float32
 
 
@@ -38,6 +40,16 @@ def without_bursts(x: np.ndarray) -> np.ndarray:
     return np.where(latest, x, np.clip(x, low - room, high + room))
 
 
+def least_units(history: History, seasons: Seasons) -> np.ndarray | float:
+    """A window of some weeks may lie in a quiet off-season, whose own changes would make the rest of the year look wild."""
+    if not (seasons.long and seasons.yearly) or history.lengths.max() <= seasons.year:
+        return 0
+    place = np.arange(400)
+    sample = history.at(((place + scattered(place)) / len(place) * seasons.year).astype(int)[None] + 1)
+    low, high = masked.quantiles(sample, 0.03, 0.97).T
+    return np.asarray((high - low) / YEAR_IN_UNITS * (history.lengths > seasons.year))
+
+
 @dataclass(frozen=True, eq=False)
 class Scaled:
     """A value is `centre + unit * scaled`. Arrays run over origins."""
@@ -53,7 +65,7 @@ class Scaled:
     flat: np.ndarray  # whether all values were the same
 
     @staticmethod
-    def of(x: np.ndarray, seasons: Seasons) -> "Scaled":
+    def of(x: np.ndarray, seasons: Seasons, least_unit: np.ndarray | float) -> "Scaled":
         """The unit is about the usual change over a season. Without any change it is the value itself."""
         spikes, memory = lone_spikes(x, seasons), max(6 * seasons.short, 30)
         clean = without_bursts(np.where(spikes, np.nan, x))
@@ -68,9 +80,11 @@ class Scaled:
         change = np.where(season > 0, np.minimum(season, 2 * step), step)
         share = change + 0.1 * step + 0.03 * masked.mean(np.abs(rough))  # above 0 even if each cycle is the same
         unit = size * np.where(share > 0, share, 0.1)
+        quiet = (least_unit > unit) | (flat & (least_unit > 0))
+        unit, flat = np.where(quiet, least_unit, unit), flat & ~quiet
         zero = np.clip(-centre / unit, -LIMIT, LIMIT).astype(np.float32)
         low, high = (edge.reduce(rough, axis=1) * size / unit for edge in (np.fmin, np.fmax))
-        room = np.clip(5 * np.abs(zero), 30, 300) + 2 * (high - low)
+        room = np.clip(5 * np.abs(zero), 30, 300) + 2 * (high - low) + 2 * YEAR_IN_UNITS * quiet
         bounds = np.clip([low - room, high + room], -LIMIT, LIMIT)
         raw, clean = (_scaled(values, centre, unit, bounds) for values in (x, clean))
         at_zero = np.where(x == x, x == 0, np.float32("nan"))
