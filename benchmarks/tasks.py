@@ -132,10 +132,10 @@ def score(method, model, task, table, known):
     seconds, predict = timed(lambda: method(model, splits[0][0], horizon, season, known))
     for history, truth in splits:
         more, found = timed(lambda: predict(history, truth.drop(columns="y")))
-        miss = {
-            column: np.ma.masked_invalid(truth.y.to_numpy() - found[column].to_numpy()).reshape(-1, horizon)
-            for column in ("forecast", *ENDS)
-        }
+        if not np.isfinite(found[["forecast", *ENDS]]).all(axis=None):
+            raise ValueError(f"A forecast for {file} is not finite.")  # masked arithmetic would leave it out
+        actual = np.ma.masked_invalid(truth.y.to_numpy())
+        miss = {column: (actual - found[column].to_numpy()).reshape(-1, horizon) for column in ("forecast", *ENDS)}
         change, power, seconds = (
             history.groupby("unique_id").y.diff(season).abs(),
             1 + ("carparts" in file),
