@@ -33,9 +33,7 @@ Weights = dict[str, torch.Tensor]
 class Settings:
     seed: int = 0
     rounds: int = 180
-    long_view_rounds: int = (
-        30  # after those: with off-seasons, and more forecasts of a year ahead, which are costly to make
-    )
+    long_view_rounds: int = 30  # after those: with off-seasons, and more forecasts of a year ahead
     batches: int = 16  # of generated series, in each part of a round
     pool: int = 3  # rounds whose examples are kept, and so the times that each is seen
     batch_size: int = 1536

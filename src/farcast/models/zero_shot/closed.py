@@ -4,7 +4,7 @@ import numpy as np
 
 from farcast.models.zero_shot import masked
 from farcast.models.zero_shot.block import at_phase
-from farcast.models.zero_shot.history import YEARS, History, Seasons
+from farcast.models.zero_shot.history import History, Seasons
 
 BY_CHANCE = 1e-4  # the probability under which a phase's zeros are not taken for those of sparse demand
 
@@ -20,7 +20,6 @@ def closed_steps(history: History, seasons: Seasons, at_zero: np.ndarray, steps:
         share = (when_open + 1) / (when_open + others.sum(axis=1, keepdims=True) + 2)
         closed |= at_phase((others == 0) & (zeros >= 4) & (zeros * np.log(share) < np.log(BY_CHANCE)), steps)
     if seasons.yearly and closed.any():  # a dawn that is dark now may be light in spring
-        weeks = np.round((steps[..., None] // seasons.year + np.arange(1, YEARS)) * seasons.year / seasons.longest)
-        before = history.at(weeks.astype(int) * seasons.longest - steps[..., None])
+        before = history.at(seasons.years_back(steps[..., None], seasons.longest))
         closed &= ~(np.abs(before) > 0).any(axis=2) & ((before == 0).any(axis=2) | (steps < seasons.window))
     return closed

@@ -36,6 +36,11 @@ class Seasons:
         """All the steps before an origin that may be read."""
         return max(self.window, int(self.yearly * (YEARS * self.year + 3 * self.longest)))
 
+    def years_back(self, steps: np.ndarray, grain: np.ndarray | int) -> np.ndarray:
+        """The lags to each step's time in the last three years, to the nearest `grain`. A last axis of 1 becomes those years."""
+        years = steps // self.year + np.arange(1, YEARS)
+        return np.asarray((np.round(years * self.year / grain) * grain).astype(int) - steps)
+
 
 @dataclass(frozen=True, eq=False)
 class History:

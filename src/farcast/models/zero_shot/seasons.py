@@ -35,7 +35,9 @@ def unused_seasons(panel: Panel) -> list[int]:
 def chosen_seasons(history: History, options: list[Seasons]) -> np.ndarray:
     """For each origin, the option over whose week the days' levels change least. The first is preferred."""
     first, chosen = options[0], np.zeros(len(history), int)
-    for part in batches(len(history) * (len(options) > 1), 250_000 // first.window):
+    if len(options) == 1:
+        return chosen
+    for part in batches(len(history), 250_000 // first.window):
         days = masked.mean(masked.cycles(history[part].recent(first.window), first.short))
         days[np.arange(days.shape[1], 0, -1) * first.short > history.lengths[part, None]] = np.nan
         changes = (masked.changes(days, option.long // first.short, days.shape[1]) for option in options)

@@ -77,6 +77,6 @@ def _years_before(base: Baseline, history: History) -> tuple[np.ndarray, np.ndar
     """
     seasons, steps = base.seasons, base.steps[..., None, None]
     grain = np.array([[seasons.longest], [seasons.short if seasons.long else 1]])  # a week, and a day
-    lags = (np.round((steps // seasons.year + np.arange(1, 4)) * seasons.year / grain) * grain).astype(int) - steps
+    lags = seasons.years_back(steps, grain)
     values = base.scaled(history.at(lags[:, None] + seasons.longest * np.arange(-2, 3)[:, None, None, None]))
     return values[:, 2], masked.median_of_four(*(values[:, week] for week in (0, 1, 3, 4)))
