@@ -101,8 +101,8 @@ class Pipeline:
     def fit(panel: Panel, options: Options, sampled: bool = False) -> "Pipeline":
         """Cross-validate the model, and then fit rejection, calibration and the drift reference to its residuals."""
         options.bounds.check(panel)
-        split = Holdout.of if options.learns_from_residuals else Holdout.brief
-        holdout = split(options.training_rows(panel), options.grid_steps(panel))
+        rows, brief = options.training_rows(panel), not options.learns_from_residuals
+        holdout = options.model.holdout(rows, options.grid_steps(panel), brief)
         check_memory(CELL_BYTES * len(holdout.origins) * holdout.horizon, f"A horizon of {holdout.horizon:,} steps")
         ctx = replace(FitContext.within(options.time_limit, options.seed), sampled=sampled)
         model, forecast = options.model.cross_validate(holdout, ctx)
@@ -143,7 +143,8 @@ class Pipeline:
         """As `for_series`, for one forecast that is not kept: it skips the past origins if nothing learns from them."""
         if self.options.learns_from_residuals:
             return self.for_series(panel)
-        return replace(self, series=SeriesTable(panel.keys, bounds.bound_columns(panel)))
+        model = self.model.for_series(self.options.training_rows(panel))
+        return replace(self, model=model, series=SeriesTable(panel.keys, bounds.bound_columns(panel)))
 
     def predict(
         self, panel: Panel, origins: Origins, probabilities: Probabilities = (), mean: bool = False

@@ -16,6 +16,7 @@ from farcast.data.time import holidays
 from farcast.data.time.axis import TimeAxis
 from farcast.persistence.components import saved_as
 
+OF_ROWS = {"keys", "row_series", "known_covariates"}  # cached properties that do not depend on the values
 SPARSE_ZEROS = 0.3  # the share of zeros above which a panel is intermittent demand
 
 
@@ -466,6 +467,22 @@ class Panel(SeriesIndex):
         added = ragged(longer.lengths)[1] >= self.lengths[longer.row_series]
         filled = gaps.fill(longer.values, longer.observed, longer.offsets, self.season)
         return replace(longer, values=np.where(added, filled, longer.values))
+
+    def with_values(self, values: np.ndarray, observed: np.ndarray) -> "Panel":
+        """Put other values in the same rows.
+
+        Args:
+            values, observed: for each row.
+
+        Returns:
+            A panel that shares all else with this one.
+
+        Example:
+            >>> panel.with_values(np.log1p(panel.values), panel.observed)
+        """
+        panel = replace(self, values=values, observed=observed)
+        vars(panel).update({name: vars(self)[name] for name in vars(self).keys() & OF_ROWS})
+        return panel
 
     def with_known_filled(self) -> "Panel":
         """Carry the known covariates forward over gaps in the history. A gap in the future rows stays one.

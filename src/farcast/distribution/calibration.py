@@ -25,6 +25,7 @@ from farcast.data.series_table import Columns, SeriesTable
 from farcast.distribution import conformal
 from farcast.distribution.conformal import LEVELS, normal_width
 from farcast.distribution.forecast import Forecast, Probabilities, piecewise_linear
+from farcast.distribution.recalibration import stretched
 from farcast.distribution.scale import ScaleFeatures
 from farcast.evaluation.metrics import mean, ratio
 from farcast.evaluation.residuals import Residuals
@@ -64,6 +65,10 @@ class Calibration:
     ) -> Forecast:
         """The model's forecast with its mean, and with calibrated quantiles at these rising probabilities."""
         if not self.applied:
+            if rejected is not None:
+                levels = np.abs(2 * np.array(forecast.probabilities) - 1)
+                stretch = np.array([np.interp(levels, LEVELS, multiples) for multiples in self.by_risk])
+                forecast = stretched(forecast, stretch[rejected.astype(int)].T[..., None])
             return forecast.at(probabilities)
         # After a gap, a step is further from the last value than its number says.
         distance = np.arange(len(self.step_sizes)) + panel.steps_unobserved(origins)[:, None]

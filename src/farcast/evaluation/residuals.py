@@ -25,9 +25,10 @@ class Holdout:
     cutoffs: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # shared: steps before the data's end
 
     @staticmethod
-    def of(panel: Panel, horizon: int) -> "Holdout":
-        cutoffs = shared_cutoffs(panel, horizon, most_origins(horizon) // 4)
-        return Holdout(panel, horizon, make_folds(panel, horizon, cutoffs), cutoffs)
+    def of(panel: Panel, horizon: int, origins: int | None = None) -> "Holdout":
+        origins = origins or most_origins(horizon)
+        cutoffs = shared_cutoffs(panel, horizon, origins // 4)
+        return Holdout(panel, horizon, make_folds(panel, horizon, cutoffs, origins), cutoffs)
 
     @staticmethod
     def brief(panel: Panel, horizon: int) -> "Holdout":

@@ -77,17 +77,16 @@ def _at_cutoffs(panel: Panel, cutoffs: np.ndarray, last: int) -> Origins:
     return Origins(series, (clock_ends(panel, last)[:, None] - cutoffs).ravel())
 
 
-def make_folds(panel: Panel, horizon: int, cutoffs: np.ndarray) -> list[Fold]:
+def make_folds(panel: Panel, horizon: int, cutoffs: np.ndarray, size: int) -> list[Fold]:
     """Expanding windows over the end of the data. The last origins have fewer steps left to be scored on.
 
     Every series is forecast from the shared `cutoffs`. The other origins are spread over series and times, so that
-    a panel of many series is not judged on a few days alone.
+    a panel of many series is not judged on a few days alone. `size` is about how many there are in all.
     """
     ends, first = panel.ends, _held_from(panel, horizon)
     own = np.linspace(first, np.maximum(ends - horizon / 2, (first + ends) / 2), FOLDS + 1).astype(np.int64)
     cuts = [*(on_one_clock(panel, cut) for cut in own[:-1]), ends]
     shared = _at_cutoffs(panel, cutoffs, panel.last)
-    size = most_origins(horizon)
     size -= min(len(shared), size // 2)
     folds = []
     for begin, stop in zip(cuts[:-1], cuts[1:], strict=True):

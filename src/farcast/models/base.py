@@ -166,6 +166,10 @@ class ModelConfig(ABC):
         early, forecast = forecast_folds(holdout, fit_fold, ctx)
         return replace(fitted, early=early), forecast
 
+    def holdout(self, panel: Panel, horizon: int, brief: bool = False) -> Holdout:
+        """The folds and origins to cross-validate on. They may be `brief` if nothing else learns from them."""
+        return (Holdout.brief if brief else Holdout.of)(panel, horizon)
+
     @property
     def costly(self) -> bool:
         """Whether each forecast is slow. Then `cross_validate` forecasts only a sample of the origins, and gives NaN for the rest."""

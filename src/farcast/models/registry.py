@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import fields
 from typing import Any, get_args
 
-import farcast.models.auto
+import farcast.models.best
 import farcast.models.naive
 import farcast.models.neural.fitted
 import farcast.models.zero_shot.model  # noqa: F401

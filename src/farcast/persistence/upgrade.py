@@ -15,7 +15,7 @@ from farcast.persistence.components import Node, State
 # Classes whose fields are a component's state as they are.
 UNCHANGED = {
     "TCN": "tcn", "AOSNet": "aosnet", "NHITS": "nhits", "KAN": "kan",
-    "Auto": "auto", "Best": "best", "Ensemble": "ensemble", "Ridge": "ridge", "Boosted": "boosted", "Theta": "theta",
+    "Best": "best", "Ensemble": "ensemble", "Ridge": "ridge", "Boosted": "boosted", "Theta": "theta",
     "ETS": "ets", "SeasonalNaive": "seasonal-naive", "Chronos2": "chronos-2", "Panel": "panel", "Style": "style",
     "TimeAxis": "time_axis", "Encoder": "encoder", "Trees": "trees", "Leaderboard": "ensemble.leaderboard",
     "Leads": "ridge.leads", "Setting": "ridge.setting", "Choice": "ridge.choice", "LinearMap": "ridge.linear_map",
@@ -137,6 +137,7 @@ def _name_features(model: Node, spec: State) -> None:
 
 
 REBUILT: dict[str, Callable[[State], Node]] = {
+    "Auto": lambda old: Node("auto", {}),
     "FittedNaive": lambda old: _fitted("naive", old),
     "FittedTheta": lambda old: _fitted("theta", old),
     "FittedETS": lambda old: _fitted("ets", old),

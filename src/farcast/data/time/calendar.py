@@ -18,3 +18,11 @@ def phases(axis: TimeAxis, ticks: np.ndarray, seasons: tuple[int, ...]) -> dict[
         "time of year": (12 * MONTH, (month % 12 + in_month * (axis.unit != "month")) / 12),
     }
     return {name: phase for name, (length, phase) in cycles.items() if axis.duration < length}
+
+
+def day_of_month(axis: TimeAxis, ticks: np.ndarray) -> dict[str, np.ndarray]:
+    """From 0, if the grid can resolve it."""
+    if not axis.dated or axis.duration > WEEK:
+        return {}
+    local = axis.local(np.arange(ticks.min(), ticks.max() + 1))
+    return {"day of month": (local // DAY - first_days(months(local)))[ticks - ticks.min()]}

@@ -4,6 +4,7 @@ import re
 import threading
 import warnings
 from functools import lru_cache
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ _warnings_lock = threading.Lock()  # the filters that `catch_warnings` swaps bel
 class _Year(NamedTuple):
     names: dict[int, str]  # by day, counted from 1970
     covered: bool  # whether the package knows all of this year's holidays
+    in_lieu: frozenset[int]  # the days that stand in for a holiday at the weekend
 
 
 def _calendar(region: str, year: int | None = None) -> Any:
@@ -41,7 +43,8 @@ def _year(region: str, year: int) -> _Year:
     # Without "(observed)" and the like, a holiday has one name whichever day it is kept on.
     names = [re.sub(r" \(.*?\)", "", name) for name in found.values()]
     complete = not any(issubclass(warning.category, UserWarning) for warning in caught)
-    return _Year(dict(zip(days, names, strict=True)), bool(found) and complete)
+    in_lieu = frozenset(day for day, name in zip(days, found.values(), strict=True) if "observed" in name)
+    return _Year(dict(zip(days, names, strict=True)), bool(found) and complete, in_lieu)
 
 
 def _years(axis: TimeAxis, ticks: np.ndarray) -> range:
@@ -61,6 +64,23 @@ def _holidays(axis: TimeAxis, ticks: np.ndarray, regions: str) -> tuple[np.ndarr
         for holiday in _year(region, year).names.items()
     )
     return np.array([day for day, _ in found], np.int64), np.array([name for _, name in found], str)
+
+
+def by_name(years: range, regions: str) -> dict[str, np.ndarray]:
+    """The days of each holiday in these years. A day off in place of one at the weekend has a name of its own."""
+    found: dict[str, list[int]] = {}
+    for region, year in product(regions.split(","), years):
+        holidays = _year(region, year)
+        for day, names in holidays.names.items():
+            for name in names.split("; "):
+                found.setdefault(f"{name} (observed)" if day in holidays.in_lieu else name, []).append(day)
+    return {name: np.unique(days) for name, days in sorted(found.items())}
+
+
+def days_from(name: str, distance: int) -> str:
+    """The name of a day some days before or after another."""
+    days = "the day" if abs(distance) == 1 else f"{abs(distance)} days"
+    return f"{days} {'after' if distance > 0 else 'before'} {name}" if distance else name
 
 
 def holidays_in(axis: TimeAxis, ticks: np.ndarray, regions: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The features of each origin and step, by name. Those of the target are relative to its recent level and scale."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,7 +67,7 @@ class Features:
         return Features(names or (), np.concatenate(values), np.concatenate(scales))
 
 
-def _by_phase(x: np.ndarray, season: int, cycles: int) -> np.ndarray:
+def by_phase(x: np.ndarray, season: int, cycles: int) -> np.ndarray:
     """Origins x cycles (the latest first) x phase."""
     return x[:, -min(cycles, x.shape[1] // season) * season :].reshape(len(x), -1, season)[:, ::-1]
 
@@ -89,13 +90,21 @@ def _columns(
     divisor = np.where(scale > 0, scale, np.inf)
 
     columns = _of_target(layout, (raw - level) / divisor, (base - level) / divisor, steps, raw, origins)
+    columns |= calendar_columns(layout, panel, origins, steps)
+    return columns | covariate_columns(
+        layout, panel, origins, steps, rows, range(len(panel.known_covariate_names))
+    ), scale
+
+
+def calendar_columns(layout: Layout, panel: Panel, origins: Origins, steps: np.ndarray) -> Columns:
+    """And which series it is, if they are few."""
     ticks = panel.ticks(origins, steps)
     distinct, place = np.unique(ticks, return_inverse=True)
     calendar = phases(panel.axis, distinct, panel.seasons)
-    columns |= {name: calendar[name][place.reshape(ticks.shape)] for name in layout.cycles}
+    columns = {name: calendar[name][place.reshape(ticks.shape)] for name in layout.cycles}
     if len(layout.named_series):
         columns["series"] = panel.match(layout.named_series)[origins.series, None]
-    return columns | _of_covariates(layout, panel, origins, steps, rows), scale
+    return columns
 
 
 def _of_target(
@@ -104,7 +113,7 @@ def _of_target(
     """`x` is the recent history and `ridge` its forecast, both scaled. "Same phase" is the step's place in the season."""
     season, long, recent, each = layout.season, layout.long_season, max(layout.season, 3), np.arange(len(x))[:, None]
     now, last, mean = ridge[each, steps], x[:, -1:], x.mean(axis=1, keepdims=True)
-    cycles = _by_phase(x, season, CYCLES)
+    cycles = by_phase(x, season, CYCLES)
     ordered, same = np.sort(cycles, axis=1), cycles[each, :, steps % season]
     columns = {
         "step": steps,
@@ -137,7 +146,7 @@ def _of_target(
             "same phase, upper quartile": ordered[each, 3 * ordered.shape[1] // 4, steps % season] - now,
         }
     if long > season:
-        weeks = _by_phase(x, long, 3)[each, :, steps % long]
+        weeks = by_phase(x, long, 3)[each, :, steps % long]
         columns |= {
             "long season, 1 back less ridge": weeks[..., 0] - now,
             "long season, 1 back": weeks[..., 0],
@@ -148,14 +157,18 @@ def _of_target(
     return columns
 
 
-def _of_covariates(layout: Layout, panel: Panel, origins: Origins, steps: np.ndarray, rows: np.ndarray) -> Columns:
+def covariate_columns(
+    layout: Layout, panel: Panel, origins: Origins, steps: np.ndarray, rows: np.ndarray, known: Iterable[int]
+) -> Columns:
+    """`rows` are those of the recent history, and `known` the places of the known covariates to use."""
     season, long, recent, each = layout.season, layout.long_season, max(layout.season, 3), np.arange(len(rows))[:, None]
     spec, start, stop = panel.spec, panel.offsets[origins.series, None], panel.offsets[origins.series + 1, None] - 1
     columns = {f"static {name}": panel.static[origins.series, at, None] for at, name in enumerate(spec.static)}
     target = np.minimum(start + origins.position[:, None] + steps, stop)
-    for place, (name, values) in enumerate(zip(panel.known_covariate_names, panel.known_covariates.T, strict=True)):
+    for place in known:
+        name, values = panel.known_covariate_names[place], panel.known_covariates[:, place]
         ahead, past = values[target], values[rows]
-        same = _by_phase(past, season, CYCLES)[each, :, steps % season]
+        same = by_phase(past, season, CYCLES)[each, :, steps % season]
         own = {"value": ahead, "1 season back": same[..., 0]}
         if name not in spec.levels:
             own["seasonal change"] = ahead - same[..., 0]
@@ -177,6 +190,6 @@ def _of_covariates(layout: Layout, panel: Panel, origins: Origins, steps: np.nda
             f"past {name}: last value": past[:, -1:],
             f"past {name}: last change": past[:, -1:] - past[:, -2:-1],
             f"past {name}: recent less mean": _last(past, recent) - _last(past, layout.length),
-            f"past {name}: 1 season back": _by_phase(past, season, 1)[each, 0, steps % season],
+            f"past {name}: 1 season back": by_phase(past, season, 1)[each, 0, steps % season],
         }
     return columns

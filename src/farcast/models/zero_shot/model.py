@@ -39,7 +39,7 @@ class ZeroShot(ModelConfig):
     shift_invariant = False
     calibrated = True
 
-    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
+    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> "FittedZeroShot":
         context = max(seasons.reach for seasons in possible_seasons(panel))
         notes = tuple(
             f"zero-shot takes two seasons and a year, and ignores that of {one:,} steps"
@@ -68,10 +68,7 @@ class FittedZeroShot(FittedModel):
         return min(self.context, LONGEST_WINDOW)
 
     def predict(self, panel: Panel, origins: Origins) -> Forecast:
-        # After a gap, the forecast starts from the last observed value, and reaches further.
-        gap = panel.steps_unobserved(origins)
-        lengths = origins.position - gap
-        history = History(panel.values, panel.observed, panel.offsets[origins.series] + lengths, lengths)
+        history, gap = _history(panel, origins)
         found = np.empty((len(PROBABILITIES) + 1, len(origins), self.horizon))
 
         def forecast(job: tuple[Seasons, np.ndarray, History]) -> None:
@@ -81,6 +78,15 @@ class FittedZeroShot(FittedModel):
         thread_map(forecast, _jobs(history, possible_seasons(panel), self.horizon))
         quantiles, mean = found[:-1], found[-1]
         return Forecast(mean if self.sparse else quantiles[MEDIAN], PROBABILITIES, quantiles, mean)
+
+    def always_zero(self, panel: Panel, origins: Origins) -> np.ndarray:
+        """Origins x steps: a mask of the hours, days or months at which the series has always been 0."""
+        (history, gap), closed = _history(panel, origins), np.zeros((len(origins), self.horizon), bool)
+        for seasons, rows, some in _jobs(history, possible_seasons(panel), self.horizon) if 0 in panel.values else ():
+            x = some.recent(seasons.window, seasons.longest)
+            at_zero = masked.gaps_of(x, x == 0).astype(np.float32)
+            closed[rows] = closed_steps(some, seasons, at_zero, gap[rows, None] + np.arange(self.horizon))
+        return closed
 
     def _forecast(self, history: History, seasons: Seasons, steps: np.ndarray) -> np.ndarray:
         """The quantiles and then the mean, as a first axis, in the data's units."""
@@ -96,6 +102,13 @@ class FittedZeroShot(FittedModel):
         if len(rows):
             nothing[:, rows] |= closed_steps(history[rows], seasons, scaled.at_zero[rows], steps[rows])
         return np.where(nothing, 0, scaled.centre[:, None] + scaled.unit[:, None] * found)
+
+
+def _history(panel: Panel, origins: Origins) -> tuple[History, np.ndarray]:
+    """After a gap, the forecast starts from the last observed value, and reaches further. Also gives those gaps."""
+    gap = panel.steps_unobserved(origins)
+    lengths = origins.position - gap
+    return History(panel.values, panel.observed, panel.offsets[origins.series] + lengths, lengths), gap
 
 
 def _jobs(history: History, options: list[Seasons], horizon: int) -> list[tuple[Seasons, np.ndarray, History]]:

@@ -1,0 +1,231 @@
+"""The effects of named days, such as "the 25th" or "Christmas Day", for data that is daily or finer.
+
+Each name's effect is the mean departure of its days from their baseline. It counts as far as it stands out from the
+noise and from the spread of its own sightings, so three like days are enough, and one wild day is not. Of names that
+fall on the same days, the one that explains most goes first, and the rest are judged again on what it leaves.
+
+The series' mean is treated as one more series. Each series takes as much of that pooled effect as its own days show,
+and then finds its own names. Those multiply it or add to it, whichever fits its days better.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from farcast.data.panel import Panel
+from farcast.data.series_table import Columns
+from farcast.data.time.axis import DAY
+from farcast.effects.daily import Departures, baseline, daily_means, days_of
+from farcast.effects.effect import Effect
+from farcast.effects.named_days import NamedDays, named_days
+from farcast.evaluation.metrics import mean, ratio
+from farcast.persistence.components import saved_as
+from farcast.runtime import batches
+
+LEAST_DAYS = 56
+ROUNDS = 5
+OWN_NAMES = 48  # the most that one series keeps
+RIVALS = 0.2  # names compete if they share more than this of the rarer one's days
+NOISE_SIGHTINGS = 3  # what the series' noise counts for, beside a name's own sightings, in the spread of that name
+TWO_SIGHTINGS = 0.75  # of their t statistic: two wild days meet by chance far more often than normal noise says
+SHARE_SPREAD = 0.5  # of how much of the pooled effect a series has, around 1
+ADDITIVE_MARGIN = 0.9  # an additive effect must leave under this share of a multiplicative one's error
+LEAST_DOUBT = 0.1
+CLOSED = 0.01  # a smaller factor is 0
+BATCH_CELLS = 250_000
+
+
+@saved_as("effects.calendar", "names pooled")
+@dataclass(frozen=True, eq=False)
+class CalendarEffects:
+    """The series table holds each one's `pooled_share`, and its `day_places` among the names, with their `day_sizes`.
+    Sizes are logs of factors, or amounts if the series has `day_additive`."""
+
+    names: tuple[str, ...]
+    pooled: np.ndarray  # by name: the log of a factor
+
+    @staticmethod
+    def fit(panel: Panel) -> "CalendarEffects | None":
+        """None if the data has no days, or too few."""
+        if not panel.axis.dated or panel.axis.duration > DAY:
+            return None
+        first, values = _table(panel)
+        if values.shape[1] < LEAST_DAYS:
+            return None
+        days = named_days(first, values.shape[1], panel.spec.holidays)
+        values = values[_never_negative(values)]
+        pooled = np.zeros(len(days.names))
+        if len(values) > 1:
+            usual = baseline(values)
+            levels = mean(values, axis=1)[:, None]
+            total = (np.nansum(ratio(part + 0 * (values + usual), levels), axis=0) for part in (values, usual))
+            pooled = _find(ratio(*total)[None], days, relative=True)[0]
+        return CalendarEffects(days.names, pooled.astype(np.float32))
+
+    def measure(self, panel: Panel) -> Columns:
+        """Each series' own effects, from its own days."""
+        runs = batches(len(panel), BATCH_CELLS // max(int(panel.ends.max() * panel.axis.duration / DAY), 1))
+        parts = [self._measured(panel if len(runs) == 1 else panel.select(np.arange(len(panel))[run])) for run in runs]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _measured(self, panel: Panel) -> Columns:
+        first, values = _table(panel)
+        days = named_days(first, values.shape[1], panel.spec.holidays).only(self.names)
+        positive, pooled = _never_negative(values), self.pooled @ days.falls_on
+        share = _pooled_share(values, pooled) * positive
+        multiplied, sizes = np.exp(share[:, None] * pooled), np.zeros((len(values), len(self.names)))
+        sizes[positive] = _find(Effect(multiplied, 0 * multiplied).taken_from(values)[positive], days, relative=True)
+        multiplied *= np.exp(sizes @ days.falls_on)
+
+        mostly_zero = mean(np.where(np.isnan(values), np.nan, values == 0), axis=1) > 0.5
+        tried = np.flatnonzero(~positive | mostly_zero | sizes.any(axis=1))
+        amounts = _find(values[tried], days, relative=False)
+        wins = ~positive[tried] | _adds_better(values[tried], multiplied[tried], amounts @ days.falls_on)
+        additive = np.isin(np.arange(len(values)), tried[wins])
+        sizes[additive], share[additive] = amounts[wins], 0
+        chosen = Effect(np.where(additive[:, None], 1, multiplied), additive[:, None] * (sizes @ days.falls_on))
+        places = np.argsort(-np.abs(sizes), axis=1, kind="stable")[:, :OWN_NAMES]
+        return {
+            "pooled_share": share.astype(np.float32),
+            "day_places": places.astype(np.int16),
+            "day_sizes": np.take_along_axis(sizes, places, axis=1).astype(np.float32),
+            "day_additive": additive,
+            "day_doubt": _doubt(values, chosen).astype(np.float32),
+        }
+
+    def sizes(self, series: Columns, rows: np.ndarray) -> np.ndarray:
+        """Those series x names."""
+        sizes = series["pooled_share"][rows, None] * self.pooled
+        sizes[np.arange(len(rows))[:, None], series["day_places"][rows]] += series["day_sizes"][rows]
+        return sizes
+
+    def at(self, panel: Panel, series: Columns, rows: np.ndarray, ticks: np.ndarray) -> Effect:
+        """At some ticks, each of the series in that row of `series`."""
+        effect = Effect.none(ticks.shape)
+        has_any = series["day_sizes"].any(axis=1) | ((series["pooled_share"] != 0) & self.pooled.any())
+        rows = np.broadcast_to(rows, ticks.shape)
+        if not (active := has_any[rows]).any():
+            return effect
+        day, rows = days_of(panel, ticks[active]), rows[active]
+        first, width = int(day.min()), int(np.ptp(day)) + 1
+        falls_on = named_days(first, width, panel.spec.holidays).only(self.names).falls_on
+        distinct, place = np.unique(rows, return_inverse=True)
+        size = np.empty(len(day))
+        for run in batches(len(distinct), 16 * BATCH_CELLS // (width + len(self.names))):
+            inside = (place >= run.start) & (place < run.stop)
+            size[inside] = (self.sizes(series, distinct[run]) @ falls_on)[
+                place[inside] - run.start, day[inside] - first
+            ]
+        additive = series["day_additive"][rows]
+        factor = np.exp(np.where(additive, 0, size))
+        effect.factor[active], effect.offset[active] = np.where(factor < CLOSED, 0, factor), size * additive
+        return effect
+
+
+def doubt(effect: Effect, values: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """The standard deviation that a named day adds to these values, which are without it."""
+    return np.asarray(share * _at_stake(effect, values))
+
+
+def _at_stake(effect: Effect, values: np.ndarray) -> np.ndarray:
+    """What the effect adds; or if it all but closes the day, what it leaves."""
+    return np.asarray(np.abs(values) * np.minimum(np.abs(effect.factor - 1), effect.factor) + np.abs(effect.offset))
+
+
+def _doubt(values: np.ndarray, effect: Effect) -> np.ndarray:
+    """For each series: how much its named days vary beyond its noise, as a share of their effect."""
+    found, rows = (
+        np.full(len(values), LEAST_DOUBT),
+        np.flatnonzero(((effect.factor != 1) | (effect.offset != 0)).any(axis=1)),
+    )
+    effect, values = effect.map(lambda part: part[rows]), values[rows]
+    usual = baseline(effect.taken_from(values))
+    errors, stake = np.abs(values - effect.put_on(usual)), _at_stake(effect, usual)
+    beyond = errors - effect.factor * mean(np.where(stake == 0, errors, np.nan), axis=1)[:, None]
+    share = 1.5 * ratio(np.nansum(beyond * stake, axis=1), np.nansum(stake**2 + 0 * beyond, axis=1))
+    found[rows] = np.clip(np.nan_to_num(share), LEAST_DOUBT, 1)
+    return found
+
+
+def _table(panel: Panel) -> tuple[int, np.ndarray]:
+    return daily_means(panel, int(days_of(panel, np.array([panel.last]))[0]))
+
+
+def _never_negative(values: np.ndarray) -> np.ndarray:
+    """But for a few returns."""
+    return np.asarray(np.sum(values < 0, axis=1) <= 0.02 * np.sum(~np.isnan(values), axis=1))
+
+
+def _pooled_share(values: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+    """How much of the pooled effect each series has. With no sighting, it is all of it."""
+    share = np.ones(len(values))
+    if not pooled.any():
+        return share
+    on = np.flatnonzero(pooled)
+    found = Departures.of(values, baseline(np.where(np.abs(pooled) > 0.1, np.nan, values)), relative=True)
+    logs = np.log(np.maximum(1 + found.values[:, on], np.exp(np.minimum(pooled[on], 0) - 1)))
+    # On a log scale a closure would outweigh every other day.
+    weight = found.weight[:, on] / found.variance * np.minimum(1, 1 / np.abs(pooled[on])) ** 2
+    few = found.variance > 0.25  # with noise like this, logs are biased, and the plain departures are not
+    change, expected = np.where(few, found.values[:, on], logs), np.where(few, np.expm1(pooled[on]), pooled[on])
+    prior = SHARE_SPREAD**-2
+    share = (np.sum(weight * expected * change, axis=1) + prior) / (np.sum(weight * expected**2, axis=1) + prior)
+    return np.clip(share, 0, 2)
+
+
+def _find(values: np.ndarray, days: NamedDays, relative: bool) -> np.ndarray:
+    """Series x names: the logs of factors, or amounts."""
+    sizes, active = np.zeros((len(values), len(days.names))), np.arange(len(values))
+    for _ in range(ROUNDS):
+        if not len(active):
+            break
+        total = sizes[active] @ days.falls_on
+        effect = Effect(np.exp(total), 0 * total) if relative else Effect(1 + 0 * total, total)
+        adjusted = effect.taken_from(values[active])
+        found = Departures.of(adjusted, baseline(adjusted), relative)
+        change, gain = _judged(found, days, sizes[active] != 0)
+        change *= _ahead_of_rivals(gain, days)
+        changed = (change != 0) & (sizes[active] == 0)
+        sizes[active] += np.log(np.maximum(1 + change, CLOSED**2)) if relative else change
+        active = active[changed.any(axis=1)]
+    return sizes
+
+
+def _judged(found: Departures, days: NamedDays, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Series x names: each one's shrunk effect, and what it explains beyond chance. Those `kept` are only refined."""
+
+    def by_name(values: np.ndarray) -> np.ndarray:
+        return np.asarray(values @ days.falls_on.T)
+
+    weight, sightings = by_name(found.weight) + 1e-12, by_name((found.weight > 0).astype(float))
+    size = by_name(found.weight * found.values) / weight
+    squares = np.maximum(by_name(found.weight * found.values**2) - weight * size**2, 0)
+    spread = (squares + NOISE_SIGHTINGS * found.variance) / (np.maximum(sightings, 1) - 1 + NOISE_SIGHTINGS)
+    t = np.abs(size) * np.sqrt(weight / np.maximum(spread, found.variance)) * (sightings >= days.least_sightings)
+    t *= np.where(sightings == 2, TWO_SIGHTINGS, 1)
+    counted = np.clip((t - days.doubtful) / (days.certain - days.doubtful), 0, 1)
+    counted = np.where(kept, np.clip(t - 1, 0, 1), counted)
+    gain = np.sqrt(weight / found.variance) * np.abs(size) - days.doubtful * ~kept
+    return counted * size, np.where(counted > 0, gain, 0)
+
+
+def _ahead_of_rivals(gain: np.ndarray, days: NamedDays) -> np.ndarray:
+    """Series x names. Of equals, the first wins."""
+    gain = np.round(np.log1p(gain), 5) * (1 - 1e-9 * np.arange(gain.shape[1]))
+    series, name = np.nonzero(gain)
+    used, place = np.unique(name, return_inverse=True)
+    rivals, ahead = days.overlap(used) > RIVALS, np.zeros(gain.shape, bool)
+    for run in batches(len(name), 4_000_000 // max(len(used), 1)):
+        better = gain[:, used][series[run]] > gain[series[run], name[run], None]
+        ahead[series[run], name[run]] = ~(better & rivals[place[run]]).any(axis=1)
+    return ahead
+
+
+def _adds_better(values: np.ndarray, factor: np.ndarray, amount: np.ndarray) -> np.ndarray:
+    """For each series: whether the amounts fit the days that either effect touches clearly better than the factors."""
+    errors = []
+    for effect in (Effect(factor, 0 * factor), Effect(1 + 0 * amount, amount)):
+        errors.append(np.abs(values - effect.put_on(baseline(effect.taken_from(values)))))
+    both = (errors[0] + errors[1] >= 0) & ((np.abs(factor - 1) > 0.01) | (amount != 0))
+    multiplied, added = (np.sum(error, axis=1, where=both) for error in errors)
+    return np.asarray(added < ADDITIVE_MARGIN * multiplied)

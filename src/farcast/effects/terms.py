@@ -1,0 +1,173 @@
+"""The terms of the regression on known covariates: each one's value, bends, recent means and time of day."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from farcast.data.panel import Panel
+from farcast.data.series_table import Columns
+from farcast.data.time.axis import DAY
+from farcast.evaluation.metrics import mean
+from farcast.persistence.components import saved_as
+
+MAX_LEVELS = 60  # the most common categories of a text covariate that get a term
+MAX_TERMS = 64  # beyond each covariate's own value
+ROWS_FOR_TERM = 15
+KNOTS = (0.5, 0.15, 0.85)  # as quantiles of a covariate
+REACH = 0.5  # how far past the values that it has had a covariate is followed, as a share of their range
+UNIT_RATIO = 3  # a series has the usual unit of a covariate, unless its own spread is this many times off
+LEAST_RELATIVE = (
+    0.15  # a covariate that stays above this share of its usual value is taken as a share of it, as a price is
+)
+KINDS = ("value", "bend", "recent", "recent bend", "time of day")
+
+
+@saved_as("effects.terms", "source kind level knot window wave relative unit low high logs")
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Every term is 0 when its covariate is at the series' usual value. The series table holds each covariate's
+    `centre`, `unit`, `low` and `high`."""
+
+    # By term.
+    source: np.ndarray  # its covariate
+    kind: np.ndarray  # its place in KINDS
+    level: np.ndarray  # the code of a category, or NaN
+    knot: np.ndarray  # only what lies beyond this counts, or NaN
+    window: np.ndarray  # it is the mean of this many earlier steps, or 0
+    wave: np.ndarray  # it is multiplied by this one of the day's sines and cosines, or 0
+    # By covariate.
+    relative: np.ndarray  # whether its unit is its usual value
+    unit: np.ndarray  # else its usual spread
+    low: np.ndarray  # the range that all series have had, in their units
+    high: np.ndarray
+    logs: bool = False  # whether relative covariates enter by their logarithm, so that a slope is an elasticity
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    @staticmethod
+    def of(panel: Panel) -> "Terms":
+        names, none = panel.known_covariate_names, np.zeros(0, int)
+        centre, spread, least, most = _summaries(panel)
+        distinct = [np.unique(column[~np.isnan(column)]) for column in panel.known_covariates.T]
+        smooth = np.array(
+            [len(values) > 7 and name not in panel.spec.levels for name, values in zip(names, distinct, strict=True)]
+        )
+        relative = (
+            smooth & (np.nanmin(least, axis=0, initial=np.inf) > 0) & (mean(least > LEAST_RELATIVE * centre, 0) > 0.9)
+        )
+        unit = np.array([np.median(some[some > 0]) if (some > 0).any() else 1 for some in spread.T])
+        blank = Terms(none, none, none, none, none, none, relative, unit, 0 * unit, 0 * unit)
+        own = blank.measure(panel)
+        low, high = ((np.nan_to_num(end - centre)) / own["unit"] for end in (least, most))
+        blank = replace(blank, low=np.quantile(low, 0.1, axis=0), high=np.quantile(high, 0.9, axis=0))
+        sample = np.flatnonzero(panel.observed)[:: 1 + len(panel.values) // 50_000]
+        scaled = (panel.known_covariates[sample] - centre[panel.row_series[sample]]) / own["unit"][
+            panel.row_series[sample]
+        ]
+
+        rows: list[tuple[float, ...]] = []
+        for source, name in enumerate(names):
+            if len(distinct[source]) > 1 and name in panel.spec.levels:
+                counts = np.bincount(np.searchsorted(distinct[source], _defined(panel.known_covariates[:, source])))
+                common = distinct[source][np.argsort(-counts, kind="stable")[1 : MAX_LEVELS + 1]]
+                rows += [(source, 0, level, np.nan, 0, 0) for level in np.sort(common)]
+            elif len(distinct[source]) > 1:
+                knots = np.unique(np.quantile(_defined(scaled[:, source]), KNOTS)) if smooth[source] else np.zeros(0)
+                rows += _numeric_terms(panel, source, knots)
+        table = np.array(rows).reshape(-1, 6)
+        # As many kinds of term as the data can bear.
+        counts = np.cumsum(np.bincount(table[:, 1].astype(int), minlength=len(KINDS)))
+        room = min(counts[0] + MAX_TERMS, panel.counts.sum() // ROWS_FOR_TERM)
+        table = table[(table[:, 1] == 0) | (counts <= room)[table[:, 1].astype(int)]]
+        source, kind, window, wave = table[:, [0, 1, 4, 5]].T.astype(int)
+        return replace(blank, source=source, kind=kind, level=table[:, 2], knot=table[:, 3], window=window, wave=wave)
+
+    def only(self, kept: np.ndarray) -> "Terms":
+        names = ("source", "kind", "level", "knot", "window", "wave")
+        return replace(self, **{name: getattr(self, name)[kept] for name in names})
+
+    @property
+    def groups(self) -> np.ndarray:
+        """Terms of one group are shrunk alike: those of one covariate and kind. Each category stands alone."""
+        alone = np.where(np.isnan(self.level), -1, np.arange(len(self)))
+        return np.unique(np.c_[self.source, self.kind, alone], axis=0, return_inverse=True)[1].ravel()
+
+    def measure(self, panel: Panel) -> Columns:
+        centre, spread, least, most = _summaries(panel)
+        unit = np.where(spread > 0, np.clip(self.unit, spread / UNIT_RATIO, spread * UNIT_RATIO), self.unit)
+        is_flag = (least == 0) & (most == np.round(most)) & (most <= 7)  # its unit is 1 however rare it is
+        unit = np.where(self.relative & (centre > 0), centre, np.where(is_flag, self.unit, unit))
+        low, high = np.fmin(least, centre + self.low * unit), np.fmax(most, centre + self.high * unit)
+        low, high = low - REACH * (high - low), high + REACH * (high - low)
+        low = np.where(self.relative & (least > 0), np.maximum(low, np.minimum(least, centre) / 2), low)
+        return {"centre": centre, "unit": unit, "low": low, "high": high}
+
+    def columns(self, panel: Panel, series: Columns) -> Iterator[np.ndarray]:
+        """Each term in turn, for all the rows. `series` has a row for each of the panel's series."""
+        known, waves = panel.known_covariates, _waves(panel) if self.wave.any() else None
+        value, source, means = np.zeros(0), -1, dict[int, np.ndarray]()
+        for term in range(len(self)):
+            if not np.isnan(self.level[term]):
+                yield (known[:, self.source[term]] == self.level[term]).astype(np.float32)
+                continue
+            if self.source[term] != source:
+                source, means = self.source[term], {}
+                value = self._scaled(panel, series, source)
+            if (window := self.window[term]) and window not in means:
+                means[window] = _earlier_mean(panel, value, window)
+            column = means[window] if window else value
+            if not np.isnan(knot := self.knot[term]):
+                knot = np.float32(np.log1p(knot) if self.logs and self.relative[source] else knot)
+                column = np.maximum(column - knot, 0) if knot >= 0 else np.minimum(column - knot, 0)
+            yield column if waves is None or not self.wave[term] else column * waves[self.wave[term] - 1]
+
+    def _scaled(self, panel: Panel, series: Columns, source: int) -> np.ndarray:
+        centre, unit, low, high = (
+            np.repeat(series[name][:, source], panel.lengths) for name in ("centre", "unit", "low", "high")
+        )
+        value = np.nan_to_num((np.clip(panel.known_covariates[:, source], low, high) - centre) / unit)
+        return np.asarray(
+            np.log1p(np.maximum(value, -0.95)) if self.logs and self.relative[source] else value, np.float32
+        )
+
+
+def _defined(values: np.ndarray) -> np.ndarray:
+    return values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
+
+
+def _numeric_terms(panel: Panel, source: int, knots: np.ndarray) -> list[tuple[float, ...]]:
+    """Rows of source, kind, level, knot, window and wave."""
+    nan, day = np.nan, round(DAY / panel.axis.duration) if panel.axis.dated and panel.axis.duration < DAY else 0
+    windows = (max(day // 8, 1), day, 4 * day) if day else (1, 4, 16) if panel.axis.duration == DAY else (1, 4)
+    rows = [(source, 0, nan, nan, 0, 0), *((source, 1, nan, knot, 0, 0) for knot in knots)]
+    rows += [(source, 2, nan, nan, window, 0) for window in (windows if len(knots) else windows[:1])]
+    rows += [(source, 3, nan, knot, window, 0) for window in windows[:2] for knot in knots[-2:]]
+    if day >= 6:
+        bends = (nan, *knots[len(knots) // 2 :][:1])
+        rows += [(source, 4, nan, knot, 0, wave) for knot in bends for wave in range(1, 5 if len(knots) else 7)]
+    return rows  # type: ignore[return-value]
+
+
+def _summaries(panel: Panel) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Series x covariates: the median, the standard deviation, the least and the greatest value."""
+    by_series = pd.DataFrame(panel.known_covariates).groupby(panel.row_series)
+    least, most = by_series.min().to_numpy(), by_series.max().to_numpy()
+    return by_series.median().to_numpy(), np.where(most > least, by_series.std().to_numpy(), 0), least, most
+
+
+def _earlier_mean(panel: Panel, values: np.ndarray, window: int) -> np.ndarray:
+    """Before a series begins, its covariate is taken to be at its usual value."""
+    sums, rows = np.r_[0, np.cumsum(values, dtype=float)], np.arange(len(values))
+    first = np.maximum(rows - window, np.repeat(panel.offsets[:-1], panel.lengths))
+    return np.asarray((sums[:-1] - sums[first]) / window, np.float32)
+
+
+def _waves(panel: Panel) -> np.ndarray:
+    """The sine and the cosine of the day's first three harmonics x rows."""
+    ticks = panel.row_ticks
+    angle = 2 * np.pi * (panel.axis.local(np.arange(ticks.min(), ticks.max() + 1)) % DAY) / DAY
+    waves = np.array([wave(harmonic * angle) for harmonic in (1, 2, 3) for wave in (np.sin, np.cos)], np.float32)
+    return waves[:, ticks - ticks.min()]

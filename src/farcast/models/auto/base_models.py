@@ -1,0 +1,116 @@
+"""The first stage: effects out, a forecast of what is left from the network and each other member, and effects back in."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from farcast.data.panel import Origins, Panel
+from farcast.data.series_table import Columns, SeriesTable
+from farcast.distribution.forecast import Forecast
+from farcast.effects.calendar import doubt
+from farcast.effects.effect import Effect
+from farcast.effects.model import Effects
+from farcast.models.auto.closed import unrecorded_steps
+from farcast.models.base import FITTED_STATE, FittedModel
+from farcast.models.zero_shot.model import FittedZeroShot
+from farcast.models.zero_shot.network import SHARES
+from farcast.persistence.components import saved_as
+
+
+@dataclass(frozen=True, eq=False)
+class BaseForecasts:
+    """From some origins, with the effects."""
+
+    rest: Panel  # the rows that they read, without the effects
+    origins: Origins  # in those rows
+    effect: Effect  # origins x steps
+    network: Forecast
+    others: np.ndarray  # the other members' point forecasts: members x origins x steps
+
+    @cached_property
+    def unit(self) -> np.ndarray:
+        """The absolute error that the network expects. Every later change to its forecast is so many of these, so a
+        step that is closed or certain stays so."""
+        assert self.network.quantiles is not None
+        return np.tensordot(SHARES, np.abs(self.network.quantiles - self.network.point), 1)
+
+    def in_units(self, change: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(change / np.where(self.unit > 0, self.unit, np.inf), posinf=0, neginf=0)
+
+    @cached_property
+    def leans(self) -> np.ndarray:
+        """How far each other member lies from the network, in units."""
+        return self.in_units(self.others - self.network.point)
+
+
+@saved_as("auto.base", f"{FITTED_STATE} effects network others")
+@dataclass(frozen=True, eq=False)
+class BaseModels(FittedModel):
+    """The series table holds each series' effects."""
+
+    effects: Effects
+    network: FittedZeroShot
+    others: tuple[FittedModel, ...]
+
+    def predict(self, panel: Panel, origins: Origins) -> Forecast:
+        return self.forecasts(panel, origins).network
+
+    def forecasts(self, panel: Panel, origins: Origins) -> BaseForecasts:
+        panel, origins, series = self.narrowed(panel, origins)
+        rest, effect, days = self.effects.split(panel, series, origins, self.horizon)
+        closed = unrecorded_steps(panel, origins, self.horizon)
+        if effect.offset.any():  # which hides from the network the hours that are always 0
+            closed |= self.network.always_zero(panel, origins)
+        effect = effect.map(lambda part: part * ~closed)
+        network = self.network.predict(rest, origins)
+        share = series["day_doubt"][origins.series, None] if self.effects.calendar else np.zeros(1)
+        outer = effect.factor / np.maximum(days.factor, 1e-9)
+        network = _widened(network.map(effect.put_on), outer * doubt(days, network.point, share))
+        plain = without_known(rest)
+        others = np.array([member.predict(plain, origins).point for member in self.others])
+        return BaseForecasts(rest, origins, effect, network, effect.put_on(others))
+
+    def narrowed(self, panel: Panel, origins: Origins) -> tuple[Panel, Origins, Columns]:
+        """Only the rows that these forecasts read; the origins in them; and each of those series' effects.
+
+        A new series learns its own from its rows before the origin, so it comes once for each of a few lengths.
+        """
+        row = self.series.rows(panel)[origins.series]
+        coarse = np.maximum(np.frexp(origins.position)[1] - 4, 0)  # all but the first four binary digits
+        learned = np.where(row < 0, origins.position >> coarse << coarse, 0)
+        _, first, copy = np.unique(
+            origins.series * (learned.max() + 1) + learned, return_index=True, return_inverse=True
+        )
+        source, begin, stop = origins.series[first], origins.position[first], origins.position[first]
+        np.minimum.at(begin, copy, origins.position)
+        np.maximum.at(stop, copy, origins.position)
+        begin = np.maximum(begin - panel.steps_unobserved(Origins(source, begin)) - self.context, 0)
+        stop = np.maximum(stop, np.minimum(stop + self.horizon, panel.lengths[source]))
+        series = {name: column[row[first]] for name, column in self.series.columns.items()}
+        if len(new := np.flatnonzero(row[first] < 0)):
+            for name, column in self.effects.measure(panel.cut(source[new], 0 * new, learned[first][new])).items():
+                series[name][new] = column
+        return panel.cut(source, begin, stop), Origins(copy, origins.position - begin[copy]), series
+
+    def for_series(self, panel: Panel, early: bool = False) -> "BaseModels":
+        series = self.effects.measure(panel)
+        rest = without_known(self.effects.taken_from(panel, series))
+        others = tuple(member.for_series(rest) for member in self.others)
+        return replace(self, others=others, series=SeriesTable(panel.keys, series))
+
+
+def without_known(panel: Panel) -> Panel:
+    """For the other members, which must not learn the known covariates' effects again."""
+    return replace(panel, known=panel.known[:, :0], spec=replace(panel.spec, known=(), holidays=None))
+
+
+def _widened(forecast: Forecast, deviation: np.ndarray) -> Forecast:
+    """By a further error of this standard deviation."""
+    if forecast.quantiles is None or not deviation.any():
+        return forecast
+    median, normal = forecast.quantile(0.5), ndtri(forecast.probabilities)[:, None, None]
+    return replace(
+        forecast, quantiles=median + np.sign(normal) * np.hypot(forecast.quantiles - median, normal * deviation)
+    )

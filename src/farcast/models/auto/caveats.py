@@ -1,0 +1,2 @@
+def caveats(base, panel, origins):
+    return []

@@ -1,0 +1,62 @@
+"""The base forecasts of the validation origins, beside what happened: all that the later stages learn from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from farcast.data.panel import Origins, Panel
+from farcast.distribution.forecast import Forecast
+from farcast.evaluation.metrics import ratio
+from farcast.evaluation.splits import independent_windows
+
+HEAVIEST = 2  # times the median weight, so that no series and no wild spell decides alone
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Arrays are origins x steps, unless said."""
+
+    panel: Panel
+    origins: Origins
+    network: Forecast
+    unit: np.ndarray
+    leans: np.ndarray  # members x origins x steps
+    features: np.ndarray  # (origins x steps) x features
+    actual: np.ndarray
+    mase_scale: np.ndarray  # origins x 1
+
+    def plus(self, later: "Validation") -> "Validation":
+        unit, features, actual, scale = (
+            np.concatenate([getattr(self, name), getattr(later, name)])
+            for name in ("unit", "features", "actual", "mase_scale")
+        )
+        origins, network = Origins.join([self.origins, later.origins]), Forecast.join([self.network, later.network], 0)
+        return Validation(
+            self.panel, origins, network, unit, np.hstack([self.leans, later.leans]), features, actual, scale
+        )
+
+    def before(self, ends: np.ndarray) -> "Validation":
+        """With only what was known once each series had this many rows."""
+        return replace(self, actual=np.where(known_by(self.origins, self.unit.shape[1], ends), self.actual, np.nan))
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """The network's, in units."""
+        return ratio(self.actual - self.network.point, self.unit)
+
+    @cached_property
+    def weight(self) -> np.ndarray:
+        """What a unit of error adds to the MASE."""
+        weight = np.nan_to_num(ratio(self.unit, self.mase_scale))
+        return np.minimum(weight, HEAVIEST * np.median(weight[weight > 0])) if weight.any() else np.ones(weight.shape)
+
+    @cached_property
+    def windows(self) -> float:
+        """How many of the origins are independent, at the middle step."""
+        return float(independent_windows(self.origins, len(self.panel), np.array([self.unit.shape[1] // 2 + 1])).sum())
+
+
+def known_by(origins: Origins, horizon: int, ends: np.ndarray) -> np.ndarray:
+    """Origins x steps: which lie in each series' first `ends` rows."""
+    return np.asarray(origins.position[:, None] + np.arange(horizon) < ends[origins.series, None])
