@@ -53,6 +53,7 @@ READING = {
     "past": (_NAMES, "A covariate known only up to the origin."),
     "static": (_NAMES, "A covariate that is fixed for each series."),
     "holidays": (_NAMES, "Use the public holidays of a country or region, such as KR or US-CA; repeat it for several."),
+    "events": (str | None, "A table of your own events: name and date, and optionally end, before, after and ids."),
     "freq": (str | None, "The step, such as h, D or 15min. With --aggregate, resample to it."),
     "season": (list[int] | None, "A cycle's length in steps; 1 for none."),
     "aggregate": (str | None, "sum, mean or last, for several rows in one period."),

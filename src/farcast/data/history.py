@@ -84,7 +84,7 @@ def updated(stored: Panel, newer: Panel) -> Panel:
         raise no_values(newer.spec)
     panel = Panel.join([given, others])
     ids = panel.ids.astype({name: _common_type(stored.ids[name], newer.ids[name]) for name in panel.ids})
-    spec = replace(stored.spec, inputs=newer.spec.inputs, blank_end=newer.spec.blank_end)
+    spec = replace(stored.spec, inputs=newer.spec.inputs, blank_end=newer.spec.blank_end, events=newer.spec.events)
     panel = replace(panel, ids=ids, spec=spec, style=stored.style).select(id_order(ids))
     return _zeros_to_the_end(panel) if spec.sparse_rows else panel
 

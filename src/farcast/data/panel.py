@@ -329,15 +329,19 @@ class Panel(SeriesIndex):
     @property
     def known_covariate_names(self) -> tuple[str, ...]:
         """The names of the columns of `known_covariates`."""
-        return (*self.spec.known, "holidays") if self.spec.holidays else self.spec.known
+        spec = self.spec
+        return (*spec.known, *(["holidays"] if spec.holidays else []), *(spec.events.names if spec.events else ()))
 
     @cached_property
     def known_covariates(self) -> np.ndarray:
-        """Everything that is known ahead for each row: the known covariates, then holidays."""
-        if not self.spec.holidays:
-            return self.known
-        ticks, row = np.unique(self.row_ticks, return_inverse=True)
-        return np.c_[self.known, holidays.holidays_in(self.axis, ticks, self.spec.holidays)[row]]
+        """Everything that is known ahead for each row: the known covariates, then holidays, then events."""
+        columns = [self.known]
+        if self.spec.holidays:
+            ticks, row = np.unique(self.row_ticks, return_inverse=True)
+            columns.append(holidays.holidays_in(self.axis, ticks, self.spec.holidays)[row, None])
+        if self.spec.events:
+            columns.append(self.spec.events.on_rows(self.axis, self.ids, self.offsets, self.starts))
+        return np.hstack(columns) if len(columns) > 1 else self.known
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """Sum over each series' rows.

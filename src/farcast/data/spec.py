@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from farcast.data.time.axis import TimeAxis
+from farcast.data.time.events import Events
 from farcast.errors import FarcastError, some
 from farcast.persistence.components import saved_as
 
@@ -22,7 +23,7 @@ INFERRED = ("stacked", "seen_decimal", "levels", "row_axis", "period_margins", "
 
 @saved_as(
     "spec",
-    "time target id known past static freq season aggregate gaps blank_end missing holidays date_order timezone unix "
+    "time target id known past static freq season aggregate gaps blank_end missing holidays events date_order timezone unix "
     "decimal sheet encoding stacked seen_decimal levels row_axis period_margins holidays_worked inputs",
 )
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Spec:
     blank_end: str | None = None
     missing: tuple[str, ...] = ()
     holidays: str | None = None  # several are joined by commas
+    events: Events | None = field(default=None, compare=False)
     date_order: str | None = None
     timezone: str | None = None
     unix: str | None = None
@@ -69,6 +71,11 @@ class Spec:
     def sparse_rows(self) -> bool:
         """Whether a series has rows only when something happens, so that one with no late rows has not stopped."""
         return self.gaps == "zero" or (self.zero_gaps and self.row_axis is None)
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The fingerprints of the files that were read."""
+        return (*self.inputs, self.events.source) if self.events and self.events.source else self.inputs
 
     @property
     def covariates(self) -> tuple[str, ...]:

@@ -44,6 +44,7 @@ def facts(panel: SeriesIndex, horizon: int = 0) -> dict[str, Any]:
         "past": list(spec.past),
         "static": list(spec.static),
         "holidays": spec.holidays,
+        "events": list(dict.fromkeys(name for name, _ in spec.events.columns)) if spec.events else [],
         "frequency": str(panel.axis),
         "seasons": list(panel.seasons),
         "first": panel.axis.label(panel.starts.min()),
@@ -73,6 +74,8 @@ def summary(panel: SeriesIndex, horizon: int = 0) -> list[str]:
     roles = [f"{role}: {some(found[role])}" for role in ROLES if found[role]]
     if found["holidays"]:
         roles.append(f"holidays: {found['holidays']}")
+    if found["events"]:
+        roles.append(f"events: {some(found['events'])}")
     lines = [
         f"Read {count(len(panel), 'series')}, {found['frequency']}, {found['first']} to {found['last']}, {seasons}.",
         f"Layout: {found['layout']}; {'; '.join(roles)}.",

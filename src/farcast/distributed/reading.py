@@ -19,6 +19,7 @@ from farcast.distributed.shuffle import shuffled
 from farcast.errors import FarcastError, MachineError
 from farcast.io import parquet
 from farcast.io.destinations import Output
+from farcast.io.events import with_options
 from farcast.io.reading import noting_source, read, read_like, refuse_options
 from farcast.notes import merged
 from farcast.runtime import parallel_map, workers
@@ -38,7 +39,7 @@ def opened(
         remote = workers.get() is not None
         if path and (path.is_dir() or (remote and path.suffix.lower() in parquet.SUFFIXES)):
             folder = parquet.Piece.of(path)
-            spec = noting_source(path, (earlier.spec if earlier else Spec()).updated(**options))
+            spec = noting_source(path, with_options(earlier.spec if earlier else Spec(), options, earlier is not None))
             if folder.rows and ((remote and path.is_dir()) or is_large(folder.rows)):
                 check_shared(folder.path, "Put the data on storage that every machine mounts at the same path.")
                 with scratch_folder(scratch) as room:

@@ -11,6 +11,7 @@ and then finds its own names. Those multiply it or add to it, whichever fits its
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import bdtrc, ndtri
 
 from farcast.data.panel import Panel
 from farcast.data.series_table import Columns
@@ -28,6 +29,8 @@ OWN_NAMES = 48  # the most that one series keeps
 RIVALS = 0.2  # names compete if they share more than this of the rarer one's days
 NOISE_SIGHTINGS = 3  # what the series' noise counts for, beside a name's own sightings, in the spread of that name
 TWO_SIGHTINGS = 0.75  # of their t statistic: two wild days meet by chance far more often than normal noise says
+NOISY = 0.09  # a relative variance above which noise is skewed and bursty, as that of sparse demand is
+RANK_MARGIN = 0.5
 SHARE_SPREAD = 0.5  # of how much of the pooled effect a series has, around 1
 ADDITIVE_MARGIN = 0.9  # an additive effect must leave under this share of a multiplicative one's error
 LEAST_DOUBT = 0.1
@@ -90,6 +93,7 @@ class CalendarEffects:
             "day_places": places.astype(np.int16),
             "day_sizes": np.take_along_axis(sizes, places, axis=1).astype(np.float32),
             "day_additive": additive,
+            "mostly_zero": mostly_zero,
             "day_doubt": _doubt(values, chosen).astype(np.float32),
         }
 
@@ -122,16 +126,6 @@ class CalendarEffects:
         return effect
 
 
-def doubt(effect: Effect, values: np.ndarray, share: np.ndarray) -> np.ndarray:
-    """The standard deviation that a named day adds to these values, which are without it."""
-    return np.asarray(share * _at_stake(effect, values))
-
-
-def _at_stake(effect: Effect, values: np.ndarray) -> np.ndarray:
-    """What the effect adds; or if it all but closes the day, what it leaves."""
-    return np.asarray(np.abs(values) * np.minimum(np.abs(effect.factor - 1), effect.factor) + np.abs(effect.offset))
-
-
 def _doubt(values: np.ndarray, effect: Effect) -> np.ndarray:
     """For each series: how much its named days vary beyond its noise, as a share of their effect."""
     found, rows = (
@@ -140,7 +134,7 @@ def _doubt(values: np.ndarray, effect: Effect) -> np.ndarray:
     )
     effect, values = effect.map(lambda part: part[rows]), values[rows]
     usual = baseline(effect.taken_from(values))
-    errors, stake = np.abs(values - effect.put_on(usual)), _at_stake(effect, usual)
+    errors, stake = np.abs(values - effect.put_on(usual)), effect.at_stake(usual)
     beyond = errors - effect.factor * mean(np.where(stake == 0, errors, np.nan), axis=1)[:, None]
     share = 1.5 * ratio(np.nansum(beyond * stake, axis=1), np.nansum(stake**2 + 0 * beyond, axis=1))
     found[rows] = np.clip(np.nan_to_num(share), LEAST_DOUBT, 1)
@@ -183,7 +177,7 @@ def _find(values: np.ndarray, days: NamedDays, relative: bool) -> np.ndarray:
         effect = Effect(np.exp(total), 0 * total) if relative else Effect(1 + 0 * total, total)
         adjusted = effect.taken_from(values[active])
         found = Departures.of(adjusted, baseline(adjusted), relative)
-        change, gain = _judged(found, days, sizes[active] != 0)
+        change, gain = _judged(found, days, sizes[active] != 0, relative)
         change *= _ahead_of_rivals(gain, days)
         changed = (change != 0) & (sizes[active] == 0)
         sizes[active] += np.log(np.maximum(1 + change, CLOSED**2)) if relative else change
@@ -191,7 +185,7 @@ def _find(values: np.ndarray, days: NamedDays, relative: bool) -> np.ndarray:
     return sizes
 
 
-def _judged(found: Departures, days: NamedDays, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _judged(found: Departures, days: NamedDays, kept: np.ndarray, relative: bool) -> tuple[np.ndarray, np.ndarray]:
     """Series x names: each one's shrunk effect, and what it explains beyond chance. Those `kept` are only refined."""
 
     def by_name(values: np.ndarray) -> np.ndarray:
@@ -203,10 +197,24 @@ def _judged(found: Departures, days: NamedDays, kept: np.ndarray) -> tuple[np.nd
     spread = (squares + NOISE_SIGHTINGS * found.variance) / (np.maximum(sightings, 1) - 1 + NOISE_SIGHTINGS)
     t = np.abs(size) * np.sqrt(weight / np.maximum(spread, found.variance)) * (sightings >= days.least_sightings)
     t *= np.where(sightings == 2, TWO_SIGHTINGS, 1)
+    series, name = np.nonzero((t > days.doubtful) & ~kept & ((found.variance > NOISY) | (not relative)))
+    t[series, name] = np.minimum(t[series, name], _by_rank(found, days, series, name, size[series, name]))
     counted = np.clip((t - days.doubtful) / (days.certain - days.doubtful), 0, 1)
     counted = np.where(kept, np.clip(t - 1, 0, 1), counted)
     gain = np.sqrt(weight / found.variance) * np.abs(size) - days.doubtful * ~kept
     return counted * size, np.where(counted > 0, gain, 0)
+
+
+def _by_rank(found: Departures, days: NamedDays, series: np.ndarray, name: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """For noise that is far from normal: the normal score of how many of a name's days go half as far as its effect,
+    given how many of all days do."""
+    scores = np.zeros(len(series))
+    for run in batches(len(series), 4 * BATCH_CELLS // found.values.shape[1]):
+        seen, on = found.weight[series[run]] > 0, days.falls_on[name[run]].toarray() > 0
+        far = seen & (found.values[series[run]] / size[run, None] > 0.5)
+        chance = bdtrc(np.sum(far & on, axis=1) - 1, np.sum(seen & on, axis=1), far.sum(axis=1) / seen.sum(axis=1))
+        scores[run] = -ndtri(chance) - RANK_MARGIN
+    return scores
 
 
 def _ahead_of_rivals(gain: np.ndarray, days: NamedDays) -> np.ndarray:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from farcast.data.panel import Panel
+from farcast.data.panel import Panel, ragged
 from farcast.data.series_table import Columns
 from farcast.persistence.components import saved_as
 
 BY_CHANCE = 1e-3  # the probability under which the zeros are not taken for those of sparse demand
+ALONE = 1e-7  # the same, for one series whose neighbours stay open
 MOST_VALUES = 30  # of a covariate whose values are tried one by one
 STRAY = 0.03  # the share of a closure's values that may be other than 0
 
@@ -31,7 +32,7 @@ class Closures:
                 for value in values if 1 < len(values) <= MOST_VALUES else ():
                     rows, shut, log_chance = _evidence(panel, column == value)
                     shared = np.sum(rows * shut) >= (1 - STRAY) * rows.sum() and log_chance.sum() < np.log(BY_CHANCE)
-                    if shared or (shut & (log_chance < np.log(BY_CHANCE / len(panel)))).any():
+                    if shared or (shut & (log_chance < np.log(ALONE))).any():
                         found.append((source, value, shared))
         table = np.array(found, float).reshape(-1, 3)
         closures = Closures(table[:, 0].astype(int), table[:, 1], table[:, 2] > 0)
@@ -49,7 +50,7 @@ class Closures:
         closes = np.zeros((len(panel), len(self.source)), bool)
         for place, (source, value) in enumerate(zip(self.source, self.value, strict=True)):
             _, shut, log_chance = _evidence(panel, panel.known_covariates[:, source] == value)
-            closes[:, place] = shut & (self.shared[place] | (log_chance < np.log(BY_CHANCE)))
+            closes[:, place] = shut & (self.shared[place] | (log_chance < np.log(ALONE)))
         return {"closes": closes}
 
     def rows(self, panel: Panel, series: Columns) -> np.ndarray:
@@ -63,5 +64,7 @@ def _evidence(panel: Panel, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
     zero, at, others = panel.values == 0, at & panel.observed, ~at & panel.observed
     rows, zeros = panel.total(at), panel.total(at & zero)
     usual = (panel.total(others & zero) + 0.5) / (panel.total(others) + 1)
-    days = zeros / max(panel.season // 7, 1)  # the hours of one day are not each a sighting
-    return rows, zeros >= (1 - STRAY) * rows, days * np.log(usual) * (zeros > 1)
+    # Zeros come in runs, so only those count that follow a season after a value that was not 0.
+    fallen = at & zero & np.roll(others & ~zero, panel.season) & (ragged(panel.lengths)[1] >= panel.season)
+    sightings = panel.total(fallen) / max(panel.season // 7, 1)  # the hours of one day are not each a sighting
+    return rows, zeros >= (1 - STRAY) * rows, sightings * np.log(usual) * (zeros > 1)

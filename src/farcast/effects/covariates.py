@@ -10,17 +10,20 @@ from farcast.data.series_table import Columns
 from farcast.effects import shrinkage
 from farcast.effects.effect import Effect
 from farcast.effects.pairs import MOST_ROWS, Pairs, pair_lags, recent_rows
-from farcast.effects.terms import Terms
+from farcast.effects.terms import REACH, Terms
 from farcast.persistence.components import saved_as
 
 CELLS = 6_000_000  # pairs x terms that are held at once
 POOLED_ROWS = 60_000
 CAUTION = 1.5  # the squared t statistic under which a group of terms is dropped
+OWN_CAUTION = 2.0  # the same, for a series' own bends and lags
+IMPLIED_CAUTION = 2.0
+DOUBT = 2
 ADDITIVE_MARGIN = 0.99  # an additive effect must leave under this share of a multiplicative one's error
 LARGEST_LOG = 5  # of a factor
 
 
-@saved_as("effects.covariates", "terms lags pooled variance caution")
+@saved_as("effects.covariates", "terms lags pooled variance caution doubt")
 @dataclass(frozen=True, eq=False)
 class CovariateEffects:
     """The series table holds each one's `slopes`, its mean size as `level`, and the columns of `Terms`."""
@@ -29,16 +32,20 @@ class CovariateEffects:
     lags: tuple[int, ...]
     pooled: np.ndarray  # by term: in the log of the series, or for an additive effect, as a share of its level
     variance: np.ndarray  # of a series' departure from that
-    caution: np.ndarray
+    caution: np.ndarray  # what such a departure must show; 0 for a lone series, which is the pool
+    doubt: float  # the standard error of the pooled effect, as a share of it
 
     @property
     def multiplicative(self) -> bool:
         return self.terms.logs
 
     @staticmethod
-    def fit(panel: Panel, multiplicative: bool | None = None) -> "CovariateEffects | None":
-        """None if no covariate varies. Unless it is given, the form is the one that fits better."""
-        terms = Terms.of(panel) if panel.known_covariate_names else None
+    def fit(panel: Panel, implied: int = 0, multiplicative: bool | None = None) -> "CovariateEffects | None":
+        """None if no covariate varies. Unless it is given, the form is the one that fits better.
+
+        The last `implied` covariates are ones that nobody asked for, which must show more.
+        """
+        terms = Terms.of(panel, implied) if panel.known_covariate_names else None
         if not terms:
             return None
         rows = min(POOLED_ROWS, CELLS // (2 * len(terms)))
@@ -50,38 +57,45 @@ class CovariateEffects:
             if _positive(panel).mean() > 0.8
             else [False]
         )
-        found = [_fit_form(sample, replace(terms, logs=form), len(panel) > 1) for form in forms]
+        wary = np.where(terms.source < len(panel.known_covariate_names) - implied, 1, IMPLIED_CAUTION)
+        found = [_fit_form(sample, replace(terms, logs=form), wary, len(panel) > 1) for form in forms]
         return min(found, key=lambda one: one[1] / (1 if one[0].multiplicative else ADDITIVE_MARGIN))[0]
 
     def measure(self, panel: Panel) -> Columns:
         """Each series' own slopes, from its own rows."""
-        series, slopes = _scales(panel, self.terms), np.tile(self.pooled, (len(panel), 1))
+        series, slopes, doubt = _scales(panel, self.terms), np.tile(self.pooled, (len(panel), 1)), np.zeros(len(panel))
         for rows in _like_lengths(panel, len(self.terms)) if self.caution.any() else ():
             own = {name: column[rows] for name, column in series.items()}
             pairs = Pairs.of(panel.select(rows), self.terms, own, list(self.lags), self.multiplicative)
-            slopes[rows] = _own_slopes(pairs, self.terms, self.pooled, self.caution, self.variance)[0]
+            slopes[rows], _, doubt[rows] = _own_slopes(pairs, self.terms, self.pooled, self.caution, self.variance)
         if self.multiplicative:
             slopes[~_positive(panel)] = 0
-        return series | {"slopes": slopes.astype(np.float32)}
+        series |= {"slopes": slopes.astype(np.float32), "known_doubt": np.clip(np.hypot(doubt, self.doubt), 0, 1)}
+        own = self._total(panel, series, series["slopes"] - self.pooled.astype(np.float32)) * panel.observed
+        low, high = (edge.reduceat(own, panel.offsets[:-1]) for edge in (np.minimum, np.maximum))
+        return series | {"own_range": np.c_[low, high] + REACH * (high - low)[:, None] * [-1, 1]}
 
     def by_covariate(self, panel: Panel, series: Columns) -> Iterator[tuple[int, np.ndarray]]:
-        """Each covariate's place, and its effect on each row: the log of a factor, or an amount."""
-        slopes = series["slopes"] * (1 if self.multiplicative else series["level"][:, None])
-        used = slopes.any(axis=0)
-        terms, slopes = self.terms.only(used), slopes[:, used]
-        columns = enumerate(terms.columns(panel, series))
-        for source, number in zip(*np.unique(terms.source, return_counts=True), strict=True):
-            total = np.zeros(len(panel.values))
-            for term, column in (next(columns) for _ in range(number)):
-                total += column * np.repeat(slopes[:, term], panel.lengths)
-            yield int(source), total
+        """Each covariate's place, and its effect on each row: the log of a factor, or a share of the series' level."""
+        for source in np.unique(self.terms.source):
+            yield int(source), self._total(panel, series, series["slopes"] * (self.terms.source == source))
 
     def on_rows(self, panel: Panel, series: Columns) -> Effect:
-        none = Effect.none(len(panel.values))
-        total = sum((size for _, size in self.by_covariate(panel, series)), none.offset)
+        """A series' departure from the pooled effect goes little further than it has been seen to."""
+        none, pooled = Effect.none(len(panel.values)), self.pooled * series["slopes"].any(axis=1, keepdims=True)
+        total = self._total(panel, series, series["slopes"])
+        if self.caution.any():
+            shared, (low, high) = self._total(panel, series, pooled), series["own_range"][panel.row_series].T
+            total = shared + np.clip(total - shared, low, high)
         if self.multiplicative:
             return Effect(np.exp(np.clip(total, -LARGEST_LOG, LARGEST_LOG)), none.offset)
-        return Effect(none.factor, total)
+        return Effect(none.factor, total * series["level"][panel.row_series])
+
+    def _total(self, panel: Panel, series: Columns, slopes: np.ndarray) -> np.ndarray:
+        used, total = np.flatnonzero(slopes.any(axis=0)), np.zeros(len(panel.values))
+        for column, slope in zip(self.terms.only(used).columns(panel, series), slopes.T[used], strict=True):
+            total += column * np.repeat(slope, panel.lengths)
+        return total
 
 
 def _rows(panel: Panel) -> int:
@@ -104,33 +118,46 @@ def _scales(panel: Panel, terms: Terms) -> Columns:
     return terms.measure(panel) | {"level": np.where(level > 0, level, 1)}
 
 
-def _fit_form(panel: Panel, terms: Terms, several: bool) -> tuple[CovariateEffects, float]:
-    """Also gives its error."""
+def _fit_form(panel: Panel, terms: Terms, wary: np.ndarray, several: bool) -> tuple[CovariateEffects, float]:
+    """Also gives its error. `wary` multiplies each term's caution."""
     lags, groups = pair_lags(panel), terms.groups
     pairs = Pairs.of(panel, terms, _scales(panel, terms), lags, terms.logs)
-    slopes, caution = np.zeros((len(panel), len(terms))), np.zeros(len(terms))
+    slopes = np.zeros((len(panel), len(terms)))
     for step in range(4):
         problem = pairs.linearised(slopes).evened()
         gram, right = (part.sum(axis=0) for part in problem.equations())
         if step < 2:
-            slopes[:] = shrinkage.solved(gram, right, shrinkage.wide_variance(gram))[0]
+            slopes[:] = shrinkage.solved(gram, right, np.minimum(shrinkage.wide_variance(gram), terms.widest))[0]
             continue
-        if step == 2:
-            caution = CAUTION * shrinkage.group_means(problem.dependence(pooled=True), groups)
-        slopes[:] = shrinkage.relevance(gram, right, groups, caution)
+        dependence = shrinkage.group_means(problem.dependence(pooled=True), groups)
+        slopes[:], decided = shrinkage.relevance(gram, right, groups, CAUTION * wary * dependence, terms.widest)
     pooled, variance, caution = slopes[0].copy(), np.zeros(len(terms)), np.zeros(len(terms))
+    doubt = float(_doubt(gram, pooled, decided * dependence))
     if several:
-        caution = shrinkage.group_means(problem.dependence(pooled=False), groups)
-        slopes, variance = _own_slopes(pairs, terms, pooled, caution, None)
-    return CovariateEffects(terms, tuple(lags), pooled, variance, caution), pairs.error(slopes)
+        caution = (
+            wary
+            * np.where(terms.kind == 0, 1, OWN_CAUTION)
+            * shrinkage.group_means(problem.dependence(pooled=False), groups)
+        )
+        slopes, variance, _ = _own_slopes(pairs, terms, pooled, caution, None)
+    return CovariateEffects(terms, tuple(lags), pooled, variance, caution, doubt), pairs.error(slopes)
 
 
 def _own_slopes(
     pairs: Pairs, terms: Terms, pooled: np.ndarray, caution: np.ndarray, variance: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    slopes, found = np.tile(pooled, (len(pairs.terms), 1)), np.zeros(0)
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each series' slopes; the variance of their departures from the pool, unless it is given; and each one's doubt."""
+    slopes = np.tile(pooled, (len(pairs.terms), 1))
     for _ in range(2):
         gram, right = pairs.linearised(slopes).equations()
-        departure, found = shrinkage.departures(gram, right - gram @ pooled, terms.groups, caution, variance)
+        departure, decided, found = shrinkage.departures(
+            gram, right - gram @ pooled, terms.groups, caution, terms.widest, variance
+        )
         slopes = pooled + departure
-    return slopes, found
+    return slopes, found, _doubt(gram, slopes, decided * caution)
+
+
+def _doubt(gram: np.ndarray, slopes: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """The standard error of an effect, as a share of it. `freedom` is how much noise each slope has taken up."""
+    explained = np.einsum("...i,...ij,...j->...", slopes, gram, slopes)
+    return np.asarray(np.sqrt(DOUBT * freedom.sum(axis=-1) / (np.maximum(explained, 0) + 1e-9)))

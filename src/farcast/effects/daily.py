@@ -11,6 +11,7 @@ from farcast.evaluation.metrics import ratio
 YEARS = 10  # of each series that are read
 WEEKS_AROUND = 3  # on each side of a day: their values give its baseline
 WHOLE_DAY = 0.8  # of a series' most steps in a day
+LEAST_DAYS = 30  # with a baseline, to tell the size of the noise from
 WILDEST = 0.004  # the share of the departures that may not set the size of the noise
 
 
@@ -67,7 +68,7 @@ class Departures:
             typical = usual.sum(axis=1, keepdims=True) / days
             weight = np.clip(usual / np.where(typical > 0, typical, np.inf), 0, 1)
             change = change / np.where(weight > 1e-9, usual, np.inf)
-        size = np.abs(change) * np.sqrt(weight)
+        size, days = np.abs(change) * np.sqrt(weight), np.maximum(np.count_nonzero(weight, axis=1, keepdims=True), 1)
         rank = values.shape[1] - 1 - (WILDEST * days).astype(int)
         largest = np.take_along_axis(np.sort(size, axis=1), rank, axis=1)
         tamed = change * np.minimum(1, (largest + 1e-300) / (size + 1e-300))
@@ -76,4 +77,4 @@ class Departures:
         variance = np.sum((tamed - bias) ** 2 * weight, axis=1, keepdims=True) / days
         rounding = 1e-9 * (1 if relative else np.abs(usual).max(axis=1, keepdims=True))
         change = (change - bias) / (np.maximum(1 + bias, 0.1) if relative else 1)
-        return Departures(change, weight, variance + rounding**2 + 1e-300)
+        return Departures(change, weight * (days >= LEAST_DAYS), variance + rounding**2 + 1e-100)

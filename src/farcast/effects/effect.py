@@ -29,6 +29,10 @@ class Effect:
     def put_on(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(self.factor * values + self.offset)
 
+    def at_stake(self, values: np.ndarray) -> np.ndarray:
+        """How much it moves these values; or where it all but closes them, what it leaves."""
+        return np.asarray(np.abs(values) * np.minimum(np.abs(self.factor - 1), self.factor) + np.abs(self.offset))
+
     def taken_from(self, values: np.ndarray) -> np.ndarray:
         """NaN where the effect leaves too little to tell."""
         return np.asarray((values - self.offset) / np.where(self.factor >= SMALLEST_FACTOR, self.factor, np.nan))

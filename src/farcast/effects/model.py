@@ -1,6 +1,7 @@
 """All the effects of one fit: closures, then covariates, then the calendar, each learned from what the others leave."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,40 +11,72 @@ from farcast.data.series_table import Columns
 from farcast.effects.calendar import CalendarEffects
 from farcast.effects.closures import Closures
 from farcast.effects.covariates import CovariateEffects
+from farcast.effects.daily_shape import has_daily_shape, measure_shapes, shapes_at
 from farcast.effects.effect import Effect
+from farcast.effects.idle import idle_rows
+from farcast.effects.periods import period_names, with_periods
 from farcast.persistence.components import saved_as
 
 
-@saved_as("effects", "closures covariates calendar")
+@dataclass(frozen=True, eq=False)
+class Ahead:
+    """The effects on the steps after some origins, and for each origin how far off they may be, as shares of them."""
+
+    known: Effect
+    days: Effect
+    known_doubt: np.ndarray | float
+    day_doubt: np.ndarray | float
+
+    @property
+    def effect(self) -> Effect:
+        return self.known.around(self.days)
+
+    def deviation(self, values: np.ndarray) -> np.ndarray:
+        """The standard deviation that the effects add to these values, which are without them."""
+        of_days = self.day_doubt * self.known.factor * self.days.at_stake(values)
+        return np.asarray(np.hypot(of_days, self.known_doubt * self.known.at_stake(self.days.put_on(values))))
+
+
+@saved_as("effects", "closures periods covariates calendar daily_shape")
 @dataclass(frozen=True, eq=False)
 class Effects:
-    """What all series share. `measure` gives each one's own, as columns of the series table."""
+    """What all series share. Each one's own are columns of the series table: below, `series` has a row of those for
+    each of the panel's series."""
 
     closures: Closures
+    periods: tuple[str, ...]  # the calendar's covariates, for data that is coarser than daily
     covariates: CovariateEffects | None
     calendar: CalendarEffects | None
+    daily_shape: bool
 
     @staticmethod
-    def fit(panel: Panel, like: "Effects | None" = None) -> tuple["Effects", Columns]:
+    def fit(panel: Panel, horizon: int, like: "Effects | None" = None) -> tuple["Effects", Columns]:
         """With `like`, covariates add or multiply as they do there."""
-        closures = Closures.fit(panel)
-        series = closures.measure(panel)
-        rest = _open_rows(panel, closures, series)
         form = like.covariates.multiplicative if like and like.covariates else None
-        if covariates := CovariateEffects.fit(rest, form):
-            series |= covariates.measure(rest)
-            rest = without(rest, covariates.on_rows(rest, series))
-        if calendar := CalendarEffects.fit(rest):
-            series |= calendar.measure(rest)
-        return Effects(closures, covariates, calendar), series
+        periods = period_names(panel)
+        blank = Effects(Closures.fit(panel), periods, None, None, has_daily_shape(panel, horizon))
+        return blank._learned(panel, lambda rows: CovariateEffects.fit(rows, len(periods), form), CalendarEffects.fit)
 
     def measure(self, panel: Panel) -> Columns:
+        return self._learned(panel, lambda _: self.covariates, lambda _: self.calendar)[1]
+
+    def _learned(
+        self,
+        panel: Panel,
+        covariates_of: Callable[[Panel], CovariateEffects | None],
+        calendar_of: Callable[[Panel], CalendarEffects | None],
+    ) -> tuple["Effects", Columns]:
         series = self.closures.measure(panel)
-        rest = _open_rows(panel, self.closures, series)
-        if self.covariates:
-            series |= self.covariates.measure(rest)
-            rest = without(rest, self.covariates.on_rows(rest, series))
-        return series | (self.calendar.measure(rest) if self.calendar else {})
+        rest = _hiding(panel, self.closures.rows(panel, series))
+        active = with_periods(_hiding(rest, idle_rows(panel, hindsight=True)), self.periods)
+        if covariates := covariates_of(active):
+            series |= covariates.measure(active)
+            rest = without(rest, covariates.on_rows(active, series))
+        if calendar := calendar_of(rest):
+            series |= calendar.measure(rest)
+        if self.daily_shape:
+            series["daily_shape"] = measure_shapes(rest)
+        return replace(self, covariates=covariates, calendar=calendar), series
 
     @property
     def reach(self) -> int:
@@ -51,47 +84,55 @@ class Effects:
         return int(self.covariates.terms.window.max()) if self.covariates else 0
 
     def of_known(self, panel: Panel, series: Columns) -> Effect:
-        """The known covariates' effect on each row. `series` has a row for each of the panel's series."""
-        effect = self.covariates.on_rows(panel, series) if self.covariates else Effect.none(len(panel.values))
+        """The effect on each row of all but the named days."""
+        effect = Effect.none(len(panel.values))
+        if self.covariates:
+            effect = self.covariates.on_rows(with_periods(panel, self.periods), series)
+        if self.daily_shape:
+            shape = shapes_at(panel, series["daily_shape"], panel.row_series, panel.row_ticks)
+            effect = effect.around(Effect(np.ones(len(shape)), shape))
         is_open = ~self.closures.rows(panel, series)
         return effect if is_open.all() else effect.map(lambda part: part * is_open)
 
     def taken_from(self, panel: Panel, series: Columns, known: Effect | None = None) -> Panel:
         effect = known or self.of_known(panel, series)
         if self.calendar:
-            effect = effect.around(self.calendar.at(panel, series, panel.row_series, panel.row_ticks))
+            days = self.calendar.at(panel, series, panel.row_series, panel.row_ticks)
+            # Less its amount, such a day would be noise around 0 in a series that is otherwise exactly 0.
+            hidden = (days.offset != 0) & series["mostly_zero"][panel.row_series]
+            effect = effect.around(Effect(days.factor * ~hidden, days.offset))
+        if effect.offset.any():
+            effect = Effect(effect.factor, effect.offset * ~idle_rows(panel, hindsight=False))
         return without(panel, effect)
 
-    def split(self, panel: Panel, series: Columns, origins: Origins, horizon: int) -> tuple[Panel, Effect, Effect]:
-        """The panel without the effects; the effects on the steps after each origin; and the calendar's part of those."""
-        known, rows = self.of_known(panel, series), panel.rows_after(origins, horizon)
+    def split(self, panel: Panel, series: Columns, origins: Origins, horizon: int) -> tuple[Panel, Ahead]:
+        """The panel without the effects, and the effects after each origin."""
+        known, rows, each = self.of_known(panel, series), panel.rows_after(origins, horizon), origins.series[:, None]
         days = Effect.none(rows.shape)
         if self.calendar:
-            days = self.calendar.at(panel, series, origins.series[:, None], panel.ticks(origins, np.arange(horizon)))
-        return self.taken_from(panel, series, known), known.map(lambda part: part[rows]).around(days), days
+            days = self.calendar.at(panel, series, each, panel.ticks(origins, np.arange(horizon)))
+        doubts = (series[name][each] if name in series else 0.0 for name in ("known_doubt", "day_doubt"))
+        return self.taken_from(panel, series, known), Ahead(known.map(lambda part: part[rows]), days, *doubts)
 
     def strongest_covariates(self, panel: Panel, series: Columns) -> np.ndarray:
         """The places of all the known covariates, from the largest effect down."""
-        sizes = np.zeros(len(panel.known_covariate_names))
-        for place, effect in self.covariates.by_covariate(panel, series) if self.covariates else ():
+        sizes = np.zeros(len(panel.known_covariate_names) + len(self.periods))
+        for place, effect in (
+            self.covariates.by_covariate(with_periods(panel, self.periods), series) if self.covariates else ()
+        ):
             sizes[place] = effect.std()
-        return np.argsort(-sizes, kind="stable")
+        return np.argsort(-sizes[: len(panel.known_covariate_names)], kind="stable")
 
 
 def without(panel: Panel, effect: Effect) -> Panel:
-    """A value that the effect all but closes becomes a gap."""
+    """A value that the effect all but closes becomes a gap. A series' first cannot, and stays as it is."""
     if (effect.factor == 1).all() and not effect.offset.any():
         return panel
-    values = effect.taken_from(panel.values)
-    observed = panel.observed & ~np.isnan(values)
-    first = panel.offsets[:-1]
+    values, first = effect.taken_from(panel.values), panel.offsets[:-1]
     values[first] = np.where(np.isnan(values[first]), panel.values[first], values[first])
+    observed = panel.observed & ~np.isnan(values)
     return panel.with_values(gaps.fill(values, observed, panel.offsets, panel.season), observed)
 
 
-def _open_rows(panel: Panel, closures: Closures, series: Columns) -> Panel:
-    return (
-        panel.with_values(panel.values, panel.observed & ~closures.rows(panel, series))
-        if len(closures.source)
-        else panel
-    )
+def _hiding(panel: Panel, rows: np.ndarray) -> Panel:
+    return panel.with_values(panel.values, panel.observed & ~rows) if rows.any() else panel

@@ -30,28 +30,36 @@ def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.asarray(values @ (same / same.sum(axis=0)))
 
 
-def relevance(gram: np.ndarray, right: np.ndarray, groups: np.ndarray, caution: np.ndarray) -> np.ndarray:
-    """The pool's slopes. A group needs a mean squared t statistic above its `caution` to have any."""
+def relevance(
+    gram: np.ndarray, right: np.ndarray, groups: np.ndarray, caution: np.ndarray, widest: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pool's slopes, and how far the data decides each. A group needs a mean squared t statistic above its
+    `caution` to have any. No prior variance exceeds the `widest`."""
     variance = group_means(wide_variance(gram), groups)
     for _ in range(2 * STEPS):
-        slopes, decided = solved(gram, right, variance)
+        slopes, decided = solved(gram, right, np.minimum(variance, widest))
         variance = group_means(slopes**2, groups) / (caution * group_means(decided, groups) + 1e-12)
-    return solved(gram, right, variance * (group_means(decided, groups) > 0.01))[0]
+    return solved(gram, right, np.minimum(variance, widest) * (group_means(decided, groups) > 0.01))
 
 
 def departures(
-    gram: np.ndarray, right: np.ndarray, groups: np.ndarray, caution: np.ndarray, usual: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each series' departure from the pool's slopes, and their `usual` variance, which is estimated unless given."""
-    variance, fixed = wide_variance(gram), usual is not None
-    usual = np.median(group_means(variance, groups), axis=0) / 10 if usual is None else usual
-    size = np.bincount(groups)[groups]
-    variance = np.maximum(group_means(variance, groups), usual)
+    gram: np.ndarray,
+    right: np.ndarray,
+    groups: np.ndarray,
+    caution: np.ndarray,
+    widest: np.ndarray,
+    usual: np.ndarray | None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The same for each series' departure from the pool. Also gives their `usual` variance, estimated unless given."""
+    variance, fixed = group_means(wide_variance(gram), groups), usual is not None
+    if usual is None:
+        usual = np.minimum(variance.sum(axis=0) / np.maximum(np.count_nonzero(variance, axis=0), 1) / WIDE, widest)
+    size, variance = np.bincount(groups)[groups], np.maximum(variance, usual)
     for _ in range(STEPS):
-        slopes, decided = solved(gram, right, variance)
+        slopes, decided = solved(gram, right, np.minimum(variance, widest))
         squares, decided = size * group_means(slopes**2, groups) / caution, size * group_means(decided, groups)
         if not fixed:
             typical = (TAIL + decided) * usual / (TAIL * usual + squares + 1e-300)
             usual = np.sum(typical * squares, axis=0) / (decided.sum(axis=0) + 1e-12)
         variance = (TAIL * usual + squares) / (TAIL + decided)
-    return solved(gram, right, variance)[0], usual
+    return *solved(gram, right, np.minimum(variance, widest)), usual

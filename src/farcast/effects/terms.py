@@ -21,6 +21,7 @@ UNIT_RATIO = 3  # a series has the usual unit of a covariate, unless its own spr
 LEAST_RELATIVE = (
     0.15  # a covariate that stays above this share of its usual value is taken as a share of it, as a price is
 )
+ELASTICITY = 2.0  # its prior standard deviation, at most
 KINDS = ("value", "bend", "recent", "recent bend", "time of day")
 
 
@@ -48,15 +49,17 @@ class Terms:
         return len(self.source)
 
     @staticmethod
-    def of(panel: Panel) -> "Terms":
+    def of(panel: Panel, implied: int) -> "Terms":
+        """The last `implied` covariates get no bends."""
         names, none = panel.known_covariate_names, np.zeros(0, int)
         centre, spread, least, most = _summaries(panel)
         distinct = [np.unique(column[~np.isnan(column)]) for column in panel.known_covariates.T]
         smooth = np.array(
             [len(values) > 7 and name not in panel.spec.levels for name, values in zip(names, distinct, strict=True)]
         )
-        relative = (
-            smooth & (np.nanmin(least, axis=0, initial=np.inf) > 0) & (mean(least > LEAST_RELATIVE * centre, 0) > 0.9)
+        smooth[len(names) - implied :] = False
+        relative = smooth & (
+            mean(np.where(panel.counts[:, None] > 0, least > LEAST_RELATIVE * np.abs(centre), np.nan), 0) > 0.8
         )
         unit = np.array([np.median(some[some > 0]) if (some > 0).any() else 1 for some in spread.T])
         blank = Terms(none, none, none, none, none, none, relative, unit, 0 * unit, 0 * unit)
@@ -94,6 +97,11 @@ class Terms:
         """Terms of one group are shrunk alike: those of one covariate and kind. Each category stands alone."""
         alone = np.where(np.isnan(self.level), -1, np.arange(len(self)))
         return np.unique(np.c_[self.source, self.kind, alone], axis=0, return_inverse=True)[1].ravel()
+
+    @property
+    def widest(self) -> np.ndarray:
+        """The most prior variance that each slope may have. Small changes of a price must not suggest a wild elasticity."""
+        return np.where(self.relative[self.source] & self.logs, ELASTICITY**2, np.inf)
 
     def measure(self, panel: Panel) -> Columns:
         centre, spread, least, most = _summaries(panel)
@@ -153,7 +161,8 @@ def _numeric_terms(panel: Panel, source: int, knots: np.ndarray) -> list[tuple[f
 
 def _summaries(panel: Panel) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Series x covariates: the median, the standard deviation, the least and the greatest value."""
-    by_series = pd.DataFrame(panel.known_covariates).groupby(panel.row_series)
+    used = panel.observed | (panel.counts == 0)[panel.row_series]
+    by_series = pd.DataFrame(np.where(used[:, None], panel.known_covariates, np.nan)).groupby(panel.row_series)
     least, most = by_series.min().to_numpy(), by_series.max().to_numpy()
     return by_series.median().to_numpy(), np.where(most > least, by_series.std().to_numpy(), 0), least, most
 

@@ -14,6 +14,7 @@ from farcast.data.time.axis import TimeAxis
 from farcast.errors import FarcastError
 from farcast.io import cells, grid, resampling
 from farcast.io.audit import Audit
+from farcast.io.events import matched
 from farcast.io.parsing import Parsed
 from farcast.io.timeline import Timeline
 
@@ -41,6 +42,8 @@ def assemble(parsed: Parsed, timeline: Timeline, notes: list[str], audits: list[
         audits.append(audit)
     if spec.stacked:
         ids = _with_column_names(ids, parsed.records.columns, parsed.earlier)
+    if spec.events:
+        spec = replace(spec, events=matched(spec.events, axis, list(ids)))
     panel = _panel(placed, ids, axis, spec, parsed.style, notes, keep_blanks=parsed.earlier is not None)
     return panel.with_seasons(parsed.earlier.seasons if parsed.earlier else None)
 

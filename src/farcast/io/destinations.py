@@ -81,7 +81,7 @@ def check_outputs(inputs: list[Any], *outputs: tuple[Any, tuple[str, ...]]) -> N
     that it may have.
     """
     paths = [Path(path).expanduser().resolve() for path in inputs if isinstance(path, str | os.PathLike)]
-    remembered = {mark for data in inputs if isinstance(data, SeriesIndex) for mark in data.spec.inputs}
+    remembered = {mark for data in inputs if isinstance(data, SeriesIndex) for mark in data.spec.sources}
     piped = any(isinstance(path, str) and path == "-" for path in inputs)
     for path, suffixes in outputs:
         if path is None:

@@ -13,6 +13,7 @@ from farcast.data.spec import Spec
 from farcast.errors import FarcastError
 from farcast.io.assembly import assemble
 from farcast.io.destinations import fingerprint
+from farcast.io.events import newer_events, with_options
 from farcast.io.parsing import Parsed, lookalikes
 from farcast.io.sources import load
 from farcast.io.tables import as_frame
@@ -39,6 +40,7 @@ class ReadOptions(TypedDict, total=False):
     blank_end: str | None
     missing: str | float | Sequence[str | float] | None
     holidays: Names
+    events: Source
     date_order: str | None
     timezone: str | None
     unix: str | None
@@ -63,6 +65,7 @@ def read(
     blank_end: str | None = None,
     missing: str | float | Sequence[str | float] | None = None,
     holidays: Names = None,
+    events: Source = None,
     date_order: str | None = None,
     timezone: str | None = None,
     unix: str | None = None,
@@ -85,6 +88,7 @@ def read(
         blank_end: whether blank rows after the last value are "future" rows (the default) or a "gap" in the past.
         missing: values that mark a missing value, such as -200.
         holidays: a country or region, such as "KR" or "US-CA", or several.
+        events: a path or frame with `name` and `date`, and optionally `end`, `before`, `after` and id columns.
         date_order: "dmy", "mdy" or "ymd".
         timezone: the zone that the times are in, or are to be converted to.
         unix: "s", "ms", "us" or "ns", if whole-number time is Unix time.
@@ -98,7 +102,7 @@ def read(
     """
     options = {name: value for name, value in locals().items() if name != "source"}
     if not isinstance(source, Panel):
-        return build(source, Spec().updated(**options), None)
+        return build(source, with_options(Spec(), options), None)
     refuse_options(options, "A Panel has been read already")
     return source
 
@@ -115,22 +119,25 @@ def read_like(source: Any, earlier: SeriesIndex, **options: Any) -> Panel:
 
     The result may begin with blanks: pass it to `data.history.continued` or `updated` before any other use.
     """
-    spec = earlier.spec.updated(**options)
+    spec = with_options(earlier.spec, options, is_settled=True)
     if isinstance(source, Panel):
         refuse_options(options, "A Panel has been read already")
+        if source.spec.events:
+            spec = replace(spec, events=newer_events(spec.events, source.spec.events))
         shared = ("known", "past", "static", "levels", "holidays")
         same = source.axis == earlier.axis and list(source.ids) == list(earlier.ids)
         if same and all(getattr(source.spec, name) == getattr(spec, name) for name in shared):
-            if source.spec.holidays_worked != spec.holidays_worked:
-                source = replace(source, spec=replace(source.spec, holidays_worked=spec.holidays_worked))
+            if (source.spec.holidays_worked, source.spec.events) != (spec.holidays_worked, spec.events):
+                source = replace(
+                    source, spec=replace(source.spec, holidays_worked=spec.holidays_worked, events=spec.events)
+                )
             return source if source.seasons == earlier.seasons else source.with_seasons(earlier.seasons)
-        return _rebuilt(as_frame(source, VALUE), source, earlier)
+        return _rebuilt(as_frame(source, VALUE), source, spec, earlier)
     return build(source, spec, earlier)
 
 
-def _rebuilt(table: pd.DataFrame, source: Panel, earlier: SeriesIndex) -> Panel:
+def _rebuilt(table: pd.DataFrame, source: Panel, spec: Spec, earlier: SeriesIndex) -> Panel:
     """A Panel that was made a long table, read again onto the earlier one's grid."""
-    spec = earlier.spec
     roles = (source.style.time_name,), (VALUE,), tuple(source.ids), spec.known, spec.past, spec.static
     settled = Spec(*roles, gaps="missing", stacked=False, levels=spec.levels)
     spec = replace(spec, inputs=(*spec.inputs[:1], *source.spec.inputs[-1:]))

@@ -24,7 +24,10 @@ UNCHANGED = {
 # The same, with the values that older files imply for the fields gained since.
 GAINED: dict[str, tuple[str, State]] = {
     "Informer": ("informer", {"patch": 1}),
-    "Spec": ("spec", dict.fromkeys(("blank_end", "row_axis", "period_margins", "holidays_worked")) | {"inputs": ()}),
+    "Spec": (
+        "spec",
+        dict.fromkeys(("events", "blank_end", "row_axis", "period_margins", "holidays_worked")) | {"inputs": ()},
+    ),
     "RiskOptions": ("risk.options", {"reject": None, "max_error": None}),
 }
 # Classes whose fields the class around them deals out.

@@ -85,7 +85,11 @@ def days_from(name: str, distance: int) -> str:
 
 def holidays_in(axis: TimeAxis, ticks: np.ndarray, regions: str) -> np.ndarray:
     """How many public holidays each tick's period holds, over all the regions."""
-    days = _holidays(axis, ticks, regions)[0]
+    return days_in(axis, ticks, _holidays(axis, ticks, regions)[0])
+
+
+def days_in(axis: TimeAxis, ticks: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """How many of these sorted days each tick's period holds. A step within a day has its day."""
     if axis.duration <= DAY:
         periods, wanted = days, axis.local(ticks) // DAY
     else:

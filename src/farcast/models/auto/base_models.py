@@ -9,7 +9,6 @@ from scipy.special import ndtri
 from farcast.data.panel import Origins, Panel
 from farcast.data.series_table import Columns, SeriesTable
 from farcast.distribution.forecast import Forecast
-from farcast.effects.calendar import doubt
 from farcast.effects.effect import Effect
 from farcast.effects.model import Effects
 from farcast.models.auto.closed import unrecorded_steps
@@ -59,15 +58,13 @@ class BaseModels(FittedModel):
 
     def forecasts(self, panel: Panel, origins: Origins) -> BaseForecasts:
         panel, origins, series = self.narrowed(panel, origins)
-        rest, effect, days = self.effects.split(panel, series, origins, self.horizon)
-        closed = unrecorded_steps(panel, origins, self.horizon)
-        if effect.offset.any():  # which hides from the network the hours that are always 0
+        rest, ahead = self.effects.split(panel, series, origins, self.horizon)
+        effect, closed = ahead.effect, unrecorded_steps(panel, origins, self.horizon)
+        if ahead.known.offset.any():  # which hides from the network the hours that are always 0
             closed |= self.network.always_zero(panel, origins)
         effect = effect.map(lambda part: part * ~closed)
         network = self.network.predict(rest, origins)
-        share = series["day_doubt"][origins.series, None] if self.effects.calendar else np.zeros(1)
-        outer = effect.factor / np.maximum(days.factor, 1e-9)
-        network = _widened(network.map(effect.put_on), outer * doubt(days, network.point, share))
+        network = _widened(network.map(effect.put_on), ahead.deviation(network.point) * ~closed)
         plain = without_known(rest)
         others = np.array([member.predict(plain, origins).point for member in self.others])
         return BaseForecasts(rest, origins, effect, network, effect.put_on(others))
@@ -87,7 +84,7 @@ class BaseModels(FittedModel):
         np.minimum.at(begin, copy, origins.position)
         np.maximum.at(stop, copy, origins.position)
         begin = np.maximum(begin - panel.steps_unobserved(Origins(source, begin)) - self.context, 0)
-        stop = np.maximum(stop, np.minimum(stop + self.horizon, panel.lengths[source]))
+        stop += self.horizon
         series = {name: column[row[first]] for name, column in self.series.columns.items()}
         if len(new := np.flatnonzero(row[first] < 0)):
             for name, column in self.effects.measure(panel.cut(source[new], 0 * new, learned[first][new])).items():
@@ -103,7 +100,7 @@ class BaseModels(FittedModel):
 
 def without_known(panel: Panel) -> Panel:
     """For the other members, which must not learn the known covariates' effects again."""
-    return replace(panel, known=panel.known[:, :0], spec=replace(panel.spec, known=(), holidays=None))
+    return replace(panel, known=panel.known[:, :0], spec=replace(panel.spec, known=(), holidays=None, events=None))
 
 
 def _widened(forecast: Forecast, deviation: np.ndarray) -> Forecast:

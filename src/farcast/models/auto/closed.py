@@ -20,7 +20,7 @@ def unrecorded_steps(panel: Panel, origins: Origins, horizon: int) -> np.ndarray
         rows = np.flatnonzero(gappy & (origins.position >= least * period))
         phases = np.minimum(np.round(np.arange(horizon) % period), round(period) - 1).astype(int)
         asked, place = np.unique(phases, return_inverse=True)
-        rows = rows[~_seen(panel, origins[rows], period, least, asked)[0].any(axis=1).all(axis=1)]
+        rows = rows[~np.all(_seen(panel, origins[rows], period, least, asked)[0].sum(axis=1), axis=1)]
         for part in batches(len(rows), 1_000_000 // round(period)):
             seen, begun = _seen(panel, origins[rows[part]], period, CYCLES, np.arange(round(period)))
             is_open, cycles = seen.any(axis=1), begun.sum(axis=1)

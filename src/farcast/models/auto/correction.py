@@ -28,7 +28,7 @@ LARGEST_ERROR = 6  # in units
 TRUSTS = np.linspace(0, 1.2, 13)
 MEDIAN_LOSS = {"loss_function": "Huber:delta=1", "leaf_estimation_method": "Gradient", "leaf_estimation_iterations": 1}
 MEAN_LOSS = {"loss_function": "RMSE", "learning_rate": 0.06}
-SHARED = {"border_count": 31, "l2_leaf_reg": 20, "bootstrap_type": "No", "rsm": 0.25}
+SHARED: dict[str, Any] = {"border_count": 31, "l2_leaf_reg": 20, "bootstrap_type": "No", "rsm": 0.25}
 
 
 @saved_as("auto.correction", "location scale trust")

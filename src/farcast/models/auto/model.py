@@ -63,13 +63,13 @@ class Auto(ModelConfig):
     @single_blas()
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
         panel, horizon, folds = holdout.panel, holdout.horizon, holdout.folds
-        effects, series = Effects.fit(panel)
+        effects, series = Effects.fit(panel, horizon)
         rest = without_known(effects.taken_from(panel, series))
         fitters, network = _other_members(rest, horizon, ctx.share(0.3)), ZeroShot().fit(panel, horizon)
 
         def base_models(ends: np.ndarray | None) -> BaseModels:
             rows = panel if ends is None else panel.until(ends)
-            own, columns = (effects, series) if ends is None else Effects.fit(rows, like=effects)
+            own, columns = (effects, series) if ends is None else Effects.fit(rows, horizon, like=effects)
             left = rest if ends is None else without_known(own.taken_from(rows, columns))
             others = tuple(fit(left) for fit in fitters.values())
             context = max(network.context, *(other.context for other in others)) + own.reach
