@@ -211,7 +211,7 @@ class Forecaster:
         """
         shared, columns = self.shared, OutputColumns.of(level, quantiles, point)
         steps, notes = shared.steps(horizon), []
-        check_outputs([data, future, self.history], (output, TABLES))
+        check_outputs([data, future, self.history, reading.get("events")], (output, TABLES))
         with self.opened(data, scheduler, scratch, reading) as source:
             request = _request(source, columns, steps, future, output)
             if data is not None:
@@ -404,7 +404,7 @@ class Forecaster:
         """
         from farcast.report.reports import forecast_report
 
-        check_outputs([data, future, self.history], (path, NOT_TABLES))
+        check_outputs([data, future, self.history, reading.get("events")], (path, NOT_TABLES))
         panel, origins, assumed = self._ahead(data, future, reading)
         caveat = "No future values were given, so the known covariates stay at their last ones." if assumed else ""
         forecast_report(self.pipeline, panel, origins, path, OutputColumns.of(level, None, point), self.notes, caveat)
@@ -488,6 +488,6 @@ def forecast(
     """
     fitting, reading = split_options(options)
     forecaster, columns = Forecaster(horizon, model, **fitting), OutputColumns.of(level, quantiles, point)
-    check_outputs([data, future], (output, TABLES))
+    check_outputs([data, future, options.get("events")], (output, TABLES))
     with opened(data, None, scheduler, scratch, reading) as source:
         return forecaster.fit_and_forecast(source, columns, future, output)

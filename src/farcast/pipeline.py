@@ -147,7 +147,12 @@ class Pipeline:
         return replace(self, model=model, series=SeriesTable(panel.keys, bounds.bound_columns(panel)))
 
     def predict(
-        self, panel: Panel, origins: Origins, probabilities: Probabilities = (), mean: bool = False
+        self,
+        panel: Panel,
+        origins: Origins,
+        probabilities: Probabilities = (),
+        mean: bool = False,
+        caveats: bool = True,
     ) -> Prediction:
         """The forecast from some origins, with quantiles at these probabilities, and the `mean` if it is wanted.
 
@@ -174,7 +179,7 @@ class Pipeline:
                 counts = bounds.are_counts(panel, some, history_needed(horizon, panel.season), self.series)
                 forecast = bounds.rounded(forecast, counts, floor, cap)
             parts.append(forecast)
-        forecast, notes = Forecast.join(parts, horizon), self.model.caveats(panel, origins)
+        forecast, notes = Forecast.join(parts, horizon), self.model.caveats(panel, origins) if caveats else []
         if (failed := ~np.isfinite(forecast.point).all(axis=1)).any():
             raise FarcastError(
                 f"{self.options.model.name} gave no finite forecast for {panel.names(origins.mask(failed, len(panel)))}. "
@@ -189,7 +194,9 @@ class Pipeline:
         horizon = self.model.horizon
         panel = with_future(panel, None, horizon, origins, strict=False)
         parts = batches(len(origins), REPLAY_NUMBERS // horizon)
-        return Forecast.join([self.predict(panel, origins[at], probabilities).forecast.steps(steps) for at in parts], 0)
+        return Forecast.join(
+            [self.predict(panel, origins[at], probabilities, caveats=False).forecast.steps(steps) for at in parts], 0
+        )
 
     def table(self, panel: Panel, request: Request, origins: Origins | None = None) -> tuple[pd.DataFrame, list[str]]:
         """The forecast as a long table, and its notes. `origins` stand in for those that the request implies."""
@@ -284,7 +291,7 @@ def _residuals_and_series(
 def _warnings(options: Options, residuals: Residuals, mase_by_step: np.ndarray) -> list[str]:
     notes = []
     scored = int(np.sum(~np.isnan(residuals.actual), axis=0).min())
-    if scored < LEAST_RESIDUALS and not options.model.calibrated:
+    if scored < LEAST_RESIDUALS and not options.model.pretrained:
         notes.append(
             f"the history gives only {scored} past forecasts to check the last step on, so the intervals are rough"
         )

@@ -14,8 +14,9 @@ import farcast
 from farcast import NHITS, TCN, Chronos2, FarcastError
 from farcast.distribution.forecast import Forecast
 from farcast.errors import BugWarning
-from farcast.models.auto import Auto, Best
+from farcast.models.auto.model import Auto
 from farcast.models.base import FittedModel, ModelConfig
+from farcast.models.best import Best
 from farcast.models.ensemble_weights import fit_weights
 from farcast.models.registry import resolve
 

@@ -69,7 +69,10 @@ def forecast(
     from farcast.io.future import read_future
 
     destinations.check_outputs(
-        [data, future], (output, destinations.TABLES), (plot, terminal.PICTURES), (report, terminal.PAGES)
+        [data, future, reading.get("events")],
+        (output, destinations.TABLES),
+        (plot, terminal.PICTURES),
+        (report, terminal.PAGES),
     )
     forecaster, asked = farcast.Forecaster(horizon, model or "auto", **fitting), OutputColumns.of(**columns)
     with _reading(data, reading, cluster) as source:
@@ -96,7 +99,7 @@ def fit(
     from farcast.cli import terminal
     from farcast.io import destinations
 
-    destinations.check_outputs([data], (output, destinations.NOT_TABLES))
+    destinations.check_outputs([data, reading.get("events")], (output, destinations.NOT_TABLES))
     forecaster = farcast.Forecaster(horizon, model or "auto", **fitting)
     with _reading(data, reading, cluster) as source:
         forecaster.fit(source, scratch=cluster.get("scratch")).save(output)
@@ -133,7 +136,7 @@ def predict(
     if plot and cutoff:
         raise FarcastError("--plot draws one forecast from the end of the data, so it cannot go with --cutoff.")
     forecaster = farcast.load(model)
-    inputs = [model, data, future, forecaster.history]
+    inputs = [model, data, future, reading.get("events"), forecaster.history]
     destinations.check_outputs(inputs, (output, destinations.TABLES), (plot, terminal.PICTURES))
     asked: Flags = {"horizon": horizon, "future": future} | columns
     if every is not None:
@@ -173,7 +176,9 @@ def backtest(
     from farcast.io import destinations
 
     tables = (output, destinations.TABLES), (forecasts, destinations.TABLES)
-    destinations.check_outputs([data], *tables, (plot, terminal.PICTURES), (report, terminal.PAGES))
+    destinations.check_outputs(
+        [data, reading.get("events")], *tables, (plot, terminal.PICTURES), (report, terminal.PAGES)
+    )
     with _reading(data, reading, cluster) as source:
         gathered = bool(report or (forecasts and not destinations.is_folder(forecasts)))
         result = farcast.backtest(

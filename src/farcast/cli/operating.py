@@ -48,7 +48,9 @@ def monitor(
         raise FarcastError("--every and --window go with --retrain.")
     forecaster = farcast.load(model)
     stored = forecaster.history
-    destinations.check_outputs([model, data, stored], (output, destinations.FORMATS), (report, terminal.PAGES))
+    destinations.check_outputs(
+        [model, data, stored, reading.get("events")], (output, destinations.FORMATS), (report, terminal.PAGES)
+    )
     with terminal.narrating():
         newer = read_like(data, stored, **reading)
         terminal.describe(panel := forecaster.since_training(newer))
@@ -100,7 +102,7 @@ def anomalies(
         raise FarcastError("--using takes the horizon, the model and its options from the file. Leave those out.")
     saved = farcast.load(using) if using else None
     destinations.check_outputs(
-        [data, using, saved and saved.history],
+        [data, using, reading.get("events"), saved and saved.history],
         (output, destinations.FORMATS),
         (points, destinations.FORMATS),
         (plot, terminal.PICTURES),

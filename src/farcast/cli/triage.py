@@ -36,7 +36,9 @@ def triage(
             "Give either --horizon N to fit a risk model, or --using FILE (and perhaps --adapt) to apply one."
         )
     check_share(reject, "The share to reject")
-    destinations.check_outputs([data, using], (output, destinations.FORMATS), (save, destinations.NOT_TABLES))
+    destinations.check_outputs(
+        [data, using, reading.get("events")], (output, destinations.FORMATS), (save, destinations.NOT_TABLES)
+    )
     with terminal.narrating():
         panel = farcast.read(data, **reading)
         if using is None:

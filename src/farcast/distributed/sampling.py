@@ -55,7 +55,7 @@ def _fit(task: tuple[Shards, Options, bool]) -> tuple[Pipeline, float]:
     pipeline, seconds = timed(Pipeline.fit, shards.whole(), options, sampled)
     if sampled:
         note = f"fitted and calibrated on a sample of {len(shards):,} series, and then adapted to every series"
-        if not options.learns_from_residuals:
+        if options.model.pretrained and not options.learns_from_residuals:
             note = f"validated on a sample of {len(shards):,} series"
         pipeline = replace(pipeline.without_history(), notes=(note, *pipeline.notes))
     return pipeline, seconds

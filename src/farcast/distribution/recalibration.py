@@ -18,7 +18,7 @@ INNER, OUTER = 0.9, 0.975  # the probabilities at which stretches are fitted, wi
 # their test windows.
 WINDOWS_FOR_BOTH, WINDOWS_FOR_SIDE, WINDOWS_FOR_TAIL, WINDOWS_FOR_RANGE = 30, 100, 200, 100
 LARGEST = np.log(3)
-BEYOND_TYPICAL = 0.2  # how far the log of a stretch may exceed that of the typical series, or stretch of time
+BEYOND_TYPICAL = 0.3  # how far the log of a stretch may exceed that of the typical series, or stretch of time
 GROUPS = 5  # of series, and of times
 CELLS = 60_000
 
@@ -46,7 +46,8 @@ def fit_stretch(
     if not len(origins):
         return np.ones((len(forecast.probabilities), by_range.shape[1]))
     centres = 1 + by_range @ np.arange(by_range.shape[1]) / by_range.sum(axis=1)
-    windows = independent_windows(origins, int(origins.series.max()) + 1, centres).sum(axis=0)
+    windows = independent_windows(origins, int(origins.series.max()) + 1, centres)
+    windows = windows.sum(axis=0) / np.sqrt(np.count_nonzero(windows[:, 0]))  # series share their calm and wild spells
     rows = slice(None, None, 1 + actual.size // CELLS)
     sides = {
         one: Scores.of(forecast[rows], actual[rows], weight[rows], one) for one in (1 - OUTER, 1 - INNER, INNER, OUTER)

@@ -120,10 +120,14 @@ class CalendarEffects:
             size[inside] = (self.sizes(series, distinct[run]) @ falls_on)[
                 place[inside] - run.start, day[inside] - first
             ]
-        additive = series["day_additive"][rows]
-        factor = np.exp(np.where(additive, 0, size))
-        effect.factor[active], effect.offset[active] = np.where(factor < CLOSED, 0, factor), size * additive
+        found = as_effect(size, series["day_additive"][rows])
+        effect.factor[active], effect.offset[active] = found.factor, found.offset
         return effect
+
+
+def as_effect(sizes: np.ndarray, additive: np.ndarray) -> Effect:
+    factor = np.exp(np.where(additive, 0, sizes))
+    return Effect(np.where(factor < CLOSED, 0, factor), sizes * additive)
 
 
 def _doubt(values: np.ndarray, effect: Effect) -> np.ndarray:

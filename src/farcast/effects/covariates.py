@@ -10,7 +10,7 @@ from farcast.data.series_table import Columns
 from farcast.effects import shrinkage
 from farcast.effects.effect import Effect
 from farcast.effects.pairs import MOST_ROWS, Pairs, pair_lags, recent_rows
-from farcast.effects.terms import REACH, Terms
+from farcast.effects.terms import REACH, VALUE, Terms
 from farcast.persistence.components import saved_as
 
 CELLS = 6_000_000  # pairs x terms that are held at once
@@ -82,14 +82,21 @@ class CovariateEffects:
 
     def on_rows(self, panel: Panel, series: Columns) -> Effect:
         """A series' departure from the pooled effect goes little further than it has been seen to."""
-        none, pooled = Effect.none(len(panel.values)), self.pooled * series["slopes"].any(axis=1, keepdims=True)
         total = self._total(panel, series, series["slopes"])
         if self.caution.any():
-            shared, (low, high) = self._total(panel, series, pooled), series["own_range"][panel.row_series].T
-            total = shared + np.clip(total - shared, low, high)
+            shared = self._total(panel, series, self.pooled * series["slopes"].any(axis=1, keepdims=True))
+            total = shared + np.clip(total - shared, *series["own_range"][panel.row_series].T)
+        return self._effect(total, series["level"][panel.row_series])
+
+    def at(self, series: Columns, source: int, values: np.ndarray, lasting: bool = False) -> Effect:
+        """For each series: the effect of one covariate at a value, at once or when it has lasted."""
+        total = np.sum(self.terms.at(series, source, values, lasting) * series["slopes"], axis=1)
+        return self._effect(total, series["level"])
+
+    def _effect(self, total: np.ndarray, level: np.ndarray) -> Effect:
         if self.multiplicative:
-            return Effect(np.exp(np.clip(total, -LARGEST_LOG, LARGEST_LOG)), none.offset)
-        return Effect(none.factor, total * series["level"][panel.row_series])
+            return Effect(np.exp(np.clip(total, -LARGEST_LOG, LARGEST_LOG)), np.zeros(len(total)))
+        return Effect(np.ones(len(total)), total * level)
 
     def _total(self, panel: Panel, series: Columns, slopes: np.ndarray) -> np.ndarray:
         used, total = np.flatnonzero(slopes.any(axis=0)), np.zeros(len(panel.values))
@@ -136,7 +143,7 @@ def _fit_form(panel: Panel, terms: Terms, wary: np.ndarray, several: bool) -> tu
     if several:
         caution = (
             wary
-            * np.where(terms.kind == 0, 1, OWN_CAUTION)
+            * np.where(terms.kind == VALUE, 1, OWN_CAUTION)
             * shrinkage.group_means(problem.dependence(pooled=False), groups)
         )
         slopes, variance, _ = _own_slopes(pairs, terms, pooled, caution, None)

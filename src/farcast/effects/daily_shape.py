@@ -42,7 +42,7 @@ def measure_shapes(panel: Panel) -> np.ndarray:
         departure = panel.values[rows] - (np.bincount(which, panel.values[rows]) / steps)[which]
         for place in range(found.shape[1]):
             if len(at := np.flatnonzero(whole[which] & (slot[rows] == place))) >= LEAST_DAYS / 2:
-                found[series, place] = _amplitudes(waves[rows[at]], departure[at], np.count_nonzero(whole))
+                found[series, place] = _amplitudes(waves[rows[at]], departure[at], int(whole.sum()))
     return found
 
 

@@ -17,17 +17,20 @@ from farcast.effects.terms import Terms
 
 MOST_ROWS = 10_000  # of one series
 YEARS = 6  # of a series that is daily or finer
+MEMORY, LEAST_MEMORY = 1.5, 1000  # in years, and in steps: effects drift, so a pair this old counts half
 HUBER = 2.0  # a residual counts in full up to this many times the mean size
 BLOCKS = 16  # of time, over which residuals are taken to be independent
 
 
 def pair_lags(panel: Panel) -> list[int]:
-    """Within a day, neighbouring steps share a pattern with the weather that is no effect of it."""
-    seasons = [season for season in panel.seasons if season < 360 or panel.axis.duration < DAY][:2]
-    seasons = [season for season in seasons if 2 * season <= np.median(panel.ends)]
-    if seasons and 5 <= seasons[0] <= 7:
-        return [seasons[0], 1]
-    return seasons if seasons and panel.axis.dated and panel.axis.duration < DAY else [1, *(seasons or [3])]
+    """Within a day, neighbouring steps share a pattern with the weather that is no effect of it, and so they do not
+    pair. Tuned on earlier windows of the public tasks with covariates."""
+    axis, length = panel.axis, np.median(panel.ends)
+    within_day = axis.duration < DAY if axis.dated else panel.season >= 24 and panel.season not in (52, 365)
+    seasons = [season for season in panel.seasons if (within_day or season < 360) and 2 * season <= length][:2]
+    if within_day and seasons:
+        return [seasons[-1], 2 * seasons[-1]] if 12 * seasons[-1] <= length else seasons
+    return [1, *(seasons or [3])]
 
 
 def recent_rows(panel: Panel) -> int:
@@ -60,7 +63,7 @@ class Pairs:
             np.subtract(column[now], column[then], out=difference)
         differences = np.ascontiguousarray(np.moveaxis(differences, 0, -1))
 
-        weight = exists * (1 - 0.75 * back / length[:, None])[:, None]  # effects drift
+        weight = exists / (1 + (back / max(MEMORY * (panel.axis.year or 0), LEAST_MEMORY)) ** 2)[:, None]
         level = series["level"][:, None, None]
         if not multiplicative:
             return Pairs(differences, (panel.values[now] - panel.values[then]) / level, weight, 1.0 * exists, False)

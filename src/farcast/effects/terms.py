@@ -13,16 +13,17 @@ from farcast.evaluation.metrics import mean
 from farcast.persistence.components import saved_as
 
 MAX_LEVELS = 60  # the most common categories of a text covariate that get a term
-MAX_TERMS = 64  # beyond each covariate's own value
+MAX_TERMS = 100  # beyond each covariate's own value
 ROWS_FOR_TERM = 15
-KNOTS = (0.5, 0.15, 0.85)  # as quantiles of a covariate
+KNOTS = (0.5, 0.2, 0.8, 0.04, 0.96)  # as quantiles of a covariate
+ROWS_FOR_KNOTS = (0, 100, 100, 400, 400)
 REACH = 0.5  # how far past the values that it has had a covariate is followed, as a share of their range
 UNIT_RATIO = 3  # a series has the usual unit of a covariate, unless its own spread is this many times off
 LEAST_RELATIVE = (
     0.15  # a covariate that stays above this share of its usual value is taken as a share of it, as a price is
 )
 ELASTICITY = 2.0  # its prior standard deviation, at most
-KINDS = ("value", "bend", "recent", "recent bend", "time of day")
+VALUE, RECENT, BEND, TIME_OF_DAY, RECENT_BEND = KINDS = range(5)  # of term, in the order that they get room
 
 
 @saved_as("effects.terms", "source kind level knot window wave relative unit low high logs")
@@ -33,7 +34,7 @@ class Terms:
 
     # By term.
     source: np.ndarray  # its covariate
-    kind: np.ndarray  # its place in KINDS
+    kind: np.ndarray  # one of KINDS
     level: np.ndarray  # the code of a category, or NaN
     knot: np.ndarray  # only what lies beyond this counts, or NaN
     window: np.ndarray  # it is the mean of this many earlier steps, or 0
@@ -71,20 +72,21 @@ class Terms:
             panel.row_series[sample]
         ]
 
+        shares = np.array(KNOTS)[len(sample) >= np.array(ROWS_FOR_KNOTS)]
         rows: list[tuple[float, ...]] = []
         for source, name in enumerate(names):
             if len(distinct[source]) > 1 and name in panel.spec.levels:
                 counts = np.bincount(np.searchsorted(distinct[source], _defined(panel.known_covariates[:, source])))
                 common = distinct[source][np.argsort(-counts, kind="stable")[1 : MAX_LEVELS + 1]]
-                rows += [(source, 0, level, np.nan, 0, 0) for level in np.sort(common)]
+                rows += [(source, VALUE, level, np.nan, 0, 0) for level in np.sort(common)]
             elif len(distinct[source]) > 1:
-                knots = np.unique(np.quantile(_defined(scaled[:, source]), KNOTS)) if smooth[source] else np.zeros(0)
+                knots = np.unique(np.quantile(_defined(scaled[:, source]), shares)) if smooth[source] else np.zeros(0)
                 rows += _numeric_terms(panel, source, knots)
         table = np.array(rows).reshape(-1, 6)
         # As many kinds of term as the data can bear.
         counts = np.cumsum(np.bincount(table[:, 1].astype(int), minlength=len(KINDS)))
-        room = min(counts[0] + MAX_TERMS, panel.counts.sum() // ROWS_FOR_TERM)
-        table = table[(table[:, 1] == 0) | (counts <= room)[table[:, 1].astype(int)]]
+        room = min(counts[VALUE] + MAX_TERMS, panel.counts.sum() // ROWS_FOR_TERM)
+        table = table[(table[:, 1] == VALUE) | (counts <= room)[table[:, 1].astype(int)]]
         source, kind, window, wave = table[:, [0, 1, 4, 5]].T.astype(int)
         return replace(blank, source=source, kind=kind, level=table[:, 2], knot=table[:, 3], window=window, wave=wave)
 
@@ -106,7 +108,7 @@ class Terms:
     def measure(self, panel: Panel) -> Columns:
         centre, spread, least, most = _summaries(panel)
         unit = np.where(spread > 0, np.clip(self.unit, spread / UNIT_RATIO, spread * UNIT_RATIO), self.unit)
-        is_flag = (least == 0) & (most == np.round(most)) & (most <= 7)  # its unit is 1 however rare it is
+        is_flag = (least == 0) & (most == np.round(most)) & (most <= 7)  # a flag means the same however rare it is
         unit = np.where(self.relative & (centre > 0), centre, np.where(is_flag, self.unit, unit))
         low, high = np.fmin(least, centre + self.low * unit), np.fmax(most, centre + self.high * unit)
         low, high = low - REACH * (high - low), high + REACH * (high - low)
@@ -123,23 +125,34 @@ class Terms:
                 continue
             if self.source[term] != source:
                 source, means = self.source[term], {}
-                value = self._scaled(panel, series, source)
+                value = self._scaled(known[:, source], series, source, panel.lengths)
             if (window := self.window[term]) and window not in means:
                 means[window] = _earlier_mean(panel, value, window)
-            column = means[window] if window else value
-            if not np.isnan(knot := self.knot[term]):
-                knot = np.float32(np.log1p(knot) if self.logs and self.relative[source] else knot)
-                column = np.maximum(column - knot, 0) if knot >= 0 else np.minimum(column - knot, 0)
+            column = self._bent(term, means[window] if window else value)
             yield column if waves is None or not self.wave[term] else column * waves[self.wave[term] - 1]
 
-    def _scaled(self, panel: Panel, series: Columns, source: int) -> np.ndarray:
+    def at(self, series: Columns, source: int, values: np.ndarray, lasting: bool) -> np.ndarray:
+        """Series x terms, over a whole day, with one covariate at a value for each series and the rest as usual."""
+        found, scaled = np.zeros((len(values), len(self))), self._scaled(values, series, source, 1)
+        for term in np.flatnonzero((self.source == source) & (self.wave == 0) & (lasting | (self.window == 0))):
+            found[:, term] = self._bent(term, scaled) if np.isnan(self.level[term]) else values == self.level[term]
+        return found
+
+    def _scaled(self, values: np.ndarray, series: Columns, source: int, rows: np.ndarray | int) -> np.ndarray:
+        """`rows` is how many of the values each series has."""
         centre, unit, low, high = (
-            np.repeat(series[name][:, source], panel.lengths) for name in ("centre", "unit", "low", "high")
+            np.repeat(series[name][:, source], rows) for name in ("centre", "unit", "low", "high")
         )
-        value = np.nan_to_num((np.clip(panel.known_covariates[:, source], low, high) - centre) / unit)
+        value = np.nan_to_num((np.clip(values, low, high) - centre) / unit)
         return np.asarray(
             np.log1p(np.maximum(value, -0.95)) if self.logs and self.relative[source] else value, np.float32
         )
+
+    def _bent(self, term: int | np.integer, values: np.ndarray) -> np.ndarray:
+        if np.isnan(knot := self.knot[term]):
+            return values
+        knot = np.float32(np.log1p(max(knot, -0.95)) if self.logs and self.relative[self.source[term]] else knot)
+        return np.asarray(np.maximum(values - knot, 0) if knot >= 0 else np.minimum(values - knot, 0))
 
 
 def _defined(values: np.ndarray) -> np.ndarray:
@@ -150,12 +163,14 @@ def _numeric_terms(panel: Panel, source: int, knots: np.ndarray) -> list[tuple[f
     """Rows of source, kind, level, knot, window and wave."""
     nan, day = np.nan, round(DAY / panel.axis.duration) if panel.axis.dated and panel.axis.duration < DAY else 0
     windows = (max(day // 8, 1), day, 4 * day) if day else (1, 4, 16) if panel.axis.duration == DAY else (1, 4)
-    rows = [(source, 0, nan, nan, 0, 0), *((source, 1, nan, knot, 0, 0) for knot in knots)]
-    rows += [(source, 2, nan, nan, window, 0) for window in (windows if len(knots) else windows[:1])]
-    rows += [(source, 3, nan, knot, window, 0) for window in windows[:2] for knot in knots[-2:]]
+    rows = [(source, VALUE, nan, nan, 0, 0), *((source, BEND, nan, knot, 0, 0) for knot in knots)]
+    rows += [(source, RECENT, nan, nan, window, 0) for window in (windows if len(knots) else windows[:1])]
+    rows += [(source, RECENT_BEND, nan, knot, window, 0) for window in windows[:2] for knot in knots]
     if day >= 6:
         bends = (nan, *knots[len(knots) // 2 :][:1])
-        rows += [(source, 4, nan, knot, 0, wave) for knot in bends for wave in range(1, 5 if len(knots) else 7)]
+        rows += [
+            (source, TIME_OF_DAY, nan, knot, 0, wave) for knot in bends for wave in range(1, 5 if len(knots) else 7)
+        ]
     return rows  # type: ignore[return-value]
 
 

@@ -84,7 +84,7 @@ def backtest(
     choices: Any = models if isinstance(models, list | tuple) else [models]
     entrants = _named([Options.of(horizon, choice, **fitting) for choice in choices])
     asked, output = OutputColumns.of(level, quantiles, point), None if isinstance(forecasts, bool) else forecasts
-    check_outputs([data], (output, TABLES))
+    check_outputs([data, reading.get("events")], (output, TABLES))
     with opened(data, None, scheduler, scratch, reading) as source:
         check_reachable(output)
         steps = next(iter(entrants.values())).steps(source)

@@ -11,8 +11,10 @@ from farcast.distribution.calibration import CHECKED_LEVELS
 from farcast.errors import count
 from farcast.evaluation.metrics import ratio
 from farcast.evaluation.residuals import skill
-from farcast.explain import probes, ridge
+from farcast.explain import effects, probes, ridge
+from farcast.explain.outliers import outliers
 from farcast.io.tables import Table, for_caller, forecast_table
+from farcast.models.auto.model import FittedAuto
 from farcast.models.base import FittedModel
 from farcast.models.boosted.model import FittedBoosted
 from farcast.models.ensemble import FittedEnsemble
@@ -40,6 +42,9 @@ class Explanation:
     alike: Table = None
     split: Table = None  # a ridge forecast's parts, which sum to it
     effects: Table = None  # another model's forecast, and how much of it each covariate accounts for
+    named_effects: Table = None  # auto's, for each series: of covariates, holidays, events and dates
+    outliers: Table = None  # the values that were treated as such
+    about_ridge: tuple[str, ...] = ()  # the last of the summary's sentences
     oscillation: Table = None  # AOSNet's last window, prior, gate, amplitude, phase and frequency
     rejections: Table = None  # the descriptors that raise each rejected series' risk
 
@@ -62,11 +67,18 @@ def explain(pipeline: Pipeline, panel: Panel, latest: Origins) -> tuple[Explanat
     origins, steps = latest[series], np.arange(1, fitted.horizon + 1)
 
     found |= _attribution(pipeline, panel, origins)
-    if isinstance(fitted, FittedEnsemble):
+    if isinstance(fitted, FittedEnsemble | FittedAuto):
         found["weights"] = _weights(fitted, steps)
     parts = _component_models(fitted)
+    if auto := next((part for part in parts if isinstance(part, FittedAuto)), None):
+        found["named_effects"] = effects.named_effects(auto.base, panel, origins)
+        summary += effects.sentences(found["named_effects"], len(origins))
+    if odd := outliers(parts, panel, origins, pipeline.options.clip_outliers):
+        found["outliers"] = odd[0]
+        summary.append(odd[1])
     if linear := next((part for part in parts if isinstance(part, FittedRidge)), None):
-        summary += ridge.sentences(linear, panel)
+        found["about_ridge"] = tuple(ridge.sentences(linear, panel))
+        summary += found["about_ridge"]
         found |= ridge.tables(linear, pipeline.training_series, panel)
     networks = (part for part in parts if isinstance(part, FittedNetwork))
     if aosnet := next((network for network in networks if network.config.name == "aosnet"), None):
@@ -88,7 +100,8 @@ def against_naive(skill: float) -> str:
 
 def _component_models(fitted: FittedModel) -> list[FittedModel]:
     members = list(fitted.members) if isinstance(fitted, FittedEnsemble) else [fitted]
-    return members + [member.base for member in members if isinstance(member, FittedBoosted)]
+    inner = [member.base for member in members if isinstance(member, FittedBoosted)]
+    return members + inner + [one for member in members if isinstance(member, FittedAuto) for one in member.base.others]
 
 
 def _shown(pipeline: Pipeline, panel: Panel, by_series: pd.DataFrame) -> np.ndarray:
@@ -109,15 +122,15 @@ def _by_series(pipeline: Pipeline, panel: Panel, risk: np.ndarray | None, reject
 
 
 def _leaderboard(pipeline: Pipeline) -> pd.DataFrame:
-    if not isinstance(pipeline.model, FittedEnsemble):
+    if not isinstance(pipeline.model, FittedEnsemble | FittedAuto):
         mase = pd.DataFrame(pipeline.mase_by_step).mean(axis=1)
         return pd.DataFrame({"model": [pipeline.options.model.name, "seasonal naive"], "mase": mase})
     board = pipeline.model.leaderboard
-    table = pd.DataFrame({"model": board.names, "mase": board.mase, "weight": np.r_[board.weights, np.nan, np.nan]})
+    table = pd.DataFrame({"model": board.names, "mase": board.mase, "weight": board.shares})
     return table.sort_values("mase", ignore_index=True)
 
 
-def _weights(fitted: FittedEnsemble, steps: np.ndarray) -> pd.DataFrame:
+def _weights(fitted: FittedEnsemble | FittedAuto, steps: np.ndarray) -> pd.DataFrame:
     step, model = np.tile(steps, len(fitted.names)), np.repeat(fitted.names, len(steps))
     return pd.DataFrame({"step": step, "model": model, "weight": fitted.weights.ravel()})
 

@@ -10,14 +10,16 @@ from farcast.data.panel import Origins, Panel
 from farcast.data.series_table import SeriesTable
 from farcast.errors import some
 from farcast.evaluation.metrics import ratio
+from farcast.explain.effects import calendar_parts
 from farcast.io.tables import forecast_table
+from farcast.models.auto.model import FittedAuto
 from farcast.models.neural.fitted import FittedNetwork
 from farcast.pipeline import Pipeline
 from farcast.risk.rejection import Selector, past_errors
 
 
 def point_forecast(pipeline: Pipeline, panel: Panel, origins: Origins) -> np.ndarray:
-    return replace(pipeline, selector=None).predict(panel, origins).forecast.point
+    return replace(pipeline, selector=None).predict(panel, origins, caveats=False).forecast.point
 
 
 def effects(pipeline: Pipeline, panel: Panel, origins: Origins, forecast: np.ndarray) -> dict[str, np.ndarray]:
@@ -28,15 +30,20 @@ def effects(pipeline: Pipeline, panel: Panel, origins: Origins, forecast: np.nda
     for role in ("known", "past", "static"):
         for name in getattr(panel.spec, role):
             found[name] = forecast - point_forecast(pipeline, _at_usual(panel, role, name, future), origins)
-    if panel.spec.holidays:
-        found["holidays"] = forecast - _without_holidays(pipeline, panel, origins, future)
+    if isinstance(pipeline.model, FittedAuto):
+        return found | calendar_parts(pipeline.model.base, panel, origins)
+    events = panel.spec.events.columns if panel.spec.events else ()
+    names = np.array([*(["holidays"] if panel.spec.holidays else []), *(name for name, _ in events)])
+    for name in dict.fromkeys(names.tolist()):
+        dropped = future[:, None] & np.r_[np.zeros(len(panel.spec.known), bool), names == name]
+        found[name] = forecast - _without_days(pipeline, panel, origins, dropped)
     return found
 
 
-def _without_holidays(pipeline: Pipeline, panel: Panel, origins: Origins, future: np.ndarray) -> np.ndarray:
-    # Holidays exist only in a panel's cached known_covariates. Clipping makes a new panel, so it must come first.
+def _without_days(pipeline: Pipeline, panel: Panel, origins: Origins, dropped: np.ndarray) -> np.ndarray:
+    # Holidays and events exist only in a panel's cached known_covariates. Clipping makes a new panel, so it comes first.
     ordinary = replace(without_spikes(panel) if pipeline.options.clip_outliers else panel)
-    vars(ordinary)["known_covariates"] = np.c_[panel.known, panel.known_covariates[:, -1] * ~future]
+    vars(ordinary)["known_covariates"] = np.where(dropped, 0, panel.known_covariates)
     return point_forecast(replace(pipeline, options=replace(pipeline.options, clip_outliers=False)), ordinary, origins)
 
 

@@ -126,6 +126,7 @@ class ModelConfig(ABC):
     uses: ClassVar[tuple[str, ...]] = ()  # of "calendar", "known", "past" and "static"
     shift_invariant: ClassVar[bool] = True  # adding a constant to the data adds it to the forecast
     calibrated: ClassVar[bool] = False  # its mean and quantiles are given out as they are, when it is used alone
+    pretrained: ClassVar[bool] = False  # it learns nothing from the data, so it needs only a brief validation
     cost: ClassVar[float] = 1  # of a fit: in an ensemble, its share of a time limit is in proportion to this
 
     @abstractmethod
@@ -167,8 +168,8 @@ class ModelConfig(ABC):
         return replace(fitted, early=early), forecast
 
     def holdout(self, panel: Panel, horizon: int, brief: bool = False) -> Holdout:
-        """The folds and origins to cross-validate on. They may be `brief` if nothing else learns from them."""
-        return (Holdout.brief if brief else Holdout.of)(panel, horizon)
+        """The folds and origins to cross-validate on. They may be `brief` if nothing but the model learns from them."""
+        return (Holdout.brief if brief and self.pretrained else Holdout.of)(panel, horizon)
 
     @property
     def costly(self) -> bool:

@@ -150,8 +150,14 @@ class Leaderboard:
     mase: np.ndarray
     weights: np.ndarray
 
+    @property
+    def shares(self) -> np.ndarray:
+        """A weight for each name. Seasonal naive has one if `weights` has one more than the members."""
+        members = len(self.names) - 2
+        return np.r_[self.weights[:members], np.nan, self.weights[members:], np.nan][: len(self.names)]
+
     def __str__(self) -> str:
-        shares = [f"{weight:8.0%}" for weight in self.weights] + ["", ""]
+        shares = ["" if np.isnan(weight) else f"{weight:8.0%}" for weight in self.shares]
         lines = [f"  {self.names[i]:<16}{self.mase[i]:8.3f}{shares[i]}" for i in np.argsort(self.mase, kind="stable")]
         return "\n".join([f"{'Validation':<18}{'MASE':>8}{'weight':>8}", *lines])
 

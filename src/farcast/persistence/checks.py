@@ -9,6 +9,7 @@ from farcast.data.limits import MAX_HORIZON
 from farcast.distribution.calibration import CHECKED_LEVELS
 from farcast.distribution.forecast import BAND
 from farcast.io.tables import forecast_table
+from farcast.models.auto.model import FittedAuto
 from farcast.models.base import FittedModel
 from farcast.models.ensemble import FittedEnsemble
 from farcast.models.naive import FittedNaive
@@ -49,6 +50,10 @@ def _model_shapes(model: FittedModel) -> Iterator[tuple[np.ndarray, tuple[int, .
         yield model.weights, (len(model.members), model.horizon)
         yield from ((model.leaderboard.mase, (names,)), (model.leaderboard.weights, (names - 2,)))
         yield from (pair for member in model.members for pair in _model_shapes(member))
+    if isinstance(model, FittedAuto):
+        yield model.weights, (len(model.base.others) + 1, model.horizon)
+        yield from ((model.leaderboard.mase, (len(model.names) + 1,)), (model.leaderboard.weights, (len(model.names),)))
+        yield from (pair for member in model.base.others for pair in _model_shapes(member))
     if isinstance(model, FittedRidge):
         yield from ((choice.shares, (len(choice.settings), len(model.lags.edges) - 1)) for choice in model.lags.choices)
 

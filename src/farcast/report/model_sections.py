@@ -52,16 +52,17 @@ def search(found: Explanation) -> Section | None:
     pooled = settings.iloc[: settings["last_step"].nunique()]
     pictures = [
         _lag_weights(found.lag_weights.drop(columns="lag").to_numpy()),
-        _lookbacks(pooled, found.exponent),
         _setting(settings, pooled["last_step"], "trailing_share", "The part of the window that sets its level."),
         _setting(settings, pooled["last_step"], "penalty", "More means noisier data, and smoother weights."),
     ]
+    if pooled[["best_lookback", "lookback"]].stack().nunique() > 1:
+        pictures.insert(1, _lookbacks(pooled, found.exponent))
     tables = [Table("Strongest lags", found.strongest_lags[["lag", "weight"]])]
     if found.alike is not None:
         groups = joined(found.alike.drop(columns="group")).groupby(found.alike["group"])
         listed = groups.agg(lambda names: ", ".join(names[:4]) + (", …" if len(names) > 4 else ""))
         tables.append(Table("Series that behave alike", pd.DataFrame({"number": groups.size(), "series": listed})))
-    return Section("What the search says about the data", list(found.summary[3:]), pictures, tables)
+    return Section("What the search says about the data", list(found.about_ridge), pictures, tables)
 
 
 def _lag_weights(weights: np.ndarray) -> Chart:
@@ -96,7 +97,7 @@ def why(found: Explanation, panel: Panel, number: int) -> Section | None:
     if exact := found.split is not None:
         table, text = found.split, "The forecast is exactly the recent level plus these parts."
     elif found.effects is not None:
-        table, text = found.effects, "How far each covariate moves the forecast, against leaving it at its usual value."
+        table, text = found.effects, "How far each moves the forecast, against a usual value of it or an ordinary day."
     else:
         return None
     names = [name for name in table.columns[table.columns.get_loc("forecast") + 1 :] if name != "level"]
@@ -106,6 +107,24 @@ def why(found: Explanation, panel: Panel, number: int) -> Section | None:
         level = f"added to a level of {rows['level'].iloc[0]:,.5g}" if exact else ""
         figures.append(figure(lines(rows[panel.style.time_name], parts), y=level, showlegend=True))
     return Section("Why this forecast", [text], [Chart("Its parts", figures, wide=True)])
+
+
+def named_effects(found: Explanation) -> Section | None:
+    tables = []
+    if found.named_effects is not None and len(table := found.named_effects):
+        largest = table.loc[table["share"].abs().sort_values(ascending=False, kind="stable").index]
+        tables.append(Table("Effects, largest first", largest.drop(columns="share")))
+    if found.outliers is not None:
+        tables.append(
+            Table(
+                "Values treated as outliers, latest first",
+                found.outliers.sort_values(found.outliers.columns[-2], ascending=False),
+            )
+        )
+    text = (
+        "Each effect is taken out of the history and put back into the forecast. An outlier moves the forecast little."
+    )
+    return Section("Effects and outliers", [text], tables=tables) if tables else None
 
 
 def oscillation(found: Explanation, panel: Panel, number: int) -> Section | None:

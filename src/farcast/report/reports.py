@@ -63,6 +63,7 @@ def forecast_report(
     sections = [
         Section("The answer", text, [Chart("History and forecast", figures, caveat, wide=True)]),
         _reading(pipeline.read_as, [note for note in notes if not selector or note not in selector.notes]),
+        model_sections.named_effects(found),
         model_sections.accuracy(found, pipeline.sampled),
         model_sections.search(found),
         model_sections.why(found, panel, len(series)),

@@ -23,7 +23,7 @@ SCALE = {"depth": 4, "iterations": 25, "learning_rate": 0.15, "loss_function": "
 SHARED_ERROR = 0.5  # the part of an origin's mean error that is taken for chance, and not learned
 PRIOR_TRUST = 0.5
 TRUST_WINDOWS = 20
-LEAST_GAIN = 0.002  # as a share of the error, for trees that count in full
+LEAST_GAIN = 0.005  # as a share of the error, for trees that count in full
 LARGEST_ERROR = 6  # in units
 TRUSTS = np.linspace(0, 1.2, 13)
 MEDIAN_LOSS = {"loss_function": "Huber:delta=1", "leaf_estimation_method": "Gradient", "leaf_estimation_iterations": 1}

@@ -55,10 +55,11 @@ class Auto(ModelConfig):
     cost = 10
 
     def holdout(self, panel: Panel, horizon: int, brief: bool = False) -> Holdout:
-        return Holdout.of(panel, horizon, int(np.clip(VALIDATION_CELLS // horizon, *VALIDATION_ORIGINS)))
+        """Its own stages need folds, though fewer origins than the risk model does."""
+        return Holdout.of(panel, horizon, int(np.clip(VALIDATION_CELLS // horizon, *VALIDATION_ORIGINS)) if brief else None)
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
-        return self.cross_validate(self.holdout(panel, horizon), ctx)[0]
+        return self.cross_validate(self.holdout(panel, horizon, brief=True), ctx)[0]
 
     @single_blas()
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
@@ -84,9 +85,11 @@ class Auto(ModelConfig):
             notes=network.notes,
         )  # fmt: skip
         if not folds:
-            return prior, Forecast.join([], horizon)
+            return prior, prior.predict(panel, panel.latest[:1])[:0]
         fitted, forecast = _validated(prior, holdout, by_fold, features, ctx)
         notes = (*fitted.notes, *self.unused(panel, self.uses if fitted.features else ("known", "past")))
+        if features and ctx.expired:
+            notes += ("the time limit cut the trees short",)
         early = replace(prior, base=by_fold[0]) if ctx.sampled else None
         return replace(fitted, notes=(*notes, str(fitted.leaderboard)), early=early), forecast
 
@@ -175,10 +178,10 @@ def _leaderboard(
         return Leaderboard(
             (*names[:-1], "ensemble", "seasonal naive"),
             np.full(len(names) + 1, np.nan),
-            np.full(len(names) - 1, np.nan),
+            np.full(len(names), np.nan),
         )
     mase = [mean(np.abs(holdout.scaled_errors(point))) for point in (*points, holdout.seasonal_naive)]
-    return Leaderboard((*names[:-1], "ensemble", "seasonal naive"), np.array(mase), weights[:-1])
+    return Leaderboard((*names[:-1], "ensemble", "seasonal naive"), np.array(mase), weights)
 
 
 @saved_as("auto.fitted", f"{FITTED_STATE} base names mix features correction stretch leaderboard")
@@ -191,6 +194,10 @@ class FittedAuto(FittedModel):
     correction: Correction
     stretch: np.ndarray  # probabilities x steps
     leaderboard: Leaderboard
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.mix.weights
 
     @property
     def padded(self) -> int:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from farcast.data.panel import Origins, Panel
+
 WEEKS_IN_YEAR = 365.2425 / 7
 LONGEST_WINDOW = 8192  # in steps, unless three cycles are longer
 YEARS = 4  # that are read of a yearly season
@@ -51,6 +53,13 @@ class History:
     stops: np.ndarray  # for each origin, the row after its last observed value
     lengths: np.ndarray  # for each origin, the rows of its series before that
     bridges: np.ndarray | None = None  # origins x 2: `recent` reads this many steps, and then skips that many
+
+    @staticmethod
+    def of(panel: Panel, origins: Origins) -> tuple["History", np.ndarray]:
+        """After a gap, the forecast starts from the last observed value, and reaches further. Also gives those gaps."""
+        gap = panel.steps_unobserved(origins)
+        lengths = origins.position - gap
+        return History(panel.values, panel.observed, panel.offsets[origins.series] + lengths, lengths), gap
 
     def __len__(self) -> int:
         return len(self.stops)

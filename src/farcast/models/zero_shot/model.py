@@ -17,6 +17,7 @@ from farcast.models.zero_shot.history import LONGEST_WINDOW, History, Seasons
 from farcast.models.zero_shot.network import MEDIAN, PROBABILITIES, forward
 from farcast.models.zero_shot.scaling import least_units
 from farcast.models.zero_shot.seasons import chosen_seasons, possible_seasons, unused_seasons
+from farcast.models.zero_shot.spikes import recent_spikes, spike_notes
 from farcast.persistence.components import saved_as
 from farcast.runtime import batches, thread_map
 
@@ -38,6 +39,7 @@ class ZeroShot(ModelConfig):
     name = "zero-shot"
     shift_invariant = False
     calibrated = True
+    pretrained = True
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> "FittedZeroShot":
         context = max(seasons.reach for seasons in possible_seasons(panel))
@@ -68,7 +70,7 @@ class FittedZeroShot(FittedModel):
         return min(self.context, LONGEST_WINDOW)
 
     def predict(self, panel: Panel, origins: Origins) -> Forecast:
-        history, gap = _history(panel, origins)
+        history, gap = History.of(panel, origins)
         found = np.empty((len(PROBABILITIES) + 1, len(origins), self.horizon))
 
         def forecast(job: tuple[Seasons, np.ndarray, History]) -> None:
@@ -79,9 +81,12 @@ class FittedZeroShot(FittedModel):
         quantiles, mean = found[:-1], found[-1]
         return Forecast(mean if self.sparse else quantiles[MEDIAN], PROBABILITIES, quantiles, mean)
 
+    def caveats(self, panel: Panel, origins: Origins) -> list[str]:
+        return spike_notes(panel, origins, *recent_spikes(panel, origins))
+
     def always_zero(self, panel: Panel, origins: Origins) -> np.ndarray:
         """Origins x steps: a mask of the hours, days or months at which the series has always been 0."""
-        (history, gap), closed = _history(panel, origins), np.zeros((len(origins), self.horizon), bool)
+        (history, gap), closed = History.of(panel, origins), np.zeros((len(origins), self.horizon), bool)
         for seasons, rows, some in _jobs(history, possible_seasons(panel), self.horizon) if 0 in panel.values else ():
             x = some.recent(seasons.window, seasons.longest)
             at_zero = masked.gaps_of(x, x == 0).astype(np.float32)
@@ -102,13 +107,6 @@ class FittedZeroShot(FittedModel):
         if len(rows):
             nothing[:, rows] |= closed_steps(history[rows], seasons, scaled.at_zero[rows], steps[rows])
         return np.where(nothing, 0, scaled.centre[:, None] + scaled.unit[:, None] * found)
-
-
-def _history(panel: Panel, origins: Origins) -> tuple[History, np.ndarray]:
-    """After a gap, the forecast starts from the last observed value, and reaches further. Also gives those gaps."""
-    gap = panel.steps_unobserved(origins)
-    lengths = origins.position - gap
-    return History(panel.values, panel.observed, panel.offsets[origins.series] + lengths, lengths), gap
 
 
 def _jobs(history: History, options: list[Seasons], horizon: int) -> list[tuple[Seasons, np.ndarray, History]]:
