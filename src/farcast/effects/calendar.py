@@ -24,11 +24,11 @@ from farcast.persistence.components import saved_as
 from farcast.runtime import batches
 
 LEAST_DAYS = 56
-ROUNDS = 5
+ROUNDS = 8
+SETTLED = 0.05  # the change in every size under which a series needs no further round
 OWN_NAMES = 48  # the most that one series keeps
 RIVALS = 0.2  # names compete if they share more than this of the rarer one's days
 NOISE_SIGHTINGS = 3  # what the series' noise counts for, beside a name's own sightings, in the spread of that name
-TWO_SIGHTINGS = 0.75  # of their t statistic: two wild days meet by chance far more often than normal noise says
 NOISY = 0.09  # a relative variance above which noise is skewed and bursty, as that of sparse demand is
 RANK_MARGIN = 0.5
 SHARE_SPREAD = 0.5  # of how much of the pooled effect a series has, around 1
@@ -177,36 +177,36 @@ def _find(values: np.ndarray, days: NamedDays, relative: bool) -> np.ndarray:
     for _ in range(ROUNDS):
         if not len(active):
             break
-        total = sizes[active] @ days.falls_on
-        effect = Effect(np.exp(total), 0 * total) if relative else Effect(1 + 0 * total, total)
-        adjusted = effect.taken_from(values[active])
-        found = Departures.of(adjusted, baseline(adjusted), relative)
-        change, gain = _judged(found, days, sizes[active] != 0, relative)
-        change *= _ahead_of_rivals(gain, days)
-        changed = (change != 0) & (sizes[active] == 0)
-        sizes[active] += np.log(np.maximum(1 + change, CLOSED**2)) if relative else change
-        active = active[changed.any(axis=1)]
+        old = sizes[active]
+        adjusted = as_effect(old @ days.falls_on, np.array(not relative)).taken_from(values[active])
+        new, gain = _judged(Departures.of(adjusted, baseline(adjusted), relative), days, old, relative)
+        sizes[active] = np.where(_ahead_of_rivals(gain, days), new, old)
+        active = active[np.any(np.abs(sizes[active] - old) > SETTLED * np.abs(old), axis=1)]
     return sizes
 
 
-def _judged(found: Departures, days: NamedDays, kept: np.ndarray, relative: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Series x names: each one's shrunk effect, and what it explains beyond chance. Those `kept` are only refined."""
+def _judged(found: Departures, days: NamedDays, old: np.ndarray, relative: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Series x names: each one's shrunk size, and how much changing to it explains. `found` is without the `old` sizes."""
 
     def by_name(values: np.ndarray) -> np.ndarray:
         return np.asarray(values @ days.falls_on.T)
 
     weight, sightings = by_name(found.weight) + 1e-12, by_name((found.weight > 0).astype(float))
-    size = by_name(found.weight * found.values) / weight
-    squares = np.maximum(by_name(found.weight * found.values**2) - weight * size**2, 0)
+    left = by_name(found.weight * found.values) / weight
+    squares = np.maximum(by_name(found.weight * found.values**2) - weight * left**2, 0)
     spread = (squares + NOISE_SIGHTINGS * found.variance) / (np.maximum(sightings, 1) - 1 + NOISE_SIGHTINGS)
-    t = np.abs(size) * np.sqrt(weight / np.maximum(spread, found.variance)) * (sightings >= days.least_sightings)
-    t *= np.where(sightings == 2, TWO_SIGHTINGS, 1)
-    series, name = np.nonzero((t > days.doubtful) & ~kept & ((found.variance > NOISY) | (not relative)))
+    factor = np.exp(old) if relative else 1
+    size = factor * (1 + left) - 1 if relative else old + left
+    # Noise grows with a factor over 1, but is not trusted to shrink with one under 1.
+    t = np.abs(size) / np.maximum(factor, 1) ** 0.5 * np.sqrt(weight / np.maximum(spread, found.variance))
+    t *= sightings >= days.least_sightings
+    series, name = np.nonzero((t > days.doubtful) & (old == 0) & ((found.variance > NOISY) | (not relative)))
     t[series, name] = np.minimum(t[series, name], _by_rank(found, days, series, name, size[series, name]))
-    counted = np.clip((t - days.doubtful) / (days.certain - days.doubtful), 0, 1)
-    counted = np.where(kept, np.clip(t - 1, 0, 1), counted)
-    gain = np.sqrt(weight / found.variance) * np.abs(size) - days.doubtful * ~kept
-    return counted * size, np.where(counted > 0, gain, 0)
+    size *= np.clip((t - days.doubtful) / (days.certain - days.doubtful), 0, 1)
+    new = np.log(np.maximum(1 + size, CLOSED**2)) if relative else size
+    gain = np.sqrt(weight / found.variance) * np.abs(left) - days.doubtful * (old == 0)
+    # A closed day is hidden, so its name has no sightings left to be judged on.
+    return new, np.where((new != old) & (sightings >= days.least_sightings), np.maximum(gain, 1e-3), 0)
 
 
 def _by_rank(found: Departures, days: NamedDays, series: np.ndarray, name: np.ndarray, size: np.ndarray) -> np.ndarray:

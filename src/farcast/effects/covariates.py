@@ -140,7 +140,9 @@ def _fit_form(panel: Panel, terms: Terms, wary: np.ndarray, several: bool) -> tu
         slopes[:], decided = shrinkage.relevance(gram, right, groups, CAUTION * wary * dependence, terms.widest)
     pooled, variance, caution = slopes[0].copy(), np.zeros(len(terms)), np.zeros(len(terms))
     doubt = float(_doubt(gram, pooled, decided * dependence))
-    if several:
+    if not several:
+        doubt = float(np.hypot(doubt, pairs.unsteadiness(slopes)[0]))
+    else:
         caution = (
             wary
             * np.where(terms.kind == VALUE, 1, OWN_CAUTION)
@@ -161,7 +163,7 @@ def _own_slopes(
             gram, right - gram @ pooled, terms.groups, caution, terms.widest, variance
         )
         slopes = pooled + departure
-    return slopes, found, _doubt(gram, slopes, decided * caution)
+    return slopes, found, np.hypot(_doubt(gram, slopes, decided * caution), pairs.unsteadiness(slopes))
 
 
 def _doubt(gram: np.ndarray, slopes: np.ndarray, freedom: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ class Ahead:
 
     known: Effect
     days: Effect
+    lately: Effect  # origins x 1: what `known` has been, and so what the history's own errors already allow for
     known_doubt: np.ndarray | float
     day_doubt: np.ndarray | float
 
@@ -34,7 +35,9 @@ class Ahead:
     def deviation(self, values: np.ndarray) -> np.ndarray:
         """The standard deviation that the effects add to these values, which are without them."""
         of_days = self.day_doubt * self.known.factor * self.days.at_stake(values)
-        return np.asarray(np.hypot(of_days, self.known_doubt * self.known.at_stake(self.days.put_on(values))))
+        change = Effect(self.known.factor / self.lately.factor, self.known.offset - self.lately.offset)
+        of_known = self.known_doubt * change.at_stake(self.lately.factor * self.days.put_on(values))
+        return np.asarray(np.hypot(of_days, of_known))
 
 
 @saved_as("effects", "closures periods covariates calendar daily_shape")
@@ -111,8 +114,11 @@ class Effects:
         days = Effect.none(rows.shape)
         if self.calendar:
             days = self.calendar.at(panel, series, each, panel.ticks(origins, np.arange(horizon)))
+        recent = panel.rows_before(origins, max(panel.season, 14))
+        lately = known.map(lambda part: np.median(part[recent], axis=1, keepdims=True))
+        lately = Effect(np.where(lately.factor > 0, lately.factor, 1), lately.offset)
         doubts = (series[name][each] if name in series else 0.0 for name in ("known_doubt", "day_doubt"))
-        return self.taken_from(panel, series, known), Ahead(known.map(lambda part: part[rows]), days, *doubts)
+        return self.taken_from(panel, series, known), Ahead(known.map(lambda part: part[rows]), days, lately, *doubts)
 
     def strongest_covariates(self, panel: Panel, series: Columns) -> np.ndarray:
         """The places of all the known covariates, from the largest effect down."""

@@ -23,6 +23,7 @@ EASTER = {
 AROUND_EASTER = (-6, -5, -4, 2, 3, 4, 5, 38, 40, 48)
 DAY_NAMES = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split()
 MONTH_NAMES = "January February March April May June July August September October November December".split()
+FORTNIGHT_FROM = 19_723  # 1 January 2024: the days that name the two weeks of a fortnight
 ORDINALS = ("first", "second", "third", "fourth")
 
 
@@ -35,9 +36,9 @@ class Kind(NamedTuple):
 
 
 HOLIDAY = Kind(1.5, 3.0, 1)
-NEAR_HOLIDAY = Kind(2.8, 4.2, 2)
+NEAR_HOLIDAY = Kind(3.0, 4.4, 2)
 MONTHLY = Kind(3.2, 4.6, 3)
-YEARLY = Kind(3.6, 4.8, 2)
+YEARLY = Kind(3.7, 5.2, 2)
 Named = Iterator[tuple[str, Kind, np.ndarray]]  # each with the days on which it falls, counted from 1970
 
 
@@ -131,6 +132,9 @@ def _monthly(days: np.ndarray, public: dict[str, np.ndarray]) -> Named:
             yield f"the {ordinal(number)}, or the working day after", MONTHLY, working(on, 0, "forward")
     for name, on in _weekdays_of_month(days):
         yield f"{name} of the month", MONTHLY, on
+    for day in range(FORTNIGHT_FROM, FORTNIGHT_FROM + 14):
+        name = f"every other {DAY_NAMES[(day + 3) % 7]}, as on {np.datetime64(day, 'D')}"
+        yield name, MONTHLY, days[days % 14 == day % 14]
 
 
 def _weekdays_of_month(days: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

@@ -8,7 +8,7 @@ zeros as they come.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from farcast.data.panel import Panel
 from farcast.data.series_table import Columns
@@ -82,6 +82,16 @@ class Pairs:
         """Comparable between additive and multiplicative effects."""
         fitted = self.linear(slopes)
         return float(np.sum(np.abs(self.target - (expit(fitted) if self.multiplicative else fitted)) * self.size))
+
+    def unsteadiness(self, slopes: np.ndarray) -> np.ndarray:
+        """For each series: how much its effect varies from one time to the next, as a share of the effect."""
+        fitted = self.linear(slopes)
+        target = logit(np.clip(self.target, 0.05, 0.95)) if self.multiplicative else self.target
+        size, error, weight = (part.reshape(len(fitted), -1) for part in (np.abs(fitted), np.abs(target - fitted), self.weight))
+        size = size - np.sum(weight * size, axis=1, keepdims=True) / (weight.sum(axis=1, keepdims=True) + 1e-300)
+        squares = np.sum(weight * size**2, axis=1) + 1e-300
+        noise = np.sqrt(np.sum((weight * size * error) ** 2, axis=1))
+        return np.asarray(1.5 * np.maximum(np.sum(weight * size * error, axis=1) - noise, 0) / squares)
 
     def linearised(self, slopes: np.ndarray) -> "Linearised":
         """One step of iteratively reweighted least squares, with Huber's weights, from these slopes."""

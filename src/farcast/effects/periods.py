@@ -59,11 +59,10 @@ def with_periods(panel: Panel, names: tuple[str, ...]) -> Panel:
 
 
 def _counts(axis: TimeAxis, ticks: np.ndarray, names: tuple[str, ...], regions: str | None) -> np.ndarray:
-    """Ticks x names: the days of each in the period."""
+    """Ticks x names: whether the period holds each; for kinds of day, how many."""
     first, last = axis.local(ticks[[0, -1]]) // DAY + np.array([-1, 1]) * (axis.duration // DAY + 31)
     days = np.arange(first, last)
     on = named_days(int(first), len(days), regions).only(names).falls_on.toarray() > 0
     kinds = {"working days": weekday(days * DAY) < 5, "weekend days": weekday(days * DAY) >= 5}
-    return np.transpose(
-        [holidays.days_in(axis, ticks, days[kinds.get(name, row)]) for name, row in zip(names, on, strict=True)]
-    )
+    counts = [holidays.days_in(axis, ticks, days[kinds.get(name, row)]) for name, row in zip(names, on, strict=True)]
+    return np.where(np.isin(names, list(kinds)), np.transpose(counts), np.transpose(counts) > 0)

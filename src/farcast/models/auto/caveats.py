@@ -29,10 +29,12 @@ def _out_of_range(base: BaseModels, panel: Panel, origins: Origins) -> list[str]
     if not (covariates := base.effects.covariates) or not panel.spec.known:
         return []
     rows, notes, terms = panel.rows_after(origins, base.horizon), list[str](), covariates.terms
+    closures = base.effects.closures
     low, high = (base.series.lookup(panel, name, np.nan)[origins.series] for name in ("low", "high"))
     for place, name in enumerate(panel.spec.known):
         values = panel.known[rows, place]
         beyond = (values < low[:, place, None]) | (values > high[:, place, None])
+        beyond &= (low < high)[:, place, None] & ~np.isin(values, closures.value[closures.source == place])
         if name not in panel.spec.levels and place in terms.source and beyond.any():
             series, first = np.unique(origins.series[beyond.any(axis=1)], return_index=True)
             far = values[np.arange(len(values)), beyond.argmax(axis=1)][beyond.any(axis=1)][first]

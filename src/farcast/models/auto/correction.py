@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from farcast.evaluation.metrics import mean
+from farcast.evaluation.metrics import mean, ratio
 from farcast.models.auto.validation import Validation
 from farcast.models.base import FitContext
 from farcast.models.trees import Trees, fit_trees
@@ -19,12 +19,13 @@ from farcast.persistence.components import saved_as
 ROWS = 30_000  # to learn from, after the last fold
 LEAST_ROWS = 200
 LOCATION = {"depth": 6, "iterations": 60, "learning_rate": 0.24}
-SCALE = {"depth": 4, "iterations": 25, "learning_rate": 0.15, "loss_function": "RMSE"}
+SCALE = {"depth": 4, "iterations": 25, "learning_rate": 0.15, "loss_function": "Poisson", "leaf_estimation_iterations": 1}
 SHARED_ERROR = 0.5  # the part of an origin's mean error that is taken for chance, and not learned
 PRIOR_TRUST = 0.5
 TRUST_WINDOWS = 20
 LEAST_GAIN = 0.005  # as a share of the error, for trees that count in full
-LARGEST_ERROR = 6  # in units
+LARGEST_SIZE = 30  # of an error, as a multiple of what the network expected
+MULTIPLES = (-1, 2.5)  # the least and the greatest log
 TRUSTS = np.linspace(0, 1.2, 13)
 MEDIAN_LOSS = {"loss_function": "Huber:delta=1", "leaf_estimation_method": "Gradient", "leaf_estimation_iterations": 1}
 MEAN_LOSS = {"loss_function": "RMSE", "learning_rate": 0.06}
@@ -39,54 +40,68 @@ class Correction:
     trust: tuple[float, float] = (PRIOR_TRUST, PRIOR_TRUST)  # what each counts for
 
     def raw(self, features: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        """2 x origins x steps: what the two models give."""
-        location, scale = (
-            trees(features) if trees else np.zeros(shape).ravel() for trees in (self.location, self.scale)
-        )
-        return np.array([location, np.clip(scale, -1, 1)]).reshape(2, *shape)
+        """3 x origins x steps: the move, and the logs of the multiples below and above the median."""
+        found = np.zeros((3, int(np.prod(shape))))
+        if self.location:
+            found[0] = self.location(features)
+        if self.scale:
+            found[1:] = [np.clip(self.scale(_with_side(features, side)), *MULTIPLES) for side in (False, True)]
+        return found.reshape(3, *shape)
 
     def judged(self, found: Validation, errors: np.ndarray, raw: np.ndarray) -> "Correction":
         """With the trust that fits the mix's `errors` best. `raw` is out of sample, and 0 before there were trees."""
-        cells = ~np.isnan(errors) & raw.any(axis=0)
+        cells = ~np.isnan(errors) & raw.any(axis=0) & (found.weight > 0)
         if not cells.any():
             return self
-        error, weight, (move, width) = np.clip(errors[cells], -30, 30), found.weight[cells], raw[:, cells]
         cost = (TRUSTS - PRIOR_TRUST) ** 2 / (TRUST_WINDOWS * found.windows) + LEAST_GAIN * TRUSTS
-        power = 1 + found.panel.sparse
-        losses = np.array([np.mean((weight * np.abs(error - trust * move)) ** power) for trust in TRUSTS])
-        location = TRUSTS[np.argmin(np.log(losses + 1e-300) / power + cost)]
-        size, wider = (
-            weight * np.minimum(np.abs(error - location * move), LARGEST_ERROR),
-            np.average(width, weights=weight + 1e-12),
-        )
-        losses = np.array([np.mean(size * np.exp(trust * (wider - width))) for trust in TRUSTS])  # for Laplace errors
-        return replace(self, trust=(float(location), float(TRUSTS[np.argmin(np.log(losses + 1e-300) + cost)])))
+
+        def best(losses: list[float]) -> float:
+            return float(TRUSTS[np.argmin(np.log(np.array(losses) + 1e-300) + cost)])
+
+        error, weight, move, power = np.clip(errors[cells], -30, 30), found.weight[cells], raw[0, cells], 1 + found.panel.sparse
+        location = best([np.mean((weight * np.abs(error - trust * move)) ** power) ** (1 / power) for trust in TRUSTS])
+        size, weight = (part[:, cells] for part in found.sizes(errors - location * raw[0]))
+        size, width = weight * np.fmin(np.nan_to_num(size), LARGEST_SIZE), raw[1:, cells]
+        width -= np.average(width, weights=weight + 1e-12)  # how wide they are overall is left to recalibration
+        return replace(self, trust=(location, best([np.mean(size * np.exp(-trust * width)) for trust in TRUSTS])))
 
     def trusted(self) -> "Correction":
         """Without trees that count for nothing."""
         return Correction(self.location if self.trust[0] else None, self.scale if self.trust[1] else None, self.trust)
 
-    def grown(
-        self, found: Validation, errors: np.ndarray, raw: np.ndarray, share: float, ctx: FitContext
-    ) -> "Correction":
+    def grown(self, found: Validation, errors: np.ndarray, raw: np.ndarray, share: float, ctx: FitContext) -> "Correction":
         """With more trees, from this `share` of ROWS. After the last fold, only those that are trusted grow."""
-        cells = np.random.default_rng(ctx.seed).permutation(np.flatnonzero(~np.isnan(errors) & (found.weight > 0)))
-        cells = cells[: int(share * ROWS)]
+        rng = np.random.default_rng(ctx.seed)
+        cells = rng.permutation(np.flatnonzero(~np.isnan(errors) & (found.weight > 0)))[: int(share * ROWS)]
         if len(cells) < LEAST_ROWS or ctx.expired:
             return self
-        x, error, weight = found.features[cells], np.round(errors.ravel()[cells], 4), found.weight.ravel()[cells]
-        weight, (location, scale) = np.round(weight / weight.mean(), 4), self.raw(x, (len(x),))
+        location, scale, x = self.location, self.scale, found.features[cells]
+        if share < 1 or location:
+            shared = mean(np.clip(errors, -4, 4), axis=1)[cells // errors.shape[1]]
+            left = errors.ravel()[cells] - SHARED_ERROR * shared - (location(x) if location else 0)
+            weight, sparse = found.weight.ravel()[cells], found.panel.sparse
+            settings = LOCATION | (MEAN_LOSS if sparse else MEDIAN_LOSS)
+            location = _more(location, x, np.clip(left, -10, 10), weight ** (1 + sparse), settings, ctx)
+        if share < 1 or scale:
+            above = rng.integers(2, size=len(cells))
+            size, weight = (part.reshape(2, -1)[above, cells] for part in found.sizes(errors - self.trust[0] * raw[0]))
+            x, size = _with_side(x, above), np.fmin(np.nan_to_num(size), LARGEST_SIZE)
+            size /= np.exp(np.clip(scale(x), *MULTIPLES)) if scale else 1
+            size /= ratio(*(np.bincount(above, part, 2) + 1e-12 for part in (weight * size, weight)))[above]
+            scale = _more(scale, x, size, weight, SCALE, ctx)
+        return Correction(location, scale, self.trust)
 
-        def more(trees: Trees | None, y: np.ndarray, weight: np.ndarray, settings: dict[str, Any]) -> Trees | None:
-            if share == 1 and not trees:
-                return None
-            added = fit_trees(x, y, ctx, weight, **SHARED, **settings)
-            return trees.plus(added) if trees else added
 
-        shared = mean(np.clip(errors, -4, 4), axis=1)[cells // errors.shape[1]]
-        left = np.clip(error - SHARED_ERROR * np.round(shared, 4) - location, -10, 10)
-        sparse = found.panel.sparse
-        moves = more(self.location, left, weight ** (1 + sparse), LOCATION | (MEAN_LOSS if sparse else MEDIAN_LOSS))
-        size = np.minimum(np.abs(error - self.trust[0] * raw[0].ravel()[cells]), LARGEST_ERROR) * np.exp(-scale)
-        widths = more(self.scale, size / (np.average(size, weights=weight + 1e-12) + 1e-300) - 1, weight, SCALE)
-        return Correction(moves, widths, self.trust)
+def _more(
+    trees: Trees | None, x: np.ndarray, y: np.ndarray, weight: np.ndarray, settings: dict[str, Any], ctx: FitContext
+) -> Trees | None:
+    """Values are rounded, so that a change of the data's units moves no split."""
+    if not weight.any() or np.ptp(y) < 1e-3:
+        return trees
+    added = fit_trees(x, np.round(y, 4), ctx, np.round(weight / weight.mean(), 4) + 1e-6, **SHARED, **settings)
+    return trees.plus(added) if trees else added
+
+
+def _with_side(features: np.ndarray, above: np.ndarray | bool) -> np.ndarray:
+    """The scale's last feature is the side of the median."""
+    return np.vstack([features.T, np.broadcast_to(np.asarray(above, np.float32), len(features))]).T

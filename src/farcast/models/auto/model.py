@@ -118,7 +118,7 @@ def _validated(
 ) -> tuple["FittedAuto", Forecast]:
     """Learn the mix, the trees and the stretch from the folds' base forecasts. Also gives the out-of-fold forecasts."""
     panel, folds, correction = holdout.panel, holdout.folds, prior.correction
-    found, raw = None, np.zeros((2, 0, holdout.horizon))
+    found, raw = None, np.zeros((3, 0, holdout.horizon))
     for place, (fold, base) in enumerate(track(zip(folds, by_fold, strict=True), "validating", len(folds))):
         features, latest = _forecast_fold(
             holdout, fold, base, features, slice(raw.shape[1], raw.shape[1] + len(fold.origins))
@@ -216,8 +216,9 @@ class FittedAuto(FittedModel):
     def corrected(self, network: Forecast, unit: np.ndarray, leans: np.ndarray, raw: np.ndarray) -> Forecast:
         """The network's forecast, moved by the mix and the trees, and as wide as the trees say."""
         (location, scale), median = self.correction.trust, network.quantile(0.5)
+        above = (np.array(network.probabilities) > 0.5).astype(int)
         move = (self.mix(leans) + location * raw[0]) * unit
-        quantiles = median + (network.quantiles - median) * np.exp(scale * raw[1])
+        quantiles = median + (network.quantiles - median) * np.exp(scale * raw[1:])[above]
         # A higher mean of sparse demand is more sales on some days, and not a little on each of the days without any.
         shares = np.clip(np.nan_to_num(ratio(quantiles, network.point), nan=1), 0, 1) if self.base.network.sparse else 1
         assert network.mean is not None

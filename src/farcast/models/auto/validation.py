@@ -9,6 +9,7 @@ from farcast.data.panel import Origins, Panel
 from farcast.distribution.forecast import Forecast
 from farcast.evaluation.metrics import ratio
 from farcast.evaluation.splits import independent_windows
+from farcast.models.zero_shot.network import SHARES
 
 HEAVIEST = 2  # times the median weight, so that no series and no wild spell decides alone
 
@@ -44,6 +45,15 @@ class Validation:
     def errors(self) -> np.ndarray:
         """The network's, in units."""
         return ratio(self.actual - self.network.point, self.unit)
+
+    def sizes(self, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """2 x origins x steps: how far errors from the point went below the median and above it, as multiples of what
+        the network expected; and the weight of each."""
+        median = self.network.quantile(0.5)
+        distances = self.network.quantiles - median
+        expected = np.array([np.tensordot(SHARES, np.maximum(side * distances, 0), 1) for side in (-1, 1)])
+        expected, errors = np.nan_to_num(ratio(expected, self.unit)), errors + ratio(self.network.point - median, self.unit)
+        return ratio(np.maximum([-errors, errors], 0), expected), self.weight * expected
 
     @cached_property
     def weight(self) -> np.ndarray:
