@@ -26,7 +26,9 @@ def explain(
         terminal.say(f"Wrote {output}.")
     if json:
         found = forecaster.explain(future=future)
-        tables = "leaderboard by_series coverage named_effects outliers settings strongest_lags alike rejections".split()
+        tables = (
+            "leaderboard by_series coverage named_effects outliers settings strongest_lags alike rejections".split()
+        )
         facts = {name: terminal.records(table) for name in tables if (table := getattr(found, name)) is not None}
         terminal.show_json({"summary": found.summary, "exponent": found.exponent} | facts)
     elif not output:

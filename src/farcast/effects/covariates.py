@@ -14,6 +14,7 @@ from farcast.effects.terms import REACH, VALUE, Terms
 from farcast.persistence.components import saved_as
 
 CELLS = 6_000_000  # pairs x terms that are held at once
+VARIANCE_SERIES = 128  # from which it is estimated how much series differ
 POOLED_ROWS = 60_000
 CAUTION = 1.5  # the squared t statistic under which a group of terms is dropped
 OWN_CAUTION = 2.0  # the same, for a series' own bends and lags
@@ -32,7 +33,7 @@ class CovariateEffects:
     lags: tuple[int, ...]
     pooled: np.ndarray  # by term: in the log of the series, or for an additive effect, as a share of its level
     variance: np.ndarray  # of a series' departure from that
-    caution: np.ndarray  # what such a departure must show; 0 for a lone series, which is the pool
+    caution: np.ndarray  # what such a departure must show; 0 where there may be none, as for a lone series
     doubt: float  # the standard error of the pooled effect, as a share of it
 
     @property
@@ -67,7 +68,7 @@ class CovariateEffects:
         for rows in _like_lengths(panel, len(self.terms)) if self.caution.any() else ():
             own = {name: column[rows] for name, column in series.items()}
             pairs = Pairs.of(panel.select(rows), self.terms, own, list(self.lags), self.multiplicative)
-            slopes[rows], _, doubt[rows] = _own_slopes(pairs, self.terms, self.pooled, self.caution, self.variance)
+            slopes[rows], doubt[rows] = _own_slopes(pairs, self.terms, self.pooled, self.caution, self.variance)
         if self.multiplicative:
             slopes[~_positive(panel)] = 0
         series |= {"slopes": slopes.astype(np.float32), "known_doubt": np.clip(np.hypot(doubt, self.doubt), 0, 1)}
@@ -143,27 +144,28 @@ def _fit_form(panel: Panel, terms: Terms, wary: np.ndarray, several: bool) -> tu
     if not several:
         doubt = float(np.hypot(doubt, pairs.unsteadiness(slopes)[0]))
     else:
-        caution = (
-            wary
-            * np.where(terms.kind == VALUE, 1, OWN_CAUTION)
-            * shrinkage.group_means(problem.dependence(pooled=False), groups)
-        )
-        slopes, variance, _ = _own_slopes(pairs, terms, pooled, caution, None)
+        caution = wary * np.where(terms.kind == VALUE, 1, OWN_CAUTION)
+        caution *= shrinkage.group_means(problem.dependence(pooled=False), groups)
+        gram, right = (part[:: -(-len(panel) // VARIANCE_SERIES)] for part in pairs.linearised(slopes).equations())
+        _, decided, variance = shrinkage.departures(gram, right - gram @ pooled, groups, caution, terms.widest, None)
+        # Any series may depart in a covariate's own slope. In other terms, it may only if the series differ in them.
+        caution *= (terms.kind == VALUE) | (shrinkage.group_means(np.quantile(decided, 0.75, axis=0), groups) > 0.05)
+        slopes = _own_slopes(pairs, terms, pooled, caution, variance)[0]
     return CovariateEffects(terms, tuple(lags), pooled, variance, caution, doubt), pairs.error(slopes)
 
 
 def _own_slopes(
-    pairs: Pairs, terms: Terms, pooled: np.ndarray, caution: np.ndarray, variance: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each series' slopes; the variance of their departures from the pool, unless it is given; and each one's doubt."""
-    slopes = np.tile(pooled, (len(pairs.terms), 1))
+    pairs: Pairs, terms: Terms, pooled: np.ndarray, caution: np.ndarray, variance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each series' slopes, and its doubt."""
+    slopes, free = np.tile(pooled, (len(pairs.terms), 1)), np.flatnonzero(caution)
+    own = terms.only(free)
     for _ in range(2):
         gram, right = pairs.linearised(slopes).equations()
-        departure, decided, found = shrinkage.departures(
-            gram, right - gram @ pooled, terms.groups, caution, terms.widest, variance
-        )
-        slopes = pooled + departure
-    return slopes, found, np.hypot(_doubt(gram, slopes, decided * caution), pairs.unsteadiness(slopes))
+        equations = gram[:, free[:, None], free], (right - gram @ pooled)[:, free]
+        departure, decided, _ = shrinkage.departures(*equations, own.groups, caution[free], own.widest, variance[free])
+        slopes[:, free] = pooled[free] + departure
+    return slopes, np.hypot(_doubt(gram, slopes, decided * caution[free]), pairs.unsteadiness(slopes))
 
 
 def _doubt(gram: np.ndarray, slopes: np.ndarray, freedom: np.ndarray) -> np.ndarray:

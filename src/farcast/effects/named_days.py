@@ -71,7 +71,7 @@ class NamedDays:
 def named_days(first: int, days: int, regions: str | None) -> NamedDays:
     """For the `days` days from `first` on, with the public holidays of any `regions`."""
     years = np.array([first, first + days - 1], "M8[D]").astype("M8[Y]").astype(int) + 1970
-    start, whole = _whole_years(int(years[0]), int(years[1]), regions)
+    start, whole = _whole_years(max(int(years[0]) // 4 * 4, 1), int(years[1]) | 3, regions)  # alike for all folds
     return replace(whole, falls_on=whole.falls_on[:, first - start : first - start + days])
 
 
@@ -82,10 +82,11 @@ def _whole_years(first: int, last: int, regions: str | None) -> tuple[int, Named
     public = holidays.by_name(years, regions) if regions else {}
     named: dict[str, tuple[Kind, np.ndarray]] = {}
     for name, kind, on in (*_holidays(public), *_monthly(days, public), *_yearly(days, years)):
-        named.setdefault(name, (kind, np.unique(on[(on >= start) & (on < stop)]) - start))
+        named.setdefault(name, (kind, on))
     kinds, columns = zip(*named.values(), strict=True)
-    ends = np.cumsum([0, *map(len, columns)])
-    falls_on = csr_array((np.ones(ends[-1], np.float32), np.concatenate(columns), ends), (len(named), stop - start))
+    row, day = np.repeat(np.arange(len(named)), [len(on) for on in columns]), np.concatenate(columns) - start
+    inside = (day >= 0) & (day < stop - start)
+    falls_on = csr_array((inside[inside], (row[inside], day[inside])), (len(named), stop - start)).astype(np.float32)
     return int(start), NamedDays(tuple(named), falls_on, *np.array(kinds).T)
 
 

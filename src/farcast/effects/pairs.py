@@ -87,7 +87,9 @@ class Pairs:
         """For each series: how much its effect varies from one time to the next, as a share of the effect."""
         fitted = self.linear(slopes)
         target = logit(np.clip(self.target, 0.05, 0.95)) if self.multiplicative else self.target
-        size, error, weight = (part.reshape(len(fitted), -1) for part in (np.abs(fitted), np.abs(target - fitted), self.weight))
+        size, error, weight = (
+            part.reshape(len(fitted), -1) for part in (np.abs(fitted), np.abs(target - fitted), self.weight)
+        )
         size = size - np.sum(weight * size, axis=1, keepdims=True) / (weight.sum(axis=1, keepdims=True) + 1e-300)
         squares = np.sum(weight * size**2, axis=1) + 1e-300
         noise = np.sqrt(np.sum((weight * size * error) ** 2, axis=1))

@@ -51,6 +51,10 @@ def _held_from(panel: Panel, horizon: int) -> np.ndarray:
     return np.maximum(panel.ends - np.round(held), 1).astype(np.int64)
 
 
+def held_out_values(panel: Panel, horizon: int) -> int:
+    return int(np.sum(panel.ends - _held_from(panel, horizon)))
+
+
 def most_origins(horizon: int) -> int:
     return int(np.clip(CELLS // horizon, 600, 8000))
 

@@ -156,7 +156,9 @@ def _days(effects: Effects, panel: Panel, series: Columns, level: np.ndarray) ->
         is_main = public[place] and not any(word in name for word in (" before ", " after ", ", on a weekday"))
         if (is_main or sizes[:, place].any()) and len(days := falls_on[[place]].indices):
             share, words = _in_words(total.map(lambda part: np.median(part[:, days], axis=1)), level)
-            yield from ((int(row), name, share[row], words[row]) for row in np.flatnonzero(is_main | (sizes[:, place] != 0)))
+            yield from (
+                (int(row), name, share[row], words[row]) for row in np.flatnonzero(is_main | (sizes[:, place] != 0))
+            )
 
 
 def _holiday_names(effects: Effects, panel: Panel) -> np.ndarray:

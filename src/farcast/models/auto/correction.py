@@ -19,7 +19,13 @@ from farcast.persistence.components import saved_as
 ROWS = 30_000  # to learn from, after the last fold
 LEAST_ROWS = 200
 LOCATION = {"depth": 6, "iterations": 60, "learning_rate": 0.24}
-SCALE = {"depth": 4, "iterations": 25, "learning_rate": 0.15, "loss_function": "Poisson", "leaf_estimation_iterations": 1}
+SCALE = {
+    "depth": 4,
+    "iterations": 25,
+    "learning_rate": 0.15,
+    "loss_function": "Poisson",
+    "leaf_estimation_iterations": 1,
+}
 SHARED_ERROR = 0.5  # the part of an origin's mean error that is taken for chance, and not learned
 PRIOR_TRUST = 0.5
 TRUST_WINDOWS = 20
@@ -58,7 +64,12 @@ class Correction:
         def best(losses: list[float]) -> float:
             return float(TRUSTS[np.argmin(np.log(np.array(losses) + 1e-300) + cost)])
 
-        error, weight, move, power = np.clip(errors[cells], -30, 30), found.weight[cells], raw[0, cells], 1 + found.panel.sparse
+        error, weight, move, power = (
+            np.clip(errors[cells], -30, 30),
+            found.weight[cells],
+            raw[0, cells],
+            1 + found.panel.sparse,
+        )
         location = best([np.mean((weight * np.abs(error - trust * move)) ** power) ** (1 / power) for trust in TRUSTS])
         size, weight = (part[:, cells] for part in found.sizes(errors - location * raw[0]))
         size, width = weight * np.fmin(np.nan_to_num(size), LARGEST_SIZE), raw[1:, cells]
@@ -69,7 +80,9 @@ class Correction:
         """Without trees that count for nothing."""
         return Correction(self.location if self.trust[0] else None, self.scale if self.trust[1] else None, self.trust)
 
-    def grown(self, found: Validation, errors: np.ndarray, raw: np.ndarray, share: float, ctx: FitContext) -> "Correction":
+    def grown(
+        self, found: Validation, errors: np.ndarray, raw: np.ndarray, share: float, ctx: FitContext
+    ) -> "Correction":
         """With more trees, from this `share` of ROWS. After the last fold, only those that are trusted grow."""
         rng = np.random.default_rng(ctx.seed)
         cells = rng.permutation(np.flatnonzero(~np.isnan(errors) & (found.weight > 0)))[: int(share * ROWS)]
@@ -77,19 +90,25 @@ class Correction:
             return self
         location, scale, x = self.location, self.scale, found.features[cells]
         if share < 1 or location:
-            shared = mean(np.clip(errors, -4, 4), axis=1)[cells // errors.shape[1]]
-            left = errors.ravel()[cells] - SHARED_ERROR * shared - (location(x) if location else 0)
+            left = (errors - SHARED_ERROR * _shared(errors)).ravel()[cells] - (location(x) if location else 0)
             weight, sparse = found.weight.ravel()[cells], found.panel.sparse
             settings = LOCATION | (MEAN_LOSS if sparse else MEDIAN_LOSS)
             location = _more(location, x, np.clip(left, -10, 10), weight ** (1 + sparse), settings, ctx)
         if share < 1 or scale:
-            above = rng.integers(2, size=len(cells))
-            size, weight = (part.reshape(2, -1)[above, cells] for part in found.sizes(errors - self.trust[0] * raw[0]))
+            # Whether a whole window ran high or low is chance too, so that part of an error takes either side.
+            left, above = errors - self.trust[0] * raw[0], rng.integers(2, size=len(cells))
+            left -= 2 * rng.integers(2, size=left.shape) * _shared(left)
+            size, weight = (part.reshape(2, -1)[above, cells] for part in found.sizes(left))
             x, size = _with_side(x, above), np.fmin(np.nan_to_num(size), LARGEST_SIZE)
             size /= np.exp(np.clip(scale(x), *MULTIPLES)) if scale else 1
             size /= ratio(*(np.bincount(above, part, 2) + 1e-12 for part in (weight * size, weight)))[above]
             scale = _more(scale, x, size, weight, SCALE, ctx)
         return Correction(location, scale, self.trust)
+
+
+def _shared(errors: np.ndarray) -> np.ndarray:
+    """Origins x 1: the error that an origin's steps have in common."""
+    return np.nan_to_num(mean(np.clip(errors, -4, 4), axis=1))[:, None]
 
 
 def _more(

@@ -13,7 +13,7 @@ from farcast.distribution.recalibration import fit_stretch, stretched
 from farcast.effects.model import Effects
 from farcast.evaluation.metrics import mean, ratio
 from farcast.evaluation.residuals import Holdout
-from farcast.evaluation.splits import Fold
+from farcast.evaluation.splits import Fold, held_out_values
 from farcast.models.auto.base_models import BaseModels, without_known
 from farcast.models.auto.caveats import caveats
 from farcast.models.auto.correction import Correction
@@ -35,7 +35,9 @@ from farcast.persistence.components import saved_as
 from farcast.runtime import batches, single_blas, thread_map, track
 
 VALIDATION_CELLS = 150_000  # origins x steps
-VALIDATION_ORIGINS = (60, 2500)  # the fewest and the most
+LEAST_CELLS = 20_000
+REPEATS = 12  # forecasts of each held-out value: more add little
+VALIDATION_ORIGINS = (30, 2500)  # the fewest and the most
 TREE_VALUES = 1000  # that validation must hold out, for trees to be tried
 SHORT = 400  # series of under this many values get Theta
 LONGEST_LOOKBACK = 900
@@ -56,7 +58,8 @@ class Auto(ModelConfig):
 
     def holdout(self, panel: Panel, horizon: int, brief: bool = False) -> Holdout:
         """Its own stages need folds, though fewer origins than the risk model does."""
-        return Holdout.of(panel, horizon, int(np.clip(VALIDATION_CELLS // horizon, *VALIDATION_ORIGINS)) if brief else None)
+        origins = min(VALIDATION_CELLS, max(REPEATS * held_out_values(panel, horizon), LEAST_CELLS)) // horizon
+        return Holdout.of(panel, horizon, int(np.clip(origins, *VALIDATION_ORIGINS)) if brief else None)
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
         return self.cross_validate(self.holdout(panel, horizon, brief=True), ctx)[0]
@@ -107,8 +110,8 @@ def _other_members(rest: Panel, horizon: int, ctx: FitContext) -> dict[str, Fitt
 
 def _features(holdout: Holdout, base: BaseModels) -> Features | None:
     """None if there is too little for trees to learn from."""
-    panel, first = holdout.panel, holdout.folds[0].ends if holdout.folds else holdout.panel.ends
-    if np.sum((panel.ends - first) * (first > 0)) < TREE_VALUES:
+    panel = holdout.panel
+    if held_out_values(panel, holdout.horizon) < TREE_VALUES:
         return None
     return Features(Layout.of(panel, holdout.horizon), base.effects.strongest_covariates(panel, base.series.columns))
 

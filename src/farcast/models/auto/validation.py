@@ -52,7 +52,10 @@ class Validation:
         median = self.network.quantile(0.5)
         distances = self.network.quantiles - median
         expected = np.array([np.tensordot(SHARES, np.maximum(side * distances, 0), 1) for side in (-1, 1)])
-        expected, errors = np.nan_to_num(ratio(expected, self.unit)), errors + ratio(self.network.point - median, self.unit)
+        expected, errors = (
+            np.nan_to_num(ratio(expected, self.unit)),
+            errors + ratio(self.network.point - median, self.unit),
+        )
         return ratio(np.maximum([-errors, errors], 0), expected), self.weight * expected
 
     @cached_property
