@@ -9,6 +9,12 @@ def wave(length, seed=0, period=24, noise=0.3, level=10.0):
     return level + 2 * np.sin(2 * np.pi * np.arange(length) / period + seed) + noise * rng.standard_normal(length)
 
 
+def shop_days(days, seed=0, noise=0.04):
+    """About 100 a day, with a weekly pattern."""
+    pattern = np.array([100, 100, 105, 105, 120, 70, 50])[days.day_of_week]
+    return pattern * (1 + noise * np.random.default_rng(seed).standard_normal(len(days)))
+
+
 def long(series, freq="h", start="2024-01-01", aligned="start"):
     """A long table from {id: values}."""
     longest = max(map(len, series.values()))

@@ -33,7 +33,7 @@ def quick(name):
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name not in ("best", "chronos-2")])
 def test_shards_files_and_parts_change_no_forecast(name, shop, shrink, folder, tmp_path):
-    tolerance = 1e-4 if name == "zero-shot" else 1e-5  # its features are in float32 too
+    tolerance = 1e-4 if name in ("zero-shot", "auto") else 1e-5  # the network's features are in float32 too
     shrink(10**6)
     expected = farcast.forecast(Shards.of(farcast.read(shop, **SHOP)), 7, quick(name))  # as one shard
     assert len(expected) == 48 * 7 and np.isfinite(expected.iloc[:, 2:]).all(axis=None)

@@ -1,20 +1,16 @@
-import subprocess
-import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import hourly, long, wave
+from samples import hourly
 from scipy.optimize import minimize
 
 import farcast
 from farcast import NHITS, TCN, Chronos2, FarcastError
 from farcast.distribution.forecast import Forecast
 from farcast.errors import BugWarning
-from farcast.models.auto.model import Auto
 from farcast.models.base import FittedModel, ModelConfig
 from farcast.models.best import Best
 from farcast.models.ensemble_weights import fit_weights
@@ -76,39 +72,11 @@ def test_a_failing_member_and_an_odd_series_are_survived_and_reported():
         farcast.forecast(hourly(1), 4, [Scripted(), Scripted()])
 
 
-def test_auto_picks_members_from_the_data_and_shows_a_leaderboard():
-    def names(data, **reading):
-        return [member.name for member in Auto().choose(farcast.read(data, **reading), 12)]
-
-    assert names(long({"a": wave(100)}, "MS")) == ["theta", "ets", "ridge"]
-    assert names(hourly(1, 5000)) == ["ridge", "boosted"]
-    assert "boosted" in names(hourly(1, 500).assign(x=np.arange(500)), known="x")
-    board = farcast.Forecaster(6).fit(long({"a": wave(100, period=12)}, "MS")).notes[-1]
-    assert {"theta", "ets", "ridge", "ensemble", "seasonal"} <= set(board.split())
-
-
-def test_auto_with_trees_is_deterministic_and_a_spent_limit_still_gives_a_forecast():
-    data = hourly(1, 2100)
-    assert farcast.forecast(data, 4).equals(farcast.forecast(data, 4))
-    model = farcast.Forecaster(4, time_limit=1e-6).fit(data)
-    assert "no time was left for boosted" in model.notes
-    np.testing.assert_allclose(model.predict().forecast, wave(2104, noise=0)[-4:], atol=0.7)
-
-
-def test_auto_imports_no_torch_and_no_hub():
-    code = "import sys, farcast, samples; farcast.forecast(samples.hourly(1, 2100), 2); print({'torch', 'huggingface_hub'} & set(sys.modules))"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=Path(__file__).parents[1])
-    assert done.stdout.strip() == "set()"
-
-
 def test_best_weighs_auto_the_networks_and_chronos_together(chronos, tmp_path):
     small = {"width": 16, "max_steps": 40}
     model = farcast.Forecaster(4, Best((Chronos2(), NHITS(**small), TCN(**small)))).fit(hourly(5, 420))
     assert model.pipeline.model.leaderboard.names[:-2] == (
-        "theta",
-        "ets",
-        "ridge",
-        "boosted",
+        "auto",
         "chronos-2",
         "nhits",
         "tcn",

@@ -160,7 +160,7 @@ def _own_slopes(
     """Each series' slopes, and its doubt."""
     slopes, free = np.tile(pooled, (len(pairs.terms), 1)), np.flatnonzero(caution)
     own = terms.only(free)
-    for _ in range(2):
+    for _ in range(3):
         gram, right = pairs.linearised(slopes).equations()
         equations = gram[:, free[:, None], free], (right - gram @ pooled)[:, free]
         departure, decided, _ = shrinkage.departures(*equations, own.groups, caution[free], own.widest, variance[free])

@@ -1,6 +1,6 @@
 """`auto`'s effects by name, such as "Christmas Day: −95%", and the calendar's part in its forecast."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -139,34 +139,29 @@ def _curve(effects: Effects, panel: Panel, series: Columns, level: np.ndarray, s
 
 
 def _days(effects: Effects, panel: Panel, series: Columns, level: np.ndarray) -> Described:
-    """Each name's days as they typically are, with any other names that fall on them, and with being a holiday."""
+    """A day of each month is given alone. A day of the year comes with all the others that typically fall on it, and
+    with being a holiday."""
     if not (calendar := effects.calendar):
         return
     first, regions = int(days_of(panel, np.array([panel.last]))[0]) + 365 - DAYS, panel.spec.holidays
     falls_on = named_days(first, DAYS, regions).only(calendar.names).falls_on
-    sizes, public = calendar.sizes(series, np.arange(len(level))), _holiday_names(effects, panel)
-    total = as_effect(sizes @ falls_on, series["day_additive"][:, None])
+    sizes, monthly = calendar.sizes(series, np.arange(len(level))), falls_on.sum(axis=1) > DAYS / 62
+    holiday = np.isin(calendar.names, list(_holidays(panel)))
+    total = as_effect((sizes * ~monthly) @ falls_on, series["day_additive"][:, None])
     if regions and effects.covariates:
-        is_holiday = (
-            public & np.array([" before " not in name and " after " not in name for name in calendar.names])
-        ) @ falls_on > 0
-        flag = effects.covariates.at(series, len(panel.spec.known), np.ones(len(level)))
-        total = Effect(np.where(is_holiday, flag.factor[:, None], 1), is_holiday * flag.offset[:, None]).around(total)
-    for place, name in enumerate(calendar.names):
-        is_main = public[place] and not any(word in name for word in (" before ", " after ", ", on a weekday"))
-        if (is_main or sizes[:, place].any()) and len(days := falls_on[[place]].indices):
-            share, words = _in_words(total.map(lambda part: np.median(part[:, days], axis=1)), level)
-            yield from (
-                (int(row), name, share[row], words[row]) for row in np.flatnonzero(is_main | (sizes[:, place] != 0))
-            )
+        flag, on = effects.covariates.at(series, len(panel.spec.known), np.ones(len(level))), holiday @ falls_on > 0
+        total = Effect(np.where(on, flag.factor[:, None], 1), on * flag.offset[:, None]).around(total)
+    for place in np.flatnonzero((holiday | sizes.any(axis=0)) & (falls_on.sum(axis=1) > 0)):
+        factor, offset = (np.median(part[:, falls_on[[place]].indices], axis=1) for part in (total.factor, total.offset))
+        effect = as_effect(sizes[:, place], series["day_additive"]) if monthly[place] else Effect(factor, offset)
+        share, words = _in_words(effect, level)
+        for row in np.flatnonzero(holiday[place] | (sizes[:, place] != 0)).tolist():
+            yield row, calendar.names[place], share[row], words[row]
 
 
-def _holiday_names(effects: Effects, panel: Panel) -> np.ndarray:
-    """A mask of the calendar's names that come from the public holidays."""
-    assert effects.calendar
+def _holidays(panel: Panel) -> Iterable[str]:
     year = 1970 + int(days_of(panel, np.array([panel.last]))[0] / 365.25)
-    public = holidays.by_name(range(year - 10, year + 2), panel.spec.holidays) if panel.spec.holidays else {}
-    return np.array([any(holiday in name for holiday in public) for name in effects.calendar.names])
+    return holidays.by_name(range(year - 10, year + 2), panel.spec.holidays) if panel.spec.holidays else ()
 
 
 def calendar_parts(base: BaseModels, panel: Panel, origins: Origins) -> dict[str, np.ndarray]:
@@ -175,7 +170,8 @@ def calendar_parts(base: BaseModels, panel: Panel, origins: Origins) -> dict[str
     effects, given, events = base.effects, len(panel.spec.known), panel.spec.events
     rest, ahead = effects.split(rows, series, inside, base.horizon)
     level = base.network.predict(rest, inside).point
-    public = _holiday_names(effects, panel) if effects.calendar else np.zeros(0, bool)
+    named, public_holidays = effects.calendar.names if effects.calendar else (), _holidays(panel)
+    public = np.array([any(holiday in name for holiday in public_holidays) for name in named], bool)
     columns = len(panel.known_covariate_names)
     parts = {"holidays": ([given], public)} if panel.spec.holidays else {}
     for place, (name, _) in enumerate(events.columns, columns - len(events.columns)) if events else ():

@@ -117,7 +117,7 @@ def _more(
     """Values are rounded, so that a change of the data's units moves no split."""
     if not weight.any() or np.ptp(y) < 1e-3:
         return trees
-    added = fit_trees(x, np.round(y, 4), ctx, np.round(weight / weight.mean(), 4) + 1e-6, **SHARED, **settings)
+    added = fit_trees(x, np.round(y, 4), ctx, np.round(weight / weight.mean(), 4) + 1e-6, **SHARED | settings)
     return trees.plus(added) if trees else added
 
 
