@@ -86,6 +86,11 @@ def test_a_flag_closes_only_where_it_has_always_closed():
     assert (found[1, PROMO] == 0).all() and (found[1, ~PROMO] > 0.9).all() and (found[[0, 2]] > 0.1).all()
 
 
+def test_a_flag_that_is_always_on_one_weekday_is_a_closure_too():
+    is_open = DAYS.day_of_week != 6
+    assert (fitted({"a": shop_days(DAYS) * is_open}, open=is_open).factor[0, ~is_open] == 0).all()
+
+
 def test_a_price_that_appears_at_the_launch_does_not_explain_the_launch():
     sold = np.arange(len(DAYS)) >= 1100
     found = fitted({"a": shop_days(DAYS) * sold}, price=np.where(sold, RNG.uniform(9, 11, len(DAYS)), 0))

@@ -60,6 +60,7 @@ GOOD_FRIDAYS = pd.date_range(DAYS[0], DAYS[-1], freq=pd.offsets.Easter()) - pd.T
     [
         (DAYS.day == 10, 2),
         (DAYS.is_month_end, 3),
+        (DAYS.is_quarter_end, 3),
         (DAYS.isin(PAYDAYS), 1.6),
         ((DAYS - DAYS[0]).days % 14 == 0, 2),
         ((DAYS.month == 11) & (DAYS.day == 11), 4),
@@ -100,6 +101,21 @@ def test_series_share_an_effect_but_one_without_it_does_not_get_it():
     series |= {"young": shop_days(DAYS, 7)[PAST][-200:], "without": shop_days(DAYS, 8)[PAST]}
     found = ahead(long(series, "D", "2021-01-01", aligned="end")).factor[:, 44]
     np.testing.assert_allclose(found, [2, 2, 2, 2, 2, 1, 1.85], rtol=0.1)
+
+
+def test_stores_that_shut_stay_shut_beside_others_that_open():
+    christmas = (DAYS.month == 12) & (DAYS.day == 25)
+    series = {f"s{seed}": (shop_days(DAYS, seed) * ~(christmas & (seed < 5)))[PAST][365:] for seed in range(8)}
+    found = ahead(long(series, "D", "2022-01-01")).factor[:, christmas[~PAST]].ravel()
+    assert not found[:5].any() and found[5:].min() > 0.9
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_ramp_that_was_seen_twice_belongs_to_its_dates(seed):
+    ramp = np.where((DAYS.month == 12) & (DAYS.day <= 24), 1 + DAYS.day / 12, 1)
+    found = ahead(single(DAYS[PAST][365:], (shop_days(DAYS, seed) * ramp)[PAST][365:])).factor[0]
+    late = (DAYS[~PAST].month == 12) & (DAYS[~PAST].day > 12)
+    np.testing.assert_allclose(found[late], ramp[~PAST][late], rtol=0.25)
 
 
 def test_each_holiday_has_its_own_effect_and_so_have_the_days_around_it():

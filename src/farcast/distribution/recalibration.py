@@ -75,7 +75,12 @@ def fit_stretch(
     ]
     # A later range may be narrowed more than the one before it only as far as it is wider.
     width = np.ptp(forecast[rows].interval(80), axis=0)
-    growth = np.diff(np.log(by_range @ np.sum(width / (width.mean(axis=1, keepdims=True) + 1e-300), axis=0) / by_range.sum(axis=1) + 1e-300))
+    growth = np.diff(
+        np.log(
+            by_range @ np.sum(width / (width.mean(axis=1, keepdims=True) + 1e-300), axis=0) / by_range.sum(axis=1)
+            + 1e-300
+        )
+    )
     for place, room in enumerate(np.maximum(growth, 0)):
         ranges[place + 1] = max(ranges[place + 1], ranges[place] - room)
     knots = sorted(logs)

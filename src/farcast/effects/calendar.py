@@ -78,6 +78,7 @@ class CalendarEffects:
         share = _pooled_share(values, pooled) * positive
         multiplied, sizes = np.exp(share[:, None] * pooled), np.zeros((len(values), len(self.names)))
         sizes[positive] = _find(Effect(multiplied, 0 * multiplied).taken_from(values)[positive], days, relative=True)
+        sizes += np.log(CLOSED**2) * _always_shut(values, days, share[:, None] * self.pooled + sizes)
         multiplied *= np.exp(sizes @ days.falls_on)
 
         mostly_zero = mean(np.where(np.isnan(values), np.nan, values == 0), axis=1) > 0.5
@@ -93,7 +94,6 @@ class CalendarEffects:
             "day_places": places.astype(np.int16),
             "day_sizes": np.take_along_axis(sizes, places, axis=1).astype(np.float32),
             "day_additive": additive,
-            "mostly_zero": mostly_zero,
             "day_doubt": _doubt(values, chosen).astype(np.float32),
         }
 
@@ -171,6 +171,17 @@ def _pooled_share(values: np.ndarray, pooled: np.ndarray) -> np.ndarray:
     return np.clip(share, 0, 2)
 
 
+def _always_shut(values: np.ndarray, days: NamedDays, sizes: np.ndarray) -> np.ndarray:
+    """Series x names: those that lower a series, and on which it has always been 0 though it seldom is. The pooled
+    effect falls short of that if some series stay open."""
+    lowering = (sizes < -0.3) & (sizes > np.log(CLOSED))
+    if not lowering.any():
+        return lowering
+    usually_open = baseline(np.where(np.isnan(values), np.nan, values != 0)) > 0.9
+    zeros, others = ((usually_open & part).astype(float) @ days.falls_on.T for part in (values == 0, values > 0))
+    return np.asarray(lowering & (zeros >= 2) & (others == 0))
+
+
 def _find(values: np.ndarray, days: NamedDays, relative: bool) -> np.ndarray:
     """Series x names: the logs of factors, or amounts."""
     sizes, active = np.zeros((len(values), len(days.names))), np.arange(len(values))
@@ -200,6 +211,10 @@ def _judged(found: Departures, days: NamedDays, old: np.ndarray, relative: bool)
     # Noise grows with a factor over 1, but is not trusted to shrink with one under 1.
     t = np.abs(size) / np.maximum(factor, 1) ** 0.5 * np.sqrt(weight / np.maximum(spread, found.variance))
     t *= sightings >= days.least_sightings
+    if len(rows := np.flatnonzero(np.any((t > days.doubtful) & (days.lone > 0) & (old == 0), axis=1))):
+        some = Departures(found.values[rows], found.weight[rows], found.variance[rows])
+        shared = by_name(some.weight * some.beside()) / weight[rows] / np.where(left[rows] != 0, left[rows], 1)
+        t[rows] *= (days.lone == 0) | (old[rows] != 0) | (shared < 0.5)
     series, name = np.nonzero((t > days.doubtful) & (old == 0) & ((found.variance > NOISY) | (not relative)))
     t[series, name] = np.minimum(t[series, name], _by_rank(found, days, series, name, size[series, name]))
     size *= np.clip((t - days.doubtful) / (days.certain - days.doubtful), 0, 1)

@@ -64,7 +64,8 @@ def _evidence(panel: Panel, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
     zero, at, others = panel.values == 0, at & panel.observed, ~at & panel.observed
     rows, zeros = panel.total(at), panel.total(at & zero)
     usual = (panel.total(others & zero) + 0.5) / (panel.total(others) + 1)
-    # Zeros come in runs, so only those count that follow a season after a value that was not 0.
-    fallen = at & zero & np.roll(others & ~zero, panel.season) & (ragged(panel.lengths)[1] >= panel.season)
+    # Zeros come in runs, so only those count that follow a step or a season after a value that was not 0.
+    place = ragged(panel.lengths)[1]
+    fallen = at & zero & np.any([np.roll(others & ~zero, lag) & (place >= lag) for lag in (1, panel.season)], axis=0)
     sightings = panel.total(fallen) / max(panel.season // 7, 1)  # the hours of one day are not each a sighting
     return rows, zeros >= (1 - STRAY) * rows, sightings * np.log(usual) * (zeros > 1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from farcast.data.panel import Panel
+from farcast.data.panel import Panel, ragged
 from farcast.data.series_table import Columns
 from farcast.effects import shrinkage
 from farcast.effects.effect import Effect
@@ -60,7 +60,11 @@ class CovariateEffects:
         )
         wary = np.where(terms.source < len(panel.known_covariate_names) - implied, 1, IMPLIED_CAUTION)
         found = [_fit_form(sample, replace(terms, logs=form), wary, len(panel) > 1) for form in forms]
-        return min(found, key=lambda one: one[1] / (1 if one[0].multiplicative else ADDITIVE_MARGIN))[0]
+        return (
+            found[-1]
+            if len(found) == 1 or _error(found[1], sample) < ADDITIVE_MARGIN * _error(found[0], sample)
+            else found[0]
+        )
 
     def measure(self, panel: Panel) -> Columns:
         """Each series' own slopes, from its own rows."""
@@ -126,8 +130,22 @@ def _scales(panel: Panel, terms: Terms) -> Columns:
     return terms.measure(panel) | {"level": np.where(level > 0, level, 1)}
 
 
-def _fit_form(panel: Panel, terms: Terms, wary: np.ndarray, several: bool) -> tuple[CovariateEffects, float]:
-    """Also gives its error. `wary` multiplies each term's caution."""
+def _error(effects: CovariateEffects, panel: Panel) -> float:
+    """Of telling each value from the effect and from the rows a few lags on each side of it."""
+    series = effects.measure(panel)
+    effect, (row_series, place) = effects.on_rows(panel, series), ragged(panel.lengths)
+    plain, (total, count) = effect.taken_from(panel.values), np.zeros((2, len(place)))
+    for lag in (panel.season if panel.season in effects.lags else effects.lags[0]) * np.array([-3, -2, -1, 1, 2, 3]):
+        seen = (
+            np.roll(panel.observed & ~np.isnan(plain), lag) & (place >= lag) & (place - lag < panel.lengths[row_series])
+        )
+        total, count = total + np.where(seen, np.roll(plain, lag), 0), count + seen
+    errors = np.abs(panel.values - effect.put_on(total / np.maximum(count, 1))) / series["level"][row_series]
+    return float(errors[panel.observed & (count > 0)].sum())
+
+
+def _fit_form(panel: Panel, terms: Terms, wary: np.ndarray, several: bool) -> CovariateEffects:
+    """`wary` multiplies each term's caution."""
     lags, groups = pair_lags(panel), terms.groups
     pairs = Pairs.of(panel, terms, _scales(panel, terms), lags, terms.logs)
     slopes = np.zeros((len(panel), len(terms)))
@@ -150,8 +168,7 @@ def _fit_form(panel: Panel, terms: Terms, wary: np.ndarray, several: bool) -> tu
         _, decided, variance = shrinkage.departures(gram, right - gram @ pooled, groups, caution, terms.widest, None)
         # Any series may depart in a covariate's own slope. In other terms, it may only if the series differ in them.
         caution *= (terms.kind == VALUE) | (shrinkage.group_means(np.quantile(decided, 0.75, axis=0), groups) > 0.05)
-        slopes = _own_slopes(pairs, terms, pooled, caution, variance)[0]
-    return CovariateEffects(terms, tuple(lags), pooled, variance, caution, doubt), pairs.error(slopes)
+    return CovariateEffects(terms, tuple(lags), pooled, variance, caution, doubt)
 
 
 def _own_slopes(

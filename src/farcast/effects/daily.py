@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from farcast.data.panel import Panel
 from farcast.data.time.axis import DAY
@@ -58,6 +59,10 @@ class Departures:
     values: np.ndarray
     weight: np.ndarray  # 1 for a usual day. A share of a small baseline counts for less.
     variance: np.ndarray  # series x 1: the noise of a usual day
+
+    def beside(self) -> np.ndarray:
+        """For each day, the median departure of the week around it."""
+        return np.asarray(median_filter(self.values * (self.weight > 0), (1, 7), mode="nearest"))
 
     @staticmethod
     def of(values: np.ndarray, usual: np.ndarray, relative: bool) -> "Departures":

@@ -2,11 +2,21 @@
 
 import numpy as np
 
-from farcast.data.panel import Panel
+from farcast.data.panel import Origins, Panel
 from farcast.data.time.axis import DAY
 
 IDLE_DAYS = 14
 IDLE_STEPS = 4  # of data that is coarser than daily, or has no dates
+
+
+def unanswered(panel: Panel, origins: Origins, amounts: np.ndarray) -> np.ndarray:
+    """Origins x 1: for a series that is idle there, the largest of these amounts by row that has not woken it. Else NaN."""
+    found, stop = np.full(len(origins), np.nan), panel.offsets[origins.series] + origins.position
+    if len(idle := np.flatnonzero(idle_rows(panel, hindsight=False)[stop - 1])):
+        awake = np.r_[0, np.flatnonzero(panel.values) + 1]
+        start = np.maximum(awake[np.searchsorted(awake, stop[idle], "right") - 1], panel.offsets[origins.series[idle]])
+        found[idle] = np.maximum.reduceat(np.r_[amounts, 0], np.c_[start, stop[idle]].ravel())[::2]
+    return found[:, None]
 
 
 def idle_rows(panel: Panel, hindsight: bool) -> np.ndarray:

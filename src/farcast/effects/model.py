@@ -6,16 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from farcast.data import gaps
+from farcast.data.clock import follows_clock
 from farcast.data.panel import Origins, Panel
 from farcast.data.series_table import Columns
+from farcast.distribution.bounds import bound_columns
 from farcast.effects.calendar import CalendarEffects
 from farcast.effects.closures import Closures
 from farcast.effects.covariates import CovariateEffects
 from farcast.effects.daily_shape import has_daily_shape, measure_shapes, shapes_at
 from farcast.effects.effect import Effect
-from farcast.effects.idle import idle_rows
+from farcast.effects.idle import idle_rows, unanswered
 from farcast.effects.periods import period_names, with_periods
 from farcast.persistence.components import saved_as
+
+MOSTLY_ZERO = 0.6
+IDLE_MARGIN = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +74,7 @@ class Effects:
         covariates_of: Callable[[Panel], CovariateEffects | None],
         calendar_of: Callable[[Panel], CalendarEffects | None],
     ) -> tuple["Effects", Columns]:
-        series = self.closures.measure(panel)
+        series = _traits(panel) | self.closures.measure(panel)
         rest = _hiding(panel, self.closures.rows(panel, series))
         active = with_periods(_hiding(rest, idle_rows(panel, hindsight=True)), self.periods)
         if covariates := covariates_of(active):
@@ -97,28 +102,39 @@ class Effects:
         is_open = ~self.closures.rows(panel, series)
         return effect if is_open.all() else effect.map(lambda part: part * is_open)
 
-    def taken_from(self, panel: Panel, series: Columns, known: Effect | None = None) -> Panel:
-        effect = known or self.of_known(panel, series)
-        if self.calendar:
-            days = self.calendar.at(panel, series, panel.row_series, panel.row_ticks)
-            # Less its amount, such a day would be noise around 0 in a series that is otherwise exactly 0.
-            hidden = (days.offset != 0) & series["mostly_zero"][panel.row_series]
-            effect = effect.around(Effect(days.factor * ~hidden, days.offset))
-        if effect.offset.any():
-            effect = Effect(effect.factor, effect.offset * ~idle_rows(panel, hindsight=False))
-        return without(panel, effect)
+    def taken_from(self, panel: Panel, series: Columns) -> Panel:
+        return _without_both(panel, series, self.of_known(panel, series), self._of_days(panel, series))
+
+    def _of_days(self, panel: Panel, series: Columns) -> Effect:
+        if not self.calendar:
+            return Effect.none(len(panel.values))
+        return self.calendar.at(panel, series, panel.row_series, panel.row_ticks)
 
     def split(self, panel: Panel, series: Columns, origins: Origins, horizon: int) -> tuple[Panel, Ahead]:
-        """The panel without the effects, and the effects after each origin."""
-        known, rows, each = self.of_known(panel, series), panel.rows_after(origins, horizon), origins.series[:, None]
-        days = Effect.none(rows.shape)
-        if self.calendar:
-            days = self.calendar.at(panel, series, each, panel.ticks(origins, np.arange(horizon)))
+        """The panel without the effects, and the effects after each origin. The panel has rows for those steps."""
+        known, days, rows = (
+            self.of_known(panel, series),
+            self._of_days(panel, series),
+            panel.rows_after(origins, horizon),
+        )
+
+        def ahead(effect: Effect) -> Effect:
+            factor, offset = effect.factor[rows], effect.offset[rows]
+            if offset.any():  # an idle series takes only so much of an amount as it has not yet passed over
+                passed = np.maximum(unanswered(panel, origins, effect.offset), 0)
+                offset = np.where(np.isnan(passed), offset, np.maximum(offset - (1 + IDLE_MARGIN) * passed, 0))
+            return Effect(factor, offset)
+
         recent = panel.rows_before(origins, max(panel.season, 14))
         lately = known.map(lambda part: np.median(part[recent], axis=1, keepdims=True))
-        lately = Effect(np.where(lately.factor > 0, lately.factor, 1), lately.offset)
-        doubts = (series[name][each] if name in series else 0.0 for name in ("known_doubt", "day_doubt"))
-        return self.taken_from(panel, series, known), Ahead(known.map(lambda part: part[rows]), days, lately, *doubts)
+        lately = Effect(
+            np.where(lately.factor > 0, lately.factor, 1),
+            lately.offset * ahead(known).offset.any(axis=1, keepdims=True),
+        )
+        doubts = (
+            series[name][origins.series, None] if name in series else 0.0 for name in ("known_doubt", "day_doubt")
+        )
+        return _without_both(panel, series, known, days), Ahead(ahead(known), ahead(days), lately, *doubts)
 
     def strongest_covariates(self, panel: Panel, series: Columns) -> np.ndarray:
         """The places of all the known covariates, from the largest effect down."""
@@ -128,6 +144,26 @@ class Effects:
         ):
             sizes[place] = effect.std()
         return np.argsort(-sizes[: len(panel.known_covariate_names)], kind="stable")
+
+
+def _without_both(panel: Panel, series: Columns, known: Effect, days: Effect) -> Panel:
+    effect = known.around(days)
+    if effect.offset.any():
+        # Less its amount, a day of a series that is mostly 0 would be noise around 0, so it is left out.
+        large = (days.offset != 0) | (known.offset > 2 * series["size"][panel.row_series])
+        hidden = large & series["mostly_zero"][panel.row_series]
+        effect = Effect(effect.factor * ~hidden, effect.offset * ~idle_rows(panel, hindsight=False))
+    return without(panel, effect)
+
+
+def _traits(panel: Panel) -> Columns:
+    values = np.maximum(panel.counts, 1)
+    return {
+        "size": panel.total(np.abs(panel.values) * panel.observed) / values,
+        "mostly_zero": panel.total((panel.values == 0) & panel.observed) > MOSTLY_ZERO * values,
+        "counts": bound_columns(panel)["counts"],
+        "follows_clock": follows_clock(panel),
+    }
 
 
 def without(panel: Panel, effect: Effect) -> Panel:

@@ -33,12 +33,14 @@ class Kind(NamedTuple):
     doubtful: float  # the t statistic at which its effect begins to count
     certain: float  # and at which it counts in full
     sightings: int
+    lone: bool = False  # whether it must also stand out from the days beside it, or those would belong to dates
 
 
 HOLIDAY = Kind(1.5, 3.0, 1)
 NEAR_HOLIDAY = Kind(3.0, 4.4, 2)
 MONTHLY = Kind(3.2, 4.6, 3)
 YEARLY = Kind(3.7, 5.2, 2)
+MOVING = YEARLY._replace(lone=True)
 Named = Iterator[tuple[str, Kind, np.ndarray]]  # each with the days on which it falls, counted from 1970
 
 
@@ -51,6 +53,7 @@ class NamedDays:
     doubtful: np.ndarray
     certain: np.ndarray
     least_sightings: np.ndarray
+    lone: np.ndarray
 
     def overlap(self, places: np.ndarray) -> np.ndarray:
         """For each two of some names: the share of the rarer one's days that both fall on."""
@@ -65,7 +68,7 @@ class NamedDays:
         places = {name: place for place, name in enumerate(self.names)}
         at = np.array([places.get(name, -1) for name in names], int)
         falls_on = csr_array(self.falls_on[at].multiply(at[:, None] >= 0))
-        return NamedDays(names, falls_on, self.doubtful[at], self.certain[at], self.least_sightings[at])
+        return NamedDays(names, falls_on, self.doubtful[at], self.certain[at], self.least_sightings[at], self.lone[at])
 
 
 def named_days(first: int, days: int, regions: str | None) -> NamedDays:
@@ -104,7 +107,7 @@ def _holidays(public: dict[str, np.ndarray]) -> Named:
     for name, days in public.items():
         yield from _and_on_weekdays(name, HOLIDAY, days)
         first, last = days[~np.isin(days - 1, days)], days[~np.isin(days + 1, days)]
-        for distance in range(1, AROUND_HOLIDAY + 1):
+        for distance in () if name.endswith("(observed)") else range(1, AROUND_HOLIDAY + 1):
             yield holidays.days_from(name, -distance), NEAR_HOLIDAY, first - distance
             yield holidays.days_from(name, distance), NEAR_HOLIDAY, last + distance
 
@@ -117,9 +120,14 @@ def _monthly(days: np.ndarray, public: dict[str, np.ndarray]) -> Named:
     def working(start: np.ndarray, steps: int, roll: str) -> np.ndarray:
         return np.busday_offset(start.view("M8[D]"), steps, roll, busdaycal=closed).view(np.int64)  # type: ignore[call-overload]
 
-    yield "the last day of the month", MONTHLY, last
-    yield "the first working day of the month", MONTHLY, working(first, 0, "forward")
-    yield "the last working day of the month", MONTHLY, working(last, 0, "backward")
+    for span, length, kind in (("month", 1, MONTHLY), ("quarter", 3, MONTHLY), ("year", 12, MOVING)):
+        opening, closing = first[month % length == 0], last[month % length == length - 1]
+        if span != "year":  # whose first and last days are dates
+            yield f"the last day of the {span}", kind, closing
+        if span == "quarter":
+            yield "the first day of the quarter", kind, opening
+        yield f"the first working day of the {span}", kind, working(opening, 0, "forward")
+        yield f"the last working day of the {span}", kind, working(closing, 0, "backward")
     for number in range(2, WORKING_DAYS[0] + 1):
         yield f"the {ordinal(number)} working day of the month", MONTHLY, working(first, number - 1, "forward")
     for number in range(2, WORKING_DAYS[1] + 1):
@@ -155,7 +163,7 @@ def _yearly(days: np.ndarray, years: range) -> Named:
             yield from _and_on_weekdays(f"{number + 1} {name}", YEARLY, on[on < starts[month + 1]])
     for name, on in _weekdays_of_month(days):
         month_of = months(on * DAY) % 12
-        yield from ((f"{name} of {word}", YEARLY, on[month_of == at]) for at, word in enumerate(MONTH_NAMES))
+        yield from ((f"{name} of {word}", MOVING, on[month_of == at]) for at, word in enumerate(MONTH_NAMES))
         if name == "the fourth Thursday":
             thanksgiving = on[month_of == 10]
             yield "Black Friday", YEARLY, thanksgiving + 1

@@ -17,7 +17,7 @@ from farcast.effects.terms import Terms
 
 MOST_ROWS = 10_000  # of one series
 YEARS = 6  # of a series that is daily or finer
-MEMORY, LEAST_MEMORY = 1.5, 1000  # in years, and in steps: effects drift, so a pair this old counts half
+MEMORY, LEAST_MEMORY = 1.5, 300  # in years, and in steps: effects drift, so a pair this old counts half
 HUBER = 2.0  # a residual counts in full up to this many times the mean size
 BLOCKS = 16  # of time, over which residuals are taken to be independent
 
@@ -45,7 +45,6 @@ class Pairs:
     terms: np.ndarray  # the differences, with the terms along a last axis
     target: np.ndarray
     weight: np.ndarray
-    size: np.ndarray  # what turns a residual into a share of the series' mean
     multiplicative: bool
 
     @staticmethod
@@ -66,22 +65,17 @@ class Pairs:
         weight = exists / (1 + (back / max(MEMORY * (panel.axis.year or 0), LEAST_MEMORY)) ** 2)[:, None]
         level = series["level"][:, None, None]
         if not multiplicative:
-            return Pairs(differences, (panel.values[now] - panel.values[then]) / level, weight, 1.0 * exists, False)
+            return Pairs(differences, (panel.values[now] - panel.values[then]) / level, weight, False)
         later, total = (
             np.maximum(panel.values[now], 0),
             np.maximum(panel.values[now], 0) + np.maximum(panel.values[then], 0),
         )
         share = later / np.where(total > 0, total, 1)
-        return Pairs(differences, share, weight * np.minimum(total / level, 3), 2 * exists * total / level, True)
+        return Pairs(differences, share, weight * np.minimum(total / level, 3), True)
 
     def linear(self, slopes: np.ndarray) -> np.ndarray:
         """`slopes` is series x terms."""
         return np.asarray(self.terms @ slopes.astype(np.float32)[:, None, :, None], float)[..., 0]
-
-    def error(self, slopes: np.ndarray) -> float:
-        """Comparable between additive and multiplicative effects."""
-        fitted = self.linear(slopes)
-        return float(np.sum(np.abs(self.target - (expit(fitted) if self.multiplicative else fitted)) * self.size))
 
     def unsteadiness(self, slopes: np.ndarray) -> np.ndarray:
         """For each series: how much its effect varies from one time to the next, as a share of the effect."""

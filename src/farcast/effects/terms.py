@@ -8,7 +8,7 @@ import pandas as pd
 
 from farcast.data.panel import Panel
 from farcast.data.series_table import Columns
-from farcast.data.time.axis import DAY
+from farcast.data.time.axis import DAY, MINUTE
 from farcast.evaluation.metrics import mean
 from farcast.persistence.components import saved_as
 
@@ -23,7 +23,7 @@ LEAST_RELATIVE = (
     0.15  # a covariate that stays above this share of its usual value is taken as a share of it, as a price is
 )
 ELASTICITY = 2.0  # its prior standard deviation, at most
-VALUE, RECENT, BEND, TIME_OF_DAY, RECENT_BEND = KINDS = range(5)  # of term, in the order that they get room
+VALUE, RECENT, BEND, TIME_OF_DAY, RECENT_BEND, SHORT_PEAK = KINDS = range(6)  # of term, in the order that they get room
 
 
 @saved_as("effects.terms", "source kind level knot window wave relative unit low high logs")
@@ -117,7 +117,10 @@ class Terms:
 
     def columns(self, panel: Panel, series: Columns) -> Iterator[np.ndarray]:
         """Each term in turn, for all the rows. `series` has a row for each of the panel's series."""
-        known, waves = panel.known_covariates, _waves(panel) if self.wave.any() else None
+        known, (waves, time) = (
+            panel.known_covariates,
+            _waves(panel) if self.wave.any() else (np.zeros(0), np.zeros(0, int)),
+        )
         value, source, means = np.zeros(0), -1, dict[int, np.ndarray]()
         for term in range(len(self)):
             if not np.isnan(self.level[term]):
@@ -129,7 +132,7 @@ class Terms:
             if (window := self.window[term]) and window not in means:
                 means[window] = _earlier_mean(panel, value, window)
             column = self._bent(term, means[window] if window else value)
-            yield column if waves is None or not self.wave[term] else column * waves[self.wave[term] - 1]
+            yield column * waves[self.wave[term] - 1][time] if self.wave[term] else column
 
     def at(self, series: Columns, source: int, values: np.ndarray, lasting: bool) -> np.ndarray:
         """Series x terms, over a whole day, with one covariate at a value for each series and the rest as usual."""
@@ -171,6 +174,8 @@ def _numeric_terms(panel: Panel, source: int, knots: np.ndarray) -> list[tuple[f
         rows += [
             (source, TIME_OF_DAY, nan, knot, 0, wave) for knot in bends for wave in range(1, 5 if len(knots) else 7)
         ]
+    if day >= 24 and not len(knots):
+        rows += [(source, SHORT_PEAK, nan, nan, 0, wave) for wave in range(7, 21)]
     return rows  # type: ignore[return-value]
 
 
@@ -189,9 +194,9 @@ def _earlier_mean(panel: Panel, values: np.ndarray, window: int) -> np.ndarray:
     return np.asarray((sums[:-1] - sums[first]) / window, np.float32)
 
 
-def _waves(panel: Panel) -> np.ndarray:
-    """The sine and the cosine of the day's first three harmonics x rows."""
-    ticks = panel.row_ticks
-    angle = 2 * np.pi * (panel.axis.local(np.arange(ticks.min(), ticks.max() + 1)) % DAY) / DAY
-    waves = np.array([wave(harmonic * angle) for harmonic in (1, 2, 3) for wave in (np.sin, np.cos)], np.float32)
-    return waves[:, ticks - ticks.min()]
+def _waves(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
+    """The sine and the cosine of each of the day's first ten harmonics x minutes of the day; and each row's minute."""
+    ticks, angle = panel.row_ticks, 2 * np.pi * np.arange(0, DAY, MINUTE) / DAY
+    minutes = panel.axis.local(np.arange(ticks.min(), ticks.max() + 1)) % DAY // MINUTE
+    waves = np.array([wave(harmonic * angle) for harmonic in range(1, 11) for wave in (np.sin, np.cos)], np.float32)
+    return waves, minutes[ticks - ticks.min()]

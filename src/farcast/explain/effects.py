@@ -91,15 +91,16 @@ def _covariates(effects: Effects, panel: Panel, series: Columns, level: np.ndarr
             series["centre"][:, source],
         )
         distinct = np.unique(values[~np.isnan(values)])
-        if source >= given:  # a count of days: what one more does
-            rise = (
-                covariates.at(series, source, centre + 0.5),
-                covariates.at(series, source, centre - 0.5 * (distinct < 0).any()),
-            )
-            step = 0.5 + 0.5 * (distinct < 0).any()
-            effect = Effect((rise[0].factor / rise[1].factor) ** (1 / step), (rise[0].offset - rise[1].offset) / step)
-            label = f"one more {name[:-1]}" if name.endswith(" days") and name in effects.periods else name
+        if name in effects.periods and (distinct < 0).any():  # a month's departure from its usual share
+            more, less = (covariates.at(series, source, centre + side / 2) for side in (1, -1))
+            effect = Effect(more.factor / less.factor, more.offset - less.offset)
+            label = f"one more {name[:-1]}" if name.endswith(" days") else name
             yield from zip(range(len(level)), [label] * len(level), *_in_words(effect, level), strict=True)
+        elif source >= given:  # a count of days: that of a typical period that has any
+            effect = covariates.at(
+                series, source, np.full(len(level), np.median(values[values > 0]) if values.any() else 1)
+            )
+            yield from zip(range(len(level)), [name] * len(level), *_in_words(effect, level), strict=True)
         elif name in panel.spec.levels or np.isin(distinct, (0, 1)).all():
             levels = terms.level[terms.source == source]
             for value in levels if name in panel.spec.levels else (0, 1):
@@ -152,7 +153,9 @@ def _days(effects: Effects, panel: Panel, series: Columns, level: np.ndarray) ->
         flag, on = effects.covariates.at(series, len(panel.spec.known), np.ones(len(level))), holiday @ falls_on > 0
         total = Effect(np.where(on, flag.factor[:, None], 1), on * flag.offset[:, None]).around(total)
     for place in np.flatnonzero((holiday | sizes.any(axis=0)) & (falls_on.sum(axis=1) > 0)):
-        factor, offset = (np.median(part[:, falls_on[[place]].indices], axis=1) for part in (total.factor, total.offset))
+        factor, offset = (
+            np.median(part[:, falls_on[[place]].indices], axis=1) for part in (total.factor, total.offset)
+        )
         effect = as_effect(sizes[:, place], series["day_additive"]) if monthly[place] else Effect(factor, offset)
         share, words = _in_words(effect, level)
         for row in np.flatnonzero(holiday[place] | (sizes[:, place] != 0)).tolist():

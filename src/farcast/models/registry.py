@@ -8,8 +8,8 @@ from typing import Any, get_args
 import farcast.models.best
 import farcast.models.boosted.model
 import farcast.models.naive
-import farcast.models.smoothing.ets
 import farcast.models.neural.fitted
+import farcast.models.smoothing.ets
 import farcast.models.zero_shot.model  # noqa: F401
 from farcast.errors import FarcastError
 from farcast.models.base import MODELS, ModelConfig

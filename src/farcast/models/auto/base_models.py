@@ -4,14 +4,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
 
+from farcast.data.clock import Clock
 from farcast.data.panel import Origins, Panel
 from farcast.data.series_table import Columns, SeriesTable
 from farcast.distribution.forecast import Forecast
 from farcast.effects.effect import Effect
 from farcast.effects.model import Effects
 from farcast.models.auto.closed import unrecorded_steps
+from farcast.models.auto.with_effect import with_effect
 from farcast.models.base import FITTED_STATE, FittedModel
 from farcast.models.zero_shot.model import FittedZeroShot
 from farcast.models.zero_shot.network import SHARES
@@ -27,6 +28,7 @@ class BaseForecasts:
     effect: Effect  # origins x steps
     network: Forecast
     others: np.ndarray  # the other members' point forecasts: members x origins x steps
+    by_clock: tuple[Panel, Origins, np.ndarray]  # `rest`, the origins and each step, as the members saw them
 
     @cached_property
     def unit(self) -> np.ndarray:
@@ -59,15 +61,23 @@ class BaseModels(FittedModel):
     def forecasts(self, panel: Panel, origins: Origins) -> BaseForecasts:
         panel, origins, series = self.narrowed(panel, origins)
         rest, ahead = self.effects.split(panel, series, origins, self.horizon)
-        effect, closed = ahead.effect, unrecorded_steps(panel, origins, self.horizon)
+        clock = Clock.of(panel, series["follows_clock"])
+        plain, (starts, steps) = clock.panel(without_known(rest)), clock.origins(panel, origins, self.horizon)
+
+        def in_time(values: np.ndarray) -> np.ndarray:
+            return values if clock.place is None else values[..., np.arange(len(steps))[:, None], steps]
+
+        on_clock = clock.panel(panel)
+        closed = unrecorded_steps(on_clock, starts, self.horizon)
         if ahead.known.offset.any():  # which hides from the network the hours that are always 0
-            closed |= self.network.always_zero(panel, origins)
-        effect = effect.map(lambda part: part * ~closed)
-        network = self.network.predict(rest, origins)
-        network = _widened(network.map(effect.put_on), ahead.deviation(network.point) * ~closed)
-        plain = without_known(rest)
-        others = np.array([member.predict(plain, origins).point for member in self.others])
-        return BaseForecasts(rest, origins, effect, network, effect.put_on(others))
+            closed |= self.network.always_zero(on_clock, starts)
+        is_open, network = ~in_time(closed), self.network.predict(plain, starts).map(in_time)
+        effect = ahead.effect.map(lambda part: part * is_open)
+        network = with_effect(
+            network, effect, ahead.deviation(network.point) * is_open, series["counts"][origins.series]
+        )
+        others = in_time(np.array([member.predict(plain, starts).point for member in self.others]))
+        return BaseForecasts(rest, origins, effect, network, effect.put_on(others), (plain, starts, steps))
 
     def narrowed(self, panel: Panel, origins: Origins) -> tuple[Panel, Origins, Columns]:
         """Only the rows that these forecasts read; the origins in them; and each of those series' effects.
@@ -93,7 +103,7 @@ class BaseModels(FittedModel):
 
     def for_series(self, panel: Panel, early: bool = False) -> "BaseModels":
         series = self.effects.measure(panel)
-        rest = without_known(self.effects.taken_from(panel, series))
+        rest = left_for_members(self.effects, panel, series)
         others = tuple(member.for_series(rest) for member in self.others)
         return replace(self, others=others, series=SeriesTable(panel.keys, series))
 
@@ -103,11 +113,5 @@ def without_known(panel: Panel) -> Panel:
     return replace(panel, known=panel.known[:, :0], spec=replace(panel.spec, known=(), holidays=None, events=None))
 
 
-def _widened(forecast: Forecast, deviation: np.ndarray) -> Forecast:
-    """By a further error of this standard deviation."""
-    if forecast.quantiles is None or not deviation.any():
-        return forecast
-    median, normal = forecast.quantile(0.5), ndtri(forecast.probabilities)[:, None, None]
-    return replace(
-        forecast, quantiles=median + np.sign(normal) * np.hypot(forecast.quantiles - median, normal * deviation)
-    )
+def left_for_members(effects: Effects, panel: Panel, series: Columns) -> Panel:
+    return Clock.of(panel, series["follows_clock"]).panel(without_known(effects.taken_from(panel, series)))

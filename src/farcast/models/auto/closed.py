@@ -8,6 +8,8 @@ from farcast.runtime import batches
 CYCLES = 4  # that are read
 LEAST_YEARS = 2  # a year is a cycle of which few are at hand
 BY_CHANCE = 0.01  # that gaps at random would close any one phase of a season
+OFF_SEASON = 3  # gaps that come every year are a pattern too if they are this many times the other gaps
+OPENED_CYCLES = 210  # that are read for earlier days on which an event opened a closed phase
 
 
 def unrecorded_steps(panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
@@ -25,9 +27,46 @@ def unrecorded_steps(panel: Panel, origins: Origins, horizon: int) -> np.ndarray
             seen, begun = _seen(panel, origins[rows[part]], period, CYCLES, np.arange(round(period)))
             is_open, cycles = seen.any(axis=1), begun.sum(axis=1)
             chances = np.sum(cycles * is_open, axis=1, keepdims=True)
-            missing = (chances - seen.sum(axis=(1, 2))[:, None] + 0.5) / (chances + 1)
-            closed[rows[part]] |= (~is_open & (period * missing**cycles < BY_CHANCE))[:, asked][:, place]
+            missing = chances - seen.sum(axis=(1, 2))[:, None]
+            is_pattern = period * ((missing + 0.5) / (chances + 1)) ** cycles < BY_CHANCE
+            if period == year:
+                is_pattern |= np.sum(cycles * ~is_open, axis=1, keepdims=True) >= OFF_SEASON * missing
+            found = (~is_open & is_pattern)[:, asked][:, place]
+            closed[rows[part]] |= found & ~_opened(panel, origins[rows[part]], found, period)
+    for column in panel.known_covariates.T[len(panel.spec.known) :] if gappy.any() else ():
+        closed |= gappy[:, None] & _never_recorded(panel, origins, horizon, column == 1)
     return closed
+
+
+def _never_recorded(panel: Panel, origins: Origins, horizon: int, marked: np.ndarray) -> np.ndarray:
+    """Origins x steps: the holidays, or the days of an event, if none has had a value though other days mostly have."""
+    start = panel.offsets[origins.series]
+
+    def so_far(rows: np.ndarray) -> np.ndarray:
+        total = np.r_[0, np.cumsum(rows)]
+        return np.asarray(total[np.minimum(start + origins.position, panel.offsets[origins.series + 1])] - total[start])
+
+    missing, times = (so_far(~marked & ~panel.observed) + 0.5) / origins.position, so_far(marked & ~np.roll(marked, 1))
+    is_pattern = (so_far(marked & panel.observed) == 0) & (times >= CYCLES) & (missing**times < BY_CHANCE**2)
+    return np.asarray(is_pattern[:, None] & marked[panel.rows_after(origins, horizon)])
+
+
+def _opened(panel: Panel, origins: Origins, closed: np.ndarray, period: float) -> np.ndarray:
+    """Origins x steps: the closed steps with a flag or an event under which that phase has mostly had a value."""
+    opened, (origin, step) = np.zeros(closed.shape, bool), np.nonzero(closed)
+    target, start = (
+        panel.rows_after(origins, closed.shape[1])[origin, step],
+        panel.offsets[origins.series[origin], None],
+    )
+    for column in panel.known_covariates.T:
+        cells = np.flatnonzero(column[target] == 1)
+        back = np.round(period * np.arange(1, int(min(panel.ends.max() / period, OPENED_CYCLES)) + 1)).astype(int)
+        for some in (cells[part] for part in batches(len(cells), 1_000_000 // OPENED_CYCLES)):
+            place = origins.position[origin[some], None] + step[some, None] - back
+            rows = start[some] + np.clip(place, 0, origins.position[origin[some], None] - 1)
+            flagged = (column[rows] == 1) & (place >= 0) & (step[some, None] < back)
+            opened[origin[some], step[some]] |= 2 * np.sum(flagged & panel.observed[rows], axis=1) > flagged.sum(axis=1)
+    return opened
 
 
 def _seen(

@@ -29,7 +29,7 @@ class Features:
         """The names, and (origins x steps) x names."""
         panel, origins, shape = base.rest, base.origins, base.unit.shape
         steps, rows = np.broadcast_to(np.arange(shape[1]), shape), panel.rows_before(origins, self.layout.length)
-        columns = _of_forecasts(base) | _of_history(base, self.layout, panel.values[rows])
+        columns = _of_forecasts(base) | _of_history(base, self.layout)
         columns |= calendar_columns(self.layout, panel, origins, steps)
         columns |= covariate_columns(self.layout, panel, origins, steps, rows, self.known[:DETAILED])
         ahead = panel.rows_after(origins, shape[1])
@@ -58,9 +58,10 @@ def _of_forecasts(base: BaseForecasts) -> Columns:
     }
 
 
-def _of_history(base: BaseForecasts, layout: Layout, x: np.ndarray) -> Columns:
+def _of_history(base: BaseForecasts, layout: Layout) -> Columns:
     """ "Same phase" is the step's place in the season."""
-    season, long, steps = layout.season, layout.long_season, np.arange(base.unit.shape[1])
+    season, long, (panel, origins, steps) = layout.season, layout.long_season, base.by_clock
+    x, each = panel.history(origins, layout.length), np.arange(len(origins))[:, None]
 
     def as_forecast(values: np.ndarray) -> np.ndarray:
         return base.in_units(base.effect.put_on(values) - base.network.point)
@@ -74,18 +75,18 @@ def _of_history(base: BaseForecasts, layout: Layout, x: np.ndarray) -> Columns:
         "last value": as_forecast(x[:, -1:]),
         "last change": as_change(x[:, -1:] - x[:, -2:-1]),
         "usual change": as_change(np.abs(x[:, season:] - x[:, :-season]).mean(axis=1, keepdims=True)),
-        "same phase, 2 back": as_forecast(cycles[:, 1, phase]),
-        "same phase, mean of 3": as_forecast(cycles[:, :3].mean(axis=1)[:, phase]),
-        "same phase, median": as_forecast(ordered[:, ordered.shape[1] // 2, phase]),
-        "same phase, upper quartile": as_forecast(ordered[:, 3 * ordered.shape[1] // 4, phase]),
-        "same phase, deviation": as_change(cycles.std(axis=1)[:, phase]),
-        "seasonal index": as_change(cycles.mean(axis=1)[:, phase] - x.mean(axis=1, keepdims=True)),
+        "same phase, 2 back": as_forecast(cycles[each, 1, phase]),
+        "same phase, mean of 3": as_forecast(cycles[:, :3].mean(axis=1)[each, phase]),
+        "same phase, median": as_forecast(ordered[each, ordered.shape[1] // 2, phase]),
+        "same phase, upper quartile": as_forecast(ordered[each, 3 * ordered.shape[1] // 4, phase]),
+        "same phase, deviation": as_change(cycles.std(axis=1)[each, phase]),
+        "seasonal index": as_change(cycles.mean(axis=1)[each, phase] - x.mean(axis=1, keepdims=True)),
     }
     if long > season:
         weeks, phase = by_phase(x, long, 3), steps % long
         columns |= {
-            "long season, 1 back": as_forecast(weeks[:, 0, phase]),
-            "long season, median": as_forecast(np.median(weeks, axis=1)[:, phase]),
-            "long season, max": as_forecast(weeks.max(axis=1)[:, phase]),
+            "long season, 1 back": as_forecast(weeks[each, 0, phase]),
+            "long season, median": as_forecast(np.median(weeks, axis=1)[each, phase]),
+            "long season, max": as_forecast(weeks.max(axis=1)[each, phase]),
         }
     return columns

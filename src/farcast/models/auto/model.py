@@ -14,7 +14,7 @@ from farcast.effects.model import Effects
 from farcast.evaluation.metrics import mean, ratio
 from farcast.evaluation.residuals import Holdout
 from farcast.evaluation.splits import Fold, held_out_values
-from farcast.models.auto.base_models import BaseModels, without_known
+from farcast.models.auto.base_models import BaseModels, left_for_members
 from farcast.models.auto.caveats import caveats
 from farcast.models.auto.correction import Correction
 from farcast.models.auto.features import Features
@@ -68,13 +68,13 @@ class Auto(ModelConfig):
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
         panel, horizon, folds = holdout.panel, holdout.horizon, holdout.folds
         effects, series = Effects.fit(panel, horizon)
-        rest = without_known(effects.taken_from(panel, series))
+        rest = left_for_members(effects, panel, series)
         fitters, network = _other_members(rest, horizon, ctx.share(0.3)), ZeroShot().fit(panel, horizon)
 
         def base_models(ends: np.ndarray | None) -> BaseModels:
             rows = panel if ends is None else panel.until(ends)
             own, columns = (effects, series) if ends is None else Effects.fit(rows, horizon, like=effects)
-            left = rest if ends is None else without_known(own.taken_from(rows, columns))
+            left = rest if ends is None else left_for_members(own, rows, columns)
             others = tuple(fit(left) for fit in fitters.values())
             context = max(network.context, *(other.context for other in others)) + own.reach
             return BaseModels(horizon, context, own, network, others, series=SeriesTable(rows.keys, columns))
