@@ -1,6 +1,6 @@
 """Recalibration of a model whose own quantiles are nearly right: each one's distance from the median is stretched.
 
-The stretch is the one with the least pinball loss in validation. It is built up in parts, each shrunk toward none
+The stretch is the one with the least pinball loss in validation. It is built up in parts, each shrunk toward about none
 where the independent windows are few: one for both sides, then one for each side, for each tail, and for each range
 of the horizon. So a short history keeps the model's own quantiles, and their growth with the horizon.
 """
@@ -17,6 +17,7 @@ INNER, OUTER = 0.9, 0.975  # the probabilities at which stretches are fitted, wi
 # The independent windows at which a part counts half. Tuned on interval loss over 45 public tasks, at windows before
 # their test windows.
 WINDOWS_FOR_BOTH, WINDOWS_FOR_SIDE, WINDOWS_FOR_TAIL, WINDOWS_FOR_RANGE = 30, 100, 200, 100
+UNCHECKED = 0.08  # the log of the stretch with no evidence: real series surprise a model more often than not
 LARGEST = np.log(3)
 BEYOND_TYPICAL = 0.3  # how far the log of a stretch may exceed that of the typical series, or stretch of time
 GROUPS = 5  # of series, and of times
@@ -66,7 +67,7 @@ def fit_stretch(
     both, logs = log_stretch((1 - INNER, INNER)), {}
     for inner, outer in ((1 - INNER, 1 - OUTER), (INNER, OUTER)):
         side = log_stretch((inner,))
-        logs[inner] = trust(WINDOWS_FOR_BOTH) * both + trust(WINDOWS_FOR_SIDE) * (side - both)
+        logs[inner] = UNCHECKED + trust(WINDOWS_FOR_BOTH) * (both - UNCHECKED) + trust(WINDOWS_FOR_SIDE) * (side - both)
         logs[outer] = logs[inner] + trust(WINDOWS_FOR_TAIL) * (log_stretch((outer,)) - side)
     in_range = by_range.argmax(axis=0) == np.arange(len(by_range))[:, None]
     ranges = [

@@ -20,7 +20,7 @@ CAUTION = 1.5  # the squared t statistic under which a group of terms is dropped
 OWN_CAUTION = 2.0  # the same, for a series' own bends and lags
 IMPLIED_CAUTION = 2.0
 DOUBT = 2
-ADDITIVE_MARGIN = 0.99  # an additive effect must leave under this share of a multiplicative one's error
+ADDITIVE_MARGIN = 0.98  # an additive effect must leave under this share of a multiplicative one's error
 LARGEST_LOG = 5  # of a factor
 
 
@@ -73,8 +73,8 @@ class CovariateEffects:
             own = {name: column[rows] for name, column in series.items()}
             pairs = Pairs.of(panel.select(rows), self.terms, own, list(self.lags), self.multiplicative)
             slopes[rows], doubt[rows] = _own_slopes(pairs, self.terms, self.pooled, self.caution, self.variance)
-        if self.multiplicative:
-            slopes[~_positive(panel)] = 0
+        # A factor does not suit values of both signs, and an amount needs a level to be a share of.
+        slopes[~_positive(panel) if self.multiplicative else panel.total(panel.observed & (panel.values != 0)) == 0] = 0
         series |= {"slopes": slopes.astype(np.float32), "known_doubt": np.clip(np.hypot(doubt, self.doubt), 0, 1)}
         own = self._total(panel, series, series["slopes"] - self.pooled.astype(np.float32)) * panel.observed
         low, high = (edge.reduceat(own, panel.offsets[:-1]) for edge in (np.minimum, np.maximum))

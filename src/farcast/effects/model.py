@@ -17,6 +17,7 @@ from farcast.effects.daily_shape import has_daily_shape, measure_shapes, shapes_
 from farcast.effects.effect import Effect
 from farcast.effects.idle import idle_rows, unanswered
 from farcast.effects.periods import period_names, with_periods
+from farcast.evaluation.metrics import ratio
 from farcast.persistence.components import saved_as
 
 MOSTLY_ZERO = 0.6
@@ -150,17 +151,18 @@ def _without_both(panel: Panel, series: Columns, known: Effect, days: Effect) ->
     effect = known.around(days)
     if effect.offset.any():
         # Less its amount, a day of a series that is mostly 0 would be noise around 0, so it is left out.
-        large = (days.offset != 0) | (known.offset > 2 * series["size"][panel.row_series])
-        hidden = large & series["mostly_zero"][panel.row_series]
+        hidden = (days.offset != 0) & series["mostly_zero"][panel.row_series]
+        hidden |= known.offset > series["hiding_amount"][panel.row_series]
         effect = Effect(effect.factor * ~hidden, effect.offset * ~idle_rows(panel, hindsight=False))
     return without(panel, effect)
 
 
 def _traits(panel: Panel) -> Columns:
-    values = np.maximum(panel.counts, 1)
+    zero, active = panel.values == 0, panel.observed & ~idle_rows(panel, hindsight=True)
+    sparse = panel.total(zero & active) > MOSTLY_ZERO * panel.total(active)
     return {
-        "size": panel.total(np.abs(panel.values) * panel.observed) / values,
-        "mostly_zero": panel.total((panel.values == 0) & panel.observed) > MOSTLY_ZERO * values,
+        "mostly_zero": panel.total(zero & panel.observed) > MOSTLY_ZERO * panel.counts,
+        "hiding_amount": np.where(sparse, 2 * ratio(panel.total(panel.values * active), panel.total(active)), np.inf),
         "counts": bound_columns(panel)["counts"],
         "follows_clock": follows_clock(panel),
     }
