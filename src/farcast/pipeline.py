@@ -39,7 +39,8 @@ from farcast.runtime import batches, track
 WORSE_THAN_NAIVE = 0.1  # a model that trails seasonal naive by this share in validation gets a note
 LEAST_RESIDUALS = 19  # at each step, for a 95% interval that needs no extrapolation
 MONITORED_BLOCKS = 32  # `updated` keeps up to this many blocks of rows since training, for `monitor` to judge
-CELL_BYTES = 140  # a fit's peak memory for each origin and step of its residuals: measured with auto at 10,000 steps
+CELL_BYTES = 140  # a fit's peak memory for each origin and step of its residuals: measured at 10,000 steps
+QUANTILE_CELLS = 6  # that a cell counts for, if it has the quantiles of auto or zero-shot
 BATCH_NUMBERS = 16_000_000  # in the forecasts that are made at once
 REPLAY_NUMBERS = 2_000_000  # origins x steps that `replay` holds before it drops the steps that are not wanted
 
@@ -103,7 +104,8 @@ class Pipeline:
         options.bounds.check(panel)
         rows, brief = options.training_rows(panel), not options.learns_from_residuals
         holdout = options.model.holdout(rows, options.grid_steps(panel), brief)
-        check_memory(CELL_BYTES * len(holdout.origins) * holdout.horizon, f"A horizon of {holdout.horizon:,} steps")
+        cells = len(holdout.origins) * holdout.horizon * (QUANTILE_CELLS if options.model.calibrated else 1)
+        check_memory(CELL_BYTES * cells, f"A horizon of {holdout.horizon:,} steps")
         ctx = replace(FitContext.within(options.time_limit, options.seed), sampled=sampled)
         model, forecast = options.model.cross_validate(holdout, ctx)
         residuals, series, mase_by_step = _residuals_and_series(panel, options, holdout, forecast, panel.last)

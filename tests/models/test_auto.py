@@ -214,10 +214,7 @@ def test_effects_are_named_with_their_sizes_in_explain_and_the_report(tmp_path):
     table = found.named_effects.set_index("effect")
     assert table["size"]["Christmas Day"] == "−95%" and table.share["the 20th"] == pytest.approx(1, abs=0.05)
     assert float(table["size"]["price"].removeprefix("elasticity −")) == pytest.approx(1.5, abs=0.07)
-    assert (
-        "  Christmas Day: −95%" in found.summary
-        and (table.share.abs() > 0.1).sum() == 3
-    )
+    assert "  Christmas Day: −95%" in found.summary and (table.share.abs() > 0.1).sum() == 3
     assert found.effects.calendar.argmax() == 19
     model.report(tmp_path / "r.html")
     assert "Christmas Day" in (tmp_path / "r.html").read_text()

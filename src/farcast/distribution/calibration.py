@@ -20,7 +20,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from farcast.data.panel import Origins, Panel
+from farcast.data.panel import Origins, Panel, scattered
 from farcast.data.series_table import Columns, SeriesTable
 from farcast.distribution import conformal
 from farcast.distribution.conformal import LEVELS, normal_width
@@ -35,6 +35,7 @@ from farcast.persistence.components import saved_as
 MODEL_SHAPE = 0.75  # the weight of a model's own shape. The rest is normal, so that no side can have zero width.
 OWN_WINDOWS = 30  # the independent windows that earn a series its own multipliers
 CHECKED_LEVELS = (50.0, 80.0, 90.0, 95.0)  # in percent: the intervals whose coverage reports show
+DESCRIBED_CELLS = 100_000  # origins x steps that are enough, if the model's own quantiles are given out
 NORMAL_SIZE = np.sqrt(2 / np.pi)  # a standard normal's mean absolute value; a score's is 1
 
 
@@ -112,6 +113,11 @@ def calibrate(
 
     `rejected` is 1 or 0 for the origins whose risk was judged out of sample, and -1 for the others.
     """
+    coverage = None if applied else _own_coverage(residuals)
+    if not applied and (stride := residuals.errors.size // DESCRIBED_CELLS) > 1:
+        rows = np.flatnonzero(scattered(np.arange(len(residuals.rows))) * stride < 1)
+        residuals = Residuals(residuals.holdout, residuals.rows[rows], residuals.forecast[rows])
+        rejected = None if rejected is None else rejected[rows]
     panel, errors, forecast, series = residuals.panel, residuals.errors, residuals.forecast, residuals.origins.series
     windows, windows_by_step = _windows(residuals), _windows_by_step(residuals)
 
@@ -141,7 +147,7 @@ def calibrate(
     if not panel.sparse:  # there the point forecast is the mean already
         shifts, mean_shift = _mean_shifts(residuals, scale * factors[series, None])
     by_risk = _by_risk(residuals, scores - median, widths, rejected)
-    coverage = _coverage(scores, residuals.fold) if applied else _own_coverage(residuals)
+    coverage = _coverage(scores, residuals.fold) if coverage is None else coverage
     calibration = Calibration(
         powers, step_sizes, shape_weight, median, widths, np.array(multiples), by_risk, mean_shift, coverage, applied
     )

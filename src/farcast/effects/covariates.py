@@ -76,21 +76,20 @@ class CovariateEffects:
         # A factor does not suit values of both signs, and an amount needs a level to be a share of.
         slopes[~_positive(panel) if self.multiplicative else panel.total(panel.observed & (panel.values != 0)) == 0] = 0
         series |= {"slopes": slopes.astype(np.float32), "known_doubt": np.clip(np.hypot(doubt, self.doubt), 0, 1)}
-        own = self._total(panel, series, series["slopes"] - self.pooled.astype(np.float32)) * panel.observed
+        own = self._totals(panel, series, series["slopes"] - self.pooled.astype(np.float32))[0] * panel.observed
         low, high = (edge.reduceat(own, panel.offsets[:-1]) for edge in (np.minimum, np.maximum))
         return series | {"own_range": np.c_[low, high] + REACH * (high - low)[:, None] * [-1, 1]}
 
     def by_covariate(self, panel: Panel, series: Columns) -> Iterator[tuple[int, np.ndarray]]:
         """Each covariate's place, and its effect on each row: the log of a factor, or a share of the series' level."""
         for source in np.unique(self.terms.source):
-            yield int(source), self._total(panel, series, series["slopes"] * (self.terms.source == source))
+            yield int(source), self._totals(panel, series, series["slopes"] * (self.terms.source == source))[0]
 
     def on_rows(self, panel: Panel, series: Columns) -> Effect:
         """A series' departure from the pooled effect goes little further than it has been seen to."""
-        total = self._total(panel, series, series["slopes"])
-        if self.caution.any():
-            shared = self._total(panel, series, self.pooled * series["slopes"].any(axis=1, keepdims=True))
-            total = shared + np.clip(total - shared, *series["own_range"][panel.row_series].T)
+        pooled = self.pooled.astype(np.float32) * series["slopes"].any(axis=1, keepdims=True)
+        shared, own = self._totals(panel, series, pooled, series["slopes"] - pooled)
+        total = shared + np.clip(own, *series["own_range"][panel.row_series].T) if own.any() else shared
         return self._effect(total, series["level"][panel.row_series])
 
     def at(self, series: Columns, source: int, values: np.ndarray, lasting: bool = False) -> Effect:
@@ -103,11 +102,14 @@ class CovariateEffects:
             return Effect(np.exp(np.clip(total, -LARGEST_LOG, LARGEST_LOG)), np.zeros(len(total)))
         return Effect(np.ones(len(total)), total * level)
 
-    def _total(self, panel: Panel, series: Columns, slopes: np.ndarray) -> np.ndarray:
-        used, total = np.flatnonzero(slopes.any(axis=0)), np.zeros(len(panel.values))
-        for column, slope in zip(self.terms.only(used).columns(panel, series), slopes.T[used], strict=True):
-            total += column * np.repeat(slope, panel.lengths)
-        return total
+    def _totals(self, panel: Panel, series: Columns, *slopes: np.ndarray) -> np.ndarray:
+        """For each set of slopes (series x terms), their sum on each row."""
+        used, totals = np.flatnonzero(np.any(slopes, axis=(0, 1))), np.zeros((len(slopes), len(panel.values)))
+        for term, column in zip(used, self.terms.only(used).columns(panel, series), strict=True):
+            for total, some in zip(totals, slopes, strict=True):
+                if some[:, term].any():
+                    total += column * np.repeat(some[:, term], panel.lengths)
+        return totals
 
 
 def _rows(panel: Panel) -> int:
@@ -168,7 +170,8 @@ def _fit_form(panel: Panel, terms: Terms, wary: np.ndarray, several: bool) -> Co
         _, decided, variance = shrinkage.departures(gram, right - gram @ pooled, groups, caution, terms.widest, None)
         # Any series may depart in a covariate's own slope. In other terms, it may only if the series differ in them.
         caution *= (terms.kind == VALUE) | (shrinkage.group_means(np.quantile(decided, 0.75, axis=0), groups) > 0.05)
-    return CovariateEffects(terms, tuple(lags), pooled, variance, caution, doubt)
+    used = (pooled != 0) | (caution > 0) | (terms.kind == VALUE)
+    return CovariateEffects(terms.only(used), tuple(lags), pooled[used], variance[used], caution[used], doubt)
 
 
 def _own_slopes(
@@ -181,7 +184,7 @@ def _own_slopes(
         gram, right = pairs.linearised(slopes).equations()
         equations = gram[:, free[:, None], free], (right - gram @ pooled)[:, free]
         departure, decided, _ = shrinkage.departures(*equations, own.groups, caution[free], own.widest, variance[free])
-        slopes[:, free] = pooled[free] + departure
+        slopes[:, free] = pooled[free] + departure * (decided > 0.01)
     return slopes, np.hypot(_doubt(gram, slopes, decided * caution[free]), pairs.unsteadiness(slopes))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -153,10 +154,14 @@ def _validated(
 
     # Each fold is stretched as the folds before it suggest, so the coverage that is reported is out of sample.
     *earlier, final = thread_map(stretch, [*(fold.ends for fold in folds), panel.ends])
-    by_origin = np.repeat(np.stack(earlier, axis=1), [len(fold.origins) for fold in folds], axis=1)
+    stops = np.cumsum([0, *(len(fold.origins) for fold in folds)])
+    parts = [
+        stretched(forecast[start:stop], one[:, None])
+        for (start, stop), one in zip(pairwise(stops), earlier, strict=True)
+    ]
     points = [found.network.point, *(found.network.point + found.leans[:-1] * found.unit), forecast.point]
     board = _leaderboard(holdout, prior.names, points, mix.weights.mean(axis=1))
-    return replace(fitted, stretch=final, leaderboard=board), stretched(forecast, by_origin)
+    return replace(fitted, stretch=final, leaderboard=board), Forecast.join(parts, holdout.horizon)
 
 
 def _forecast_fold(

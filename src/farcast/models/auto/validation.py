@@ -49,14 +49,15 @@ class Validation:
     def sizes(self, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """2 x origins x steps: how far errors from the point went below the median and above it, as multiples of what
         the network expected; and the weight of each."""
-        median = self.network.quantile(0.5)
-        distances = self.network.quantiles - median
-        expected = np.array([np.tensordot(SHARES, np.maximum(side * distances, 0), 1) for side in (-1, 1)])
-        expected, errors = (
-            np.nan_to_num(ratio(expected, self.unit)),
-            errors + ratio(self.network.point - median, self.unit),
-        )
-        return ratio(np.maximum([-errors, errors], 0), expected), self.weight * expected
+        errors = errors + ratio(self.network.point - self.network.quantile(0.5), self.unit)
+        return ratio(np.maximum([-errors, errors], 0), self._expected), self.weight * self._expected
+
+    @cached_property
+    def _expected(self) -> np.ndarray:
+        median, total = self.network.quantile(0.5), np.zeros((2, *self.unit.shape))
+        for share, probability in zip(SHARES, self.network.probabilities, strict=True):
+            total[int(probability > 0.5)] += share * np.abs(self.network.quantile(probability) - median)
+        return np.nan_to_num(ratio(total, self.unit))
 
     @cached_property
     def weight(self) -> np.ndarray:

@@ -57,13 +57,14 @@ def _products(panel: Panel, encoder: Encoder, lag: int, blocks: int, among: int)
     series, place = ragged(number)
     rows = (panel.offsets[:-1] + panel.ends - number)[series] + place
     cell = series * blocks + place * blocks // number[series]
-    for part in batches(len(rows), 4_000_000 // width**2):
+    for part in batches(len(rows), 1_000_000 // width):
         now, then = rows[part], rows[part] - lag
         change = (panel.values[now] - panel.values[then]) / panel.standard[1][series[part]]
         x = np.c_[encoder(panel.known_covariates[now]) - encoder(panel.known_covariates[then]), change]
         x *= (panel.observed[now] & panel.observed[then])[:, None]
         cells, first = np.unique(cell[part], return_index=True)
-        sums[cells] += np.add.reduceat(x[:, :, None] * x[:, None, :], first)
+        for one, block in zip(cells, np.split(x, first[1:]), strict=True):
+            sums[one] += block.T @ block
     return sums.reshape(len(panel), blocks, width, width).swapaxes(0, 1)
 
 
