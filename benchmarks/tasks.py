@@ -1,8 +1,9 @@
 """Twelve public tasks, beside seasonal naive and Chronos-2. Each model is fitted once, at a task's first cutoff.
 
-python benchmarks/tasks.py DATA_FOLDER [--model NAME] [--peer] [--sample SHARE] [--only TASK ...]
+python benchmarks/tasks.py DATA_FOLDER [--model NAME] [--peer] [--sample SHARE] [--all] [--only TASK ...]
 
 --peer runs Chronos-2 through its own pipeline, with its default context, in place of farcast.
+--all adds the 26 tasks of `tasks/catalog.csv`.
 --sample treats each task as large data: the fit sees this share of its series, and is carried to the rest.
 """
 
@@ -20,6 +21,7 @@ from farcast.distributed import sampling, shards
 from farcast.io.tables import as_frame
 from farcast.models import base
 
+SPARSE = ("carparts", "m5_items", "gefcom_solar")
 ENDS = {"lo_95": 0.025, "lo_80": 0.1, "hi_80": 0.9, "hi_95": 0.975}
 BIKES = ["Temperature(°C)", "Rainfall(mm)", "Holiday", "Functioning Day"]
 # The file, horizon, season, windows, steps between cutoffs, and how to read it.
@@ -127,7 +129,7 @@ def splits_of(task, table):
 
 
 def score(method, model, task, table, known):
-    """MASE (RMSSE for the sparse car parts), pinball loss of the ends on the same scale, coverage, and seconds."""
+    """MASE (RMSSE for sparse data), pinball loss of the ends on the same scale, coverage, and seconds."""
     (file, horizon, season, *_), splits, rows = task, list(splits_of(task, table)), []
     seconds, predict = timed(lambda: method(model, splits[0][0], horizon, season, known))
     for history, truth in splits:
@@ -138,7 +140,7 @@ def score(method, model, task, table, known):
         miss = {column: (actual - found[column].to_numpy()).reshape(-1, horizon) for column in ("forecast", *ENDS)}
         change, power, seconds = (
             history.groupby("unique_id").y.diff(season).abs(),
-            1 + ("carparts" in file),
+            1 + any(name in file for name in SPARSE),
             seconds + more,
         )
         scale, divisor = ((change**p).groupby(history.unique_id).mean().to_numpy() for p in (1, power))
@@ -157,11 +159,13 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="auto")
     parser.add_argument("--peer", action="store_true")
     parser.add_argument("--sample", type=float)
-    parser.add_argument("--only", nargs="*", default=list(TASKS))
+    parser.add_argument("--all", action="store_true")
+    parser.add_argument("--only", nargs="*")
     given, results = parser.parse_args(), []
+    TASKS |= catalogue(given.folder) if given.all else {}
     line = "| {} | {:.3f} | {:.3f} | {:.3f} | {:.0%} | {:.0%} | {:.1f} |"
     print("| Task | Error | Error ÷ naive | Interval loss ÷ naive | 80% | 95% | Seconds |\n" + "|---" * 7 + "|")
-    for task in given.only:
+    for task in given.only or TASKS:
         data = table_of(given.folder, TASKS[task])
         if given.sample:
             base.SAMPLE_VALUES = shards.VALUES = int(given.sample * len(data[0]))

@@ -82,7 +82,7 @@ def test_the_commands_agree_with_one_machine_and_the_client_opens_no_data(
         run("backtest", "data", "-H", "7", "-m", "ridge", "--windows", "2", "-o", "scores.csv", *FLAGS)
     run("predict", "m.farcast", "-o", "again.parquet")
     for name in ("forecast", "predict", "again.parquet"):
-        assert_same(pd.read_parquet(name), expected)
+        assert_same(pd.read_parquet(name), expected, 1e-4)  # the network's features are in float32
     assert_same(pd.read_csv("scores.csv").drop(columns="seconds"), scores.drop(columns="seconds"))
 
 

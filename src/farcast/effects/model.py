@@ -20,8 +20,8 @@ from farcast.effects.periods import period_names, with_periods
 from farcast.evaluation.metrics import ratio
 from farcast.persistence.components import saved_as
 
-MOSTLY_ZERO = 0.6
-IDLE_MARGIN = 0.5
+MOSTLY_ZERO = 0.6  # the share of zeros: more than the nights of solar power
+IDLE_MARGIN = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +31,8 @@ class Ahead:
     known: Effect
     days: Effect
     lately: Effect  # origins x 1: what `known` has been, and so what the history's own errors already allow for
-    known_doubt: np.ndarray | float
-    day_doubt: np.ndarray | float
+    known_doubt: np.ndarray
+    day_doubt: np.ndarray
 
     @property
     def effect(self) -> Effect:
@@ -107,44 +107,35 @@ class Effects:
         return _without_both(panel, series, self.of_known(panel, series), self._of_days(panel, series))
 
     def _of_days(self, panel: Panel, series: Columns) -> Effect:
-        if not self.calendar:
-            return Effect.none(len(panel.values))
-        return self.calendar.at(panel, series, panel.row_series, panel.row_ticks)
+        return self.calendar.on_rows(panel, series) if self.calendar else Effect.none(len(panel.values))
 
     def split(self, panel: Panel, series: Columns, origins: Origins, horizon: int) -> tuple[Panel, Ahead]:
         """The panel without the effects, and the effects after each origin. The panel has rows for those steps."""
-        known, days, rows = (
-            self.of_known(panel, series),
-            self._of_days(panel, series),
-            panel.rows_after(origins, horizon),
-        )
-
-        def ahead(effect: Effect) -> Effect:
-            factor, offset = effect.factor[rows], effect.offset[rows]
-            if offset.any():  # an idle series takes only so much of an amount as it has not yet passed over
-                passed = np.maximum(unanswered(panel, origins, effect.offset), 0)
-                offset = np.where(np.isnan(passed), offset, np.maximum(offset - (1 + IDLE_MARGIN) * passed, 0))
-            return Effect(factor, offset)
-
+        known, days = self.of_known(panel, series), self._of_days(panel, series)
+        known_ahead, days_ahead = (_ahead(effect, panel, origins, horizon) for effect in (known, days))
         recent = panel.rows_before(origins, max(panel.season, 14))
-        lately = known.map(lambda part: np.median(part[recent], axis=1, keepdims=True))
-        lately = Effect(
-            np.where(lately.factor > 0, lately.factor, 1),
-            lately.offset * ahead(known).offset.any(axis=1, keepdims=True),
-        )
-        doubts = (
-            series[name][origins.series, None] if name in series else 0.0 for name in ("known_doubt", "day_doubt")
-        )
-        return _without_both(panel, series, known, days), Ahead(ahead(known), ahead(days), lately, *doubts)
+        factor, offset = (np.median(part[recent], axis=1, keepdims=True) for part in (known.factor, known.offset))
+        lately = Effect(np.where(factor > 0, factor, 1), offset * known_ahead.offset.any(axis=1, keepdims=True))
+        doubts = (series.get(name, np.zeros(len(panel)))[origins.series, None] for name in ("known_doubt", "day_doubt"))
+        return _without_both(panel, series, known, days), Ahead(known_ahead, days_ahead, lately, *doubts)
 
     def strongest_covariates(self, panel: Panel, series: Columns) -> np.ndarray:
         """The places of all the known covariates, from the largest effect down."""
         sizes = np.zeros(len(panel.known_covariate_names) + len(self.periods))
-        for place, effect in (
-            self.covariates.by_covariate(with_periods(panel, self.periods), series) if self.covariates else ()
-        ):
-            sizes[place] = effect.std()
+        if self.covariates:
+            for place, effect in self.covariates.by_covariate(with_periods(panel, self.periods), series):
+                sizes[place] = effect.std()
         return np.argsort(-sizes[: len(panel.known_covariate_names)], kind="stable")
+
+
+def _ahead(effect: Effect, panel: Panel, origins: Origins, horizon: int) -> Effect:
+    """An idle series takes only so much of an amount as lies well beyond those that it has passed over."""
+    rows = panel.rows_after(origins, horizon)
+    factor, offset = effect.factor[rows], effect.offset[rows]
+    if offset.any():
+        passed = IDLE_MARGIN * np.maximum(unanswered(panel, origins, effect.offset), 0)
+        offset = np.where(np.isnan(passed), offset, np.maximum(offset - passed, 0))
+    return Effect(factor, offset)
 
 
 def _without_both(panel: Panel, series: Columns, known: Effect, days: Effect) -> Panel:
@@ -158,6 +149,7 @@ def _without_both(panel: Panel, series: Columns, known: Effect, days: Effect) ->
 
 
 def _traits(panel: Panel) -> Columns:
+    """What kind of series each is."""
     zero, active = panel.values == 0, panel.observed & ~idle_rows(panel, hindsight=True)
     sparse = panel.total(zero & active) > MOSTLY_ZERO * panel.total(active)
     return {

@@ -19,9 +19,7 @@ KNOTS = (0.5, 0.2, 0.8, 0.04, 0.96)  # as quantiles of a covariate
 ROWS_FOR_KNOTS = (0, 100, 100, 400, 400)
 REACH = 0.5  # how far past the values that it has had a covariate is followed, as a share of their range
 UNIT_RATIO = 3  # a series has the usual unit of a covariate, unless its own spread is this many times off
-LEAST_RELATIVE = (
-    0.15  # a covariate that stays above this share of its usual value is taken as a share of it, as a price is
-)
+LEAST_RELATIVE = 0.15  # a covariate that stays above this share of its usual value counts in shares, as a price does
 ELASTICITY = 2.0  # its prior standard deviation, at most
 VALUE, RECENT, BEND, TIME_OF_DAY, RECENT_BEND, SHORT_PEAK = KINDS = range(6)  # of term, in the order that they get room
 
@@ -59,18 +57,16 @@ class Terms:
             [len(values) > 7 and name not in panel.spec.levels for name, values in zip(names, distinct, strict=True)]
         )
         smooth[len(names) - implied :] = False
-        relative = smooth & (
-            mean(np.where(panel.counts[:, None] > 0, least > LEAST_RELATIVE * np.abs(centre), np.nan), 0) > 0.8
-        )
+        stays_high = np.where(panel.counts[:, None] > 0, least > LEAST_RELATIVE * np.abs(centre), np.nan)
+        relative = smooth & (mean(stays_high, axis=0) > 0.8)
         unit = np.array([np.median(some[some > 0]) if (some > 0).any() else 1 for some in spread.T])
         blank = Terms(none, none, none, none, none, none, relative, unit, 0 * unit, 0 * unit)
         own = blank.measure(panel)
         low, high = ((np.nan_to_num(end - centre)) / own["unit"] for end in (least, most))
         blank = replace(blank, low=np.quantile(low, 0.1, axis=0), high=np.quantile(high, 0.9, axis=0))
         sample = np.flatnonzero(panel.observed)[:: 1 + len(panel.values) // 50_000]
-        scaled = (panel.known_covariates[sample] - centre[panel.row_series[sample]]) / own["unit"][
-            panel.row_series[sample]
-        ]
+        series = panel.row_series[sample]
+        scaled = (panel.known_covariates[sample] - centre[series]) / own["unit"][series]
 
         shares = np.array(KNOTS)[len(sample) >= np.array(ROWS_FOR_KNOTS)]
         rows: list[tuple[float, ...]] = []
@@ -117,10 +113,8 @@ class Terms:
 
     def columns(self, panel: Panel, series: Columns) -> Iterator[np.ndarray]:
         """Each term in turn, for all the rows. `series` has a row for each of the panel's series."""
-        known, (waves, time) = (
-            panel.known_covariates,
-            _waves(panel) if self.wave.any() else (np.zeros(0), np.zeros(0, int)),
-        )
+        known = panel.known_covariates
+        waves, time = _waves(panel) if self.wave.any() else (np.zeros(0), np.zeros(0, int))
         value, source, means = np.zeros(0), -1, dict[int, np.ndarray]()
         for term in range(len(self)):
             if not np.isnan(self.level[term]):
@@ -166,7 +160,10 @@ def _numeric_terms(panel: Panel, source: int, knots: np.ndarray) -> list[tuple[f
     """Rows of source, kind, level, knot, window and wave."""
     nan, day = np.nan, round(DAY / panel.axis.duration) if panel.axis.dated and panel.axis.duration < DAY else 0
     windows = (max(day // 8, 1), day, 4 * day) if day else (1, 4, 16) if panel.axis.duration == DAY else (1, 4)
-    rows = [(source, VALUE, nan, nan, 0, 0), *((source, BEND, nan, knot, 0, 0) for knot in knots)]
+    rows: list[tuple[float, ...]] = [
+        (source, VALUE, nan, nan, 0, 0),
+        *((source, BEND, nan, knot, 0, 0) for knot in knots),
+    ]
     rows += [(source, RECENT, nan, nan, window, 0) for window in (windows if len(knots) else windows[:1])]
     rows += [(source, RECENT_BEND, nan, knot, window, 0) for window in windows[:2] for knot in knots]
     if day >= 6:
@@ -176,7 +173,7 @@ def _numeric_terms(panel: Panel, source: int, knots: np.ndarray) -> list[tuple[f
         ]
     if day >= 24 and not len(knots):
         rows += [(source, SHORT_PEAK, nan, nan, 0, wave) for wave in range(7, 21)]
-    return rows  # type: ignore[return-value]
+    return rows
 
 
 def _summaries(panel: Panel) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

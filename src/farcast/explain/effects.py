@@ -9,8 +9,8 @@ import pandas as pd
 from farcast.data.panel import Origins, Panel
 from farcast.data.series_table import Columns
 from farcast.data.time import holidays
-from farcast.effects.calendar import as_effect
 from farcast.effects.daily import days_of
+from farcast.effects.day_search import as_effect
 from farcast.effects.effect import Effect
 from farcast.effects.model import Effects
 from farcast.effects.named_days import named_days

@@ -14,7 +14,7 @@ from farcast.evaluation.residuals import skill
 from farcast.explain import effects, probes, ridge
 from farcast.explain.outliers import outliers
 from farcast.io.tables import Table, for_caller, forecast_table
-from farcast.models.auto.model import FittedAuto
+from farcast.models.auto.fitted import FittedAuto
 from farcast.models.base import FittedModel
 from farcast.models.boosted.model import FittedBoosted
 from farcast.models.ensemble import FittedEnsemble

@@ -7,7 +7,7 @@ from farcast.data.outliers import without_spikes
 from farcast.data.panel import Origins, Panel
 from farcast.errors import count, some
 from farcast.io.tables import forecast_table
-from farcast.models.auto.model import FittedAuto
+from farcast.models.auto.fitted import FittedAuto
 from farcast.models.base import FittedModel
 from farcast.models.zero_shot.model import FittedZeroShot
 from farcast.models.zero_shot.spikes import spikes

@@ -12,7 +12,7 @@ from farcast.errors import some
 from farcast.evaluation.metrics import ratio
 from farcast.explain.effects import calendar_parts
 from farcast.io.tables import forecast_table
-from farcast.models.auto.model import FittedAuto
+from farcast.models.auto.fitted import FittedAuto
 from farcast.models.neural.fitted import FittedNetwork
 from farcast.pipeline import Pipeline
 from farcast.risk.rejection import Selector, past_errors

@@ -9,7 +9,7 @@ from farcast.data.limits import MAX_HORIZON
 from farcast.distribution.calibration import CHECKED_LEVELS
 from farcast.distribution.forecast import BAND
 from farcast.io.tables import forecast_table
-from farcast.models.auto.model import FittedAuto
+from farcast.models.auto.fitted import FittedAuto
 from farcast.models.base import FittedModel
 from farcast.models.ensemble import FittedEnsemble
 from farcast.models.naive import FittedNaive

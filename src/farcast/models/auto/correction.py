@@ -23,6 +23,7 @@ SCALE = {
     "depth": 4,
     "iterations": 25,
     "learning_rate": 0.15,
+    "l2_leaf_reg": 300,
     "loss_function": "Poisson",
     "leaf_estimation_iterations": 1,
 }

@@ -39,7 +39,8 @@ class Validation:
 
     def before(self, ends: np.ndarray) -> "Validation":
         """With only what was known once each series had this many rows."""
-        return replace(self, actual=np.where(known_by(self.origins, self.unit.shape[1], ends), self.actual, np.nan))
+        known = self.origins.position[:, None] + np.arange(self.unit.shape[1]) < ends[self.origins.series, None]
+        return replace(self, actual=np.where(known, self.actual, np.nan))
 
     @cached_property
     def errors(self) -> np.ndarray:
@@ -69,8 +70,3 @@ class Validation:
     def windows(self) -> float:
         """How many of the origins are independent, at the middle step."""
         return float(independent_windows(self.origins, len(self.panel), np.array([self.unit.shape[1] // 2 + 1])).sum())
-
-
-def known_by(origins: Origins, horizon: int, ends: np.ndarray) -> np.ndarray:
-    """Origins x steps: which lie in each series' first `ends` rows."""
-    return np.asarray(origins.position[:, None] + np.arange(horizon) < ends[origins.series, None])
