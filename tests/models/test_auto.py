@@ -195,7 +195,7 @@ def test_intervals_hold_and_grow_with_the_horizon():
         assert 0.75 < out.y.between(out.lo_80, out.hi_80).mean() < 0.86, kind
         assert 0.92 < out.y.between(out.lo_95, out.hi_95).mean() < 0.98, kind
         widths = (out.hi_80 - out.lo_80).groupby(out.ds).mean()
-        assert widths.iloc[-1] > (2.5 if kind == "walk" else 0.8) * widths.iloc[0]
+        assert widths.iloc[-1] > (2.5 if kind == "walk" else 0.95) * widths.iloc[0]
 
 
 def test_effects_are_named_with_their_sizes_in_explain_and_the_report(tmp_path):

@@ -18,6 +18,9 @@ from farcast.models.zero_shot.model import FittedZeroShot
 from farcast.models.zero_shot.network import SHARES
 from farcast.persistence.components import saved_as
 
+# The outermost quantiles allow for rare jumps, and would set an expected error alone. Their neighbours stand in for them.
+INNER_SHARES = np.r_[0, SHARES[:2].sum(), SHARES[2:-2], SHARES[-2:].sum(), 0]
+
 
 @dataclass(frozen=True, eq=False)
 class BaseForecasts:
@@ -35,7 +38,7 @@ class BaseForecasts:
         """The absolute error that the network expects. Every later change to its forecast is so many of these, so a
         step that is closed or certain stays so."""
         assert self.network.quantiles is not None
-        return np.tensordot(SHARES, np.abs(self.network.quantiles - self.network.point), 1)
+        return np.tensordot(INNER_SHARES, np.abs(self.network.quantiles - self.network.point), 1)
 
     def in_units(self, change: np.ndarray) -> np.ndarray:
         return np.nan_to_num(change / np.where(self.unit > 0, self.unit, np.inf), posinf=0, neginf=0)

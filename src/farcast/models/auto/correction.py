@@ -123,5 +123,8 @@ def _more(
 
 
 def _with_side(features: np.ndarray, above: np.ndarray | bool) -> np.ndarray:
-    """The scale's last feature is the side of the median."""
-    return np.vstack([features.T, np.broadcast_to(np.asarray(above, np.float32), len(features))]).T
+    """The scale reads the side of the median in place of the step, which is the first feature. How intervals grow with
+    the horizon is left to recalibration, which asks for more evidence."""
+    features = features.copy(order="K")
+    features[:, 0] = above
+    return features

@@ -9,7 +9,7 @@ from farcast.data.panel import Origins, Panel
 from farcast.distribution.forecast import Forecast
 from farcast.evaluation.metrics import ratio
 from farcast.evaluation.splits import independent_windows
-from farcast.models.zero_shot.network import SHARES
+from farcast.models.auto.base_models import INNER_SHARES
 
 HEAVIEST = 2  # times the median weight, so that no series and no wild spell decides alone
 
@@ -56,7 +56,7 @@ class Validation:
     @cached_property
     def _expected(self) -> np.ndarray:
         median, total = self.network.quantile(0.5), np.zeros((2, *self.unit.shape))
-        for share, probability in zip(SHARES, self.network.probabilities, strict=True):
+        for share, probability in zip(INNER_SHARES, self.network.probabilities, strict=True):
             total[int(probability > 0.5)] += share * np.abs(self.network.quantile(probability) - median)
         return np.nan_to_num(ratio(total, self.unit))
 
