@@ -109,6 +109,25 @@ def test_the_mix_is_never_clearly_behind_a_member(table):
     assert not board["ensemble"] > 1.081 * board.min() + 1e-9
 
 
+def test_a_sharp_yearly_season_is_forecast_in_full_from_the_quiet_months():
+    days = pd.date_range("2020-03-01", "2024-12-31")
+    truth = (
+        shop_days(days, noise=0)
+        * (1 + 2 * np.exp(-(((days.day_of_year - 290) / 12) ** 2)))
+        * np.linspace(1, 1.3, len(days))
+    )
+    out = farcast.forecast(single(days, truth * shop_days(days) / shop_days(days, noise=0))[:-300], 300)
+    peak = slice(-84, -70)
+    assert out.forecast[peak].mean() == pytest.approx(truth[peak].to_numpy().mean(), rel=0.1)
+
+
+def test_a_short_history_keeps_intervals_that_grow_with_the_horizon():
+    for seed in range(8):
+        out = farcast.forecast(single(MONTHS[:30], 100 + np.random.default_rng(seed).normal(size=30).cumsum()), 24)
+        widths = (out.hi_80 - out.lo_80).to_numpy().reshape(4, 6).mean(axis=1)
+        assert (np.diff(widths) > 0).all()
+
+
 def test_a_new_series_gets_the_pooled_effect_and_then_its_own_from_before_each_origin():
     model = farcast.Forecaster(28).fit(promoted({"a": 2, "b": 2.3, "c": 1.7}), known="promo", target="y")
     unseen = promoted({"new": 2}, first=340)

@@ -23,6 +23,7 @@ from farcast.models.ridge.model import FittedRidge
 from farcast.pipeline import Pipeline
 
 CELLS = 40_000  # series x steps in the tables that go step by step
+RIDGE_SHARE = 0.1  # with less of auto's weight, what ridge has learned does not describe the forecast
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +78,9 @@ def explain(pipeline: Pipeline, panel: Panel, latest: Origins) -> tuple[Explanat
         found["outliers"] = odd[0]
         summary.append(odd[1])
     if linear := next((part for part in parts if isinstance(part, FittedRidge)), None):
-        found["about_ridge"] = tuple(ridge.sentences(linear, panel))
-        summary += found["about_ridge"]
+        if not auto or auto.weights[auto.names.index("ridge")].mean() >= RIDGE_SHARE:
+            found["about_ridge"] = tuple(ridge.sentences(linear, panel))
+            summary += found["about_ridge"]
         found |= ridge.tables(linear, pipeline.training_series, panel)
     networks = (part for part in parts if isinstance(part, FittedNetwork))
     if aosnet := next((network for network in networks if network.config.name == "aosnet"), None):

@@ -11,6 +11,7 @@ from farcast.persistence.components import saved_as
 
 # Tuned on error and interval loss over 45 public tasks, at windows before their test windows.
 NETWORK_SHARE = 0.75  # with no evidence
+EARNED = 1e-3  # the share of a member that must earn any more
 SHRINKAGE = 4.0  # toward that, with one independent window
 REACH = 3.0  # in units. A member that lies further off has more likely been thrown by a shock than seen something.
 CLEARLY_WORSE = 1.08  # the most that the mix's error may be in validation, over its best member's
@@ -27,14 +28,15 @@ class Mix:
         return np.asarray(np.einsum("ms,mos->os", self.weights[1:], self.reach * np.tanh(leans / self.reach)))
 
     @staticmethod
-    def prior(others: int, horizon: int) -> "Mix":
-        """Seasonal naive must earn any weight."""
-        shares = np.r_[NETWORK_SHARE, np.full(others - 1, (1 - NETWORK_SHARE) / (others - 1)), 1e-3]
+    def prior(names: tuple[str, ...], horizon: int) -> "Mix":
+        """Only the members that follow the latest values have a share without earning it."""
+        follows = np.isin(names, ("ridge", "theta"))
+        shares = np.r_[NETWORK_SHARE, np.where(follows, (1 - NETWORK_SHARE) / follows.sum(), EARNED)[1:]]
         return Mix(np.tile(shares[:, None] / shares.sum(), horizon))
 
-    @staticmethod
-    def fit(found: Validation) -> "Mix":
-        prior = Mix.prior(len(found.leans), found.unit.shape[1]).weights
+    def fitted(self, found: Validation) -> "Mix":
+        """With this one as the prior."""
+        prior = self.weights
         errors = found.weight * (found.errors - np.r_[[0 * found.unit], REACH * np.tanh(found.leans / REACH)])
         kept, weights = weights_by_step(errors, found.origins, found.panel, prior[:, 0], SHRINKAGE)
         mix = Mix(0 * prior)

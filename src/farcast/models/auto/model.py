@@ -15,6 +15,7 @@ from farcast.evaluation.residuals import Holdout
 from farcast.evaluation.splits import held_out_values
 from farcast.models.auto.base_models import BaseModels, left_for_members
 from farcast.models.auto.correction import Correction
+from farcast.models.auto.earlier_years import EarlierYears, suits_earlier_years
 from farcast.models.auto.features import Features
 from farcast.models.auto.fitted import FittedAuto
 from farcast.models.auto.mix import Mix
@@ -92,7 +93,7 @@ class Auto(ModelConfig):
 def _unvalidated(base: BaseModels, names: tuple[str, ...], features: Features | None) -> FittedAuto:
     """With the mix and the quantiles that suit no evidence, and no trees yet."""
     horizon, context = base.horizon, max(base.context, features.layout.length if features else 1)
-    mix, stretch = Mix.prior(len(base.others), horizon), np.ones((len(PROBABILITIES), horizon))
+    mix, stretch = Mix.prior(names, horizon), np.ones((len(PROBABILITIES), horizon))
     unknown = np.full(len(names) + 1, np.nan)
     board = Leaderboard((*names[:-1], "ensemble", "seasonal naive"), unknown, mix.weights.mean(axis=1))
     return FittedAuto(horizon, context, base, names, mix, features, Correction(), stretch, board)
@@ -106,6 +107,8 @@ def _other_members(rest: Panel, horizon: int, ctx: FitContext) -> dict[str, Fitt
     members: dict[str, Fitter] = {"ridge": ridge.searched(rest, horizon, ctx).fit}
     if rest.season <= 12 and (length < SHORT or rest.sparse):
         members["theta"] = partial(Theta().fit, horizon=horizon)
+    if suits_earlier_years(rest, horizon):
+        members["earlier years"] = partial(EarlierYears.of, horizon=horizon)
     return members | {"seasonal-naive": partial(SeasonalNaive().fit, horizon=horizon)}
 
 

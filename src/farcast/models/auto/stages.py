@@ -11,7 +11,6 @@ from farcast.evaluation.metrics import mean
 from farcast.evaluation.residuals import Holdout
 from farcast.models.auto.base_models import BaseModels
 from farcast.models.auto.fitted import FittedAuto
-from farcast.models.auto.mix import Mix
 from farcast.models.auto.validation import Validation
 from farcast.models.base import FitContext
 from farcast.models.ensemble_weights import ranges
@@ -65,7 +64,7 @@ def _mix_and_trees(
         is_last = place == len(folds) - 1
         if features or is_last:
             known = found if is_last else found.before(folds[place + 1].ends)
-            mix = Mix.fit(known)
+            mix = prior.mix.fitted(known)
         if features:
             errors = known.errors - mix(known.leans)
             correction = correction.judged(known, errors, raw)
