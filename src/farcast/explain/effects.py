@@ -100,7 +100,8 @@ def _covariates(effects: Effects, panel: Panel, series: Columns, level: np.ndarr
             effect = covariates.at(
                 series, source, np.full(len(level), np.median(values[values > 0]) if values.any() else 1)
             )
-            yield from zip(range(len(level)), [name] * len(level), *_in_words(effect, level), strict=True)
+            label = "a holiday with no effect of its own" if name == "holidays" and effects.calendar else name
+            yield from zip(range(len(level)), [label] * len(level), *_in_words(effect, level), strict=True)
         elif name in panel.spec.levels or np.isin(distinct, (0, 1)).all():
             levels = terms.level[terms.source == source]
             for value in levels if name in panel.spec.levels else (0, 1):
