@@ -29,7 +29,7 @@ from farcast.distribution.recalibration import stretched
 from farcast.distribution.scale import ScaleFeatures
 from farcast.evaluation.metrics import mean, ratio
 from farcast.evaluation.residuals import Residuals
-from farcast.evaluation.splits import independent_windows
+from farcast.evaluation.splits import independent_windows, middle_windows
 from farcast.persistence.components import saved_as
 
 MODEL_SHAPE = 0.75  # the weight of a model's own shape. The rest is normal, so that no side can have zero width.
@@ -159,8 +159,7 @@ def _features(residuals: Residuals) -> ScaleFeatures:
 
 
 def _windows(residuals: Residuals) -> np.ndarray:
-    """Each series' independent windows, at the middle step."""
-    return independent_windows(residuals.origins, len(residuals.panel), np.array([residuals.horizon // 2 + 1]))[:, 0]
+    return middle_windows(residuals.origins, len(residuals.panel), residuals.horizon)
 
 
 def _windows_by_step(residuals: Residuals) -> np.ndarray:

@@ -41,7 +41,7 @@ class CalendarEffects:
         """None if the data has no days, or too few."""
         if not panel.axis.dated or panel.axis.duration > DAY:
             return None
-        first, values = _table(panel)
+        first, values = daily_means(panel)
         if values.shape[1] < LEAST_DAYS:
             return None
         days = named_days(first, values.shape[1], panel.spec.holidays)
@@ -61,7 +61,7 @@ class CalendarEffects:
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _measured(self, panel: Panel) -> Columns:
-        first, values = _table(panel)
+        first, values = daily_means(panel)
         days = named_days(first, values.shape[1], panel.spec.holidays).only(self.names)
         positive, pooled = _never_negative(values), self.pooled @ days.falls_on
         share = _pooled_share(values, pooled) * positive
@@ -122,10 +122,6 @@ def _doubt(values: np.ndarray, effect: Effect) -> np.ndarray:
     share = 1.5 * ratio(np.nansum(beyond * stake, axis=1), np.nansum(stake**2 + 0 * beyond, axis=1))
     found[rows] = np.clip(np.nan_to_num(share), LEAST_DOUBT, 1)
     return found
-
-
-def _table(panel: Panel) -> tuple[int, np.ndarray]:
-    return daily_means(panel, int(days_of(panel, np.array([panel.last]))[0]))
 
 
 def _never_negative(values: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from farcast.effects.effect import Effect
 from farcast.effects.pairs import MOST_ROWS, Pairs, pair_lags, recent_rows
 from farcast.effects.terms import REACH, VALUE, Terms
 from farcast.persistence.components import saved_as
+from farcast.runtime import batches
 
 CELLS = 6_000_000  # pairs x terms that are held at once
 VARIANCE_SERIES = 128  # from which it is estimated how much series differ
@@ -51,20 +52,17 @@ class CovariateEffects:
             return None
         rows = min(POOLED_ROWS, CELLS // (2 * len(terms)))
         sample = panel.select(np.arange(0, len(panel), -(-len(panel) * _rows(panel) // max(rows, MOST_ROWS))))
-        forms = (
-            [multiplicative]
-            if multiplicative is not None
-            else [True, False]
-            if _positive(panel).mean() > 0.8
-            else [False]
-        )
         wary = np.where(terms.source < len(panel.known_covariate_names) - implied, 1, IMPLIED_CAUTION)
-        found = [_fit_form(sample, replace(terms, logs=form), wary, len(panel) > 1) for form in forms]
-        return (
-            found[-1]
-            if len(found) == 1 or _error(found[1], sample) < ADDITIVE_MARGIN * _error(found[0], sample)
-            else found[0]
-        )
+
+        def fitted(logs: bool) -> CovariateEffects:
+            return _fit_form(sample, replace(terms, logs=logs), wary, len(panel) > 1)
+
+        if multiplicative is not None:
+            return fitted(multiplicative)
+        if _positive(panel).mean() <= 0.8:
+            return fitted(False)
+        multiplied, added = fitted(True), fitted(False)
+        return added if _error(added, sample) < ADDITIVE_MARGIN * _error(multiplied, sample) else multiplied
 
     def measure(self, panel: Panel) -> Columns:
         """Each series' own slopes, from its own rows."""
@@ -118,8 +116,8 @@ def _rows(panel: Panel) -> int:
 
 
 def _like_lengths(panel: Panel, terms: int) -> list[np.ndarray]:
-    order, size = np.argsort(panel.ends, kind="stable"), max(CELLS // (terms * (2 * _rows(panel) + terms)), 1)
-    return [order[start : start + size] for start in range(0, len(order), size)]
+    order = np.argsort(panel.ends, kind="stable")
+    return [order[part] for part in batches(len(order), CELLS // (terms * (2 * _rows(panel) + terms)))]
 
 
 def _positive(panel: Panel) -> np.ndarray:

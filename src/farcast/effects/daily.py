@@ -22,9 +22,14 @@ def days_of(panel: Panel, ticks: np.ndarray) -> np.ndarray:
     return np.asarray((panel.axis.local(np.arange(first, ticks.max() + 1)) // DAY)[ticks - first])
 
 
-def daily_means(panel: Panel, last: int) -> tuple[int, np.ndarray]:
-    """The first day, and series x days of mean values up to the day `last`. NaN for a day that is not whole."""
-    days = days_of(panel, panel.row_ticks)
+def last_day(panel: Panel) -> int:
+    """That of the latest value."""
+    return int(days_of(panel, np.array([panel.last]))[0])
+
+
+def daily_means(panel: Panel) -> tuple[int, np.ndarray]:
+    """The first day, and series x days of mean values up to the last. NaN for a day that is not whole."""
+    days, last = days_of(panel, panel.row_ticks), last_day(panel)
     first = max(int(days.min()), last - 365 * YEARS)
     used, width = panel.observed & (days >= first) & (days <= last), max(last + 1 - first, 1)
     cell = panel.row_series[used] * np.int64(width) + days[used] - first

@@ -66,10 +66,8 @@ class Pairs:
         level = series["level"][:, None, None]
         if not multiplicative:
             return Pairs(differences, (panel.values[now] - panel.values[then]) / level, weight, False)
-        later, total = (
-            np.maximum(panel.values[now], 0),
-            np.maximum(panel.values[now], 0) + np.maximum(panel.values[then], 0),
-        )
+        later = np.maximum(panel.values[now], 0)
+        total = later + np.maximum(panel.values[then], 0)
         share = later / np.where(total > 0, total, 1)
         return Pairs(differences, share, weight * np.minimum(total / level, 3), True)
 

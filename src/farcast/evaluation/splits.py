@@ -138,6 +138,11 @@ def independent_windows(origins: Origins, series: int, steps: np.ndarray) -> np.
     return np.clip(1 + (last - first)[:, None] / steps, 0, np.bincount(origins.series, minlength=series)[:, None])
 
 
+def middle_windows(origins: Origins, series: int, horizon: int) -> np.ndarray:
+    """Each series' independent windows, at the middle step."""
+    return independent_windows(origins, series, np.array([horizon // 2 + 1]))[:, 0]
+
+
 def backtest_folds(panel: SeriesIndex, horizon: int, windows: int, stride: int, refit: bool) -> Iterator[Fold]:
     """Windows counted back from each series' end, oldest first.
 

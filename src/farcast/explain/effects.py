@@ -9,7 +9,7 @@ import pandas as pd
 from farcast.data.panel import Origins, Panel
 from farcast.data.series_table import Columns
 from farcast.data.time import holidays
-from farcast.effects.daily import days_of
+from farcast.effects.daily import last_day
 from farcast.effects.day_search import as_effect
 from farcast.effects.effect import Effect
 from farcast.effects.model import Effects
@@ -68,6 +68,11 @@ def _in_words(effect: Effect, level: np.ndarray) -> tuple[np.ndarray, list[str]]
     return share, [text.replace("-", "−") for text in words]
 
 
+def _for_each_series(name: str, effect: Effect, level: np.ndarray) -> Described:
+    for row, (share, words) in enumerate(zip(*_in_words(effect, level), strict=True)):
+        yield row, name, share, words
+
+
 def _label(panel: Panel, source: int, value: float) -> str:
     name = panel.known_covariate_names[source]
     if name in panel.spec.levels:
@@ -95,23 +100,18 @@ def _covariates(effects: Effects, panel: Panel, series: Columns, level: np.ndarr
             more, less = (covariates.at(series, source, centre + side / 2) for side in (1, -1))
             effect = Effect(more.factor / less.factor, more.offset - less.offset)
             label = f"one more {name[:-1]}" if name.endswith(" days") else name
-            yield from zip(range(len(level)), [label] * len(level), *_in_words(effect, level), strict=True)
+            yield from _for_each_series(label, effect, level)
         elif source >= given:  # a count of days: that of a typical period that has any
             effect = covariates.at(
                 series, source, np.full(len(level), np.median(values[values > 0]) if values.any() else 1)
             )
             label = "a holiday with no effect of its own" if name == "holidays" and effects.calendar else name
-            yield from zip(range(len(level)), [label] * len(level), *_in_words(effect, level), strict=True)
+            yield from _for_each_series(label, effect, level)
         elif name in panel.spec.levels or np.isin(distinct, (0, 1)).all():
             levels = terms.level[terms.source == source]
             for value in levels if name in panel.spec.levels else (0, 1):
                 effect = covariates.at(series, source, np.full(len(level), value))
-                yield from zip(
-                    range(len(level)),
-                    [_label(panel, source, value)] * len(level),
-                    *_in_words(effect, level),
-                    strict=True,
-                )
+                yield from _for_each_series(_label(panel, source, value), effect, level)
         else:
             yield from _curve(effects, panel, series, level, source)
 
@@ -145,7 +145,7 @@ def _days(effects: Effects, panel: Panel, series: Columns, level: np.ndarray) ->
     with being a holiday."""
     if not (calendar := effects.calendar):
         return
-    first, regions = int(days_of(panel, np.array([panel.last]))[0]) + 365 - DAYS, panel.spec.holidays
+    first, regions = last_day(panel) + 365 - DAYS, panel.spec.holidays
     falls_on = named_days(first, DAYS, regions).only(calendar.names).falls_on
     sizes, monthly = calendar.sizes(series, np.arange(len(level))), falls_on.sum(axis=1) > DAYS / 62
     holiday = np.isin(calendar.names, list(_holidays(panel)))
@@ -164,7 +164,7 @@ def _days(effects: Effects, panel: Panel, series: Columns, level: np.ndarray) ->
 
 
 def _holidays(panel: Panel) -> Iterable[str]:
-    year = 1970 + int(days_of(panel, np.array([panel.last]))[0] / 365.25)
+    year = 1970 + int(last_day(panel) / 365.25)
     return holidays.by_name(range(year - 10, year + 2), panel.spec.holidays) if panel.spec.holidays else ()
 
 

@@ -21,8 +21,7 @@ def outliers(
     rows = [np.flatnonzero(panel.observed & (seen.values != panel.values) & np.isin(panel.row_series, origins.series))]
     for model in models:
         if isinstance(model, FittedAuto):
-            some_rows, inside, series = model.base.narrowed(seen, origins)
-            origin, back = spikes(model.base.effects.taken_from(some_rows, series), inside)
+            origin, back = spikes(*model.base.without_effects(seen, origins))
         elif isinstance(model, FittedZeroShot):
             origin, back = spikes(seen, origins)
         else:

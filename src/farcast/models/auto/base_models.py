@@ -104,6 +104,11 @@ class BaseModels(FittedModel):
                 series[name][new] = column
         return panel.cut(source, begin, stop), Origins(copy, origins.position - begin[copy]), series
 
+    def without_effects(self, panel: Panel, origins: Origins) -> tuple[Panel, Origins]:
+        """The rows that these forecasts read, without the effects; and the origins in them."""
+        rows, inside, series = self.narrowed(panel, origins)
+        return self.effects.taken_from(rows, series), inside
+
     def for_series(self, panel: Panel, early: bool = False) -> "BaseModels":
         series = self.effects.measure(panel)
         rest = left_for_members(self.effects, panel, series)

@@ -20,8 +20,7 @@ def _outliers(base: BaseModels, panel: Panel, origins: Origins) -> list[str]:
     origins = origins[np.unique(recent_spikes(panel, origins)[0])]
     if not len(origins):
         return []
-    rows, inside, series = base.narrowed(panel, origins)
-    return spike_notes(panel, origins, *recent_spikes(base.effects.taken_from(rows, series), inside))
+    return spike_notes(panel, origins, *recent_spikes(*base.without_effects(panel, origins)))
 
 
 def _out_of_range(base: BaseModels, panel: Panel, origins: Origins) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from farcast.data.panel import Origins, Panel
 from farcast.distribution.forecast import Forecast
 from farcast.evaluation.metrics import ratio
-from farcast.evaluation.splits import independent_windows
+from farcast.evaluation.splits import middle_windows
 from farcast.models.auto.base_models import INNER_SHARES
 
 HEAVIEST = 2  # times the median weight, so that no series and no wild spell decides alone
@@ -69,4 +69,4 @@ class Validation:
     @cached_property
     def windows(self) -> float:
         """How many of the origins are independent, at the middle step."""
-        return float(independent_windows(self.origins, len(self.panel), np.array([self.unit.shape[1] // 2 + 1])).sum())
+        return float(middle_windows(self.origins, len(self.panel), self.unit.shape[1]).sum())
