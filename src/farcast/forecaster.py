@@ -13,7 +13,7 @@ from farcast.data.history import check_update, continued, long_hole_notes
 from farcast.data.panel import Origins, Panel
 from farcast.data.summary import summary
 from farcast.data.time.frequency import steps_in
-from farcast.distributed.forecasts import check_future_of_shards, forecast_shards
+from farcast.distributed.forecasts import check_future_of_shards, forecast_shards, shared_part
 from farcast.distributed.output import check_reachable
 from farcast.distributed.parts import Parts
 from farcast.distributed.reading import as_shards, continued_shards, opened
@@ -25,7 +25,7 @@ from farcast.errors import FarcastError, count
 from farcast.io.cutoffs import cutoff_ticks
 from farcast.io.destinations import NOT_TABLES, TABLES, Output, check_outputs
 from farcast.io.future import read_future
-from farcast.io.reading import ReadOptions, Source, read_like, refuse_options
+from farcast.io.reading import By, ReadOptions, Source, read_like, refuse_options
 from farcast.io.tables import Table, check_size, for_caller
 from farcast.io.writing import write_output
 from farcast.memory import memory_explained
@@ -34,9 +34,11 @@ from farcast.monitoring.anomalies import RATE, Anomalies, Stage, check_rate, fin
 from farcast.monitoring.drift import Monitoring, monitor
 from farcast.options import FitAndReadOptions, Options, split_options
 from farcast.persistence import archive
-from farcast.pipeline import Pipeline, Request, new_series_notes
+from farcast.pipeline import Pipeline, new_series_notes
+from farcast.request import Request, Steps, Wanted
 from farcast.risk.triage import Triage
 from farcast.runtime import batches, tell
+from farcast.totals import adapted_totals, whole_table
 
 if TYPE_CHECKING:
     from farcast.explain.explanation import Explanation
@@ -60,6 +62,7 @@ class Forecaster:
         clip_outliers: replace spikes, in training and in the input of every forecast.
         floor: the least value: a number, a known column or None. "auto" is 0 for a series that was never negative.
         cap: the greatest value: a number, a known column or None.
+        by: id or static columns to forecast totals for too, such as `["state", ("state", "purpose")]`, or "total".
         time_limit: seconds after which the fit stops searching and uses the best so far.
         seed: for the models that draw random numbers.
 
@@ -80,6 +83,7 @@ class Forecaster:
         clip_outliers: bool = False,
         floor: Limit = "auto",
         cap: Limit = None,
+        by: By = None,
         time_limit: float | None = None,
         seed: int = 0,
     ) -> None:
@@ -88,6 +92,7 @@ class Forecaster:
             clip_outliers=clip_outliers, floor=floor, cap=cap, time_limit=time_limit, seed=seed,
         )  # fmt: skip
         self.notes: list[str] = []
+        self._by = by
         self._fitted: Pipeline | Parts | None = None
 
     def __repr__(self) -> str:
@@ -110,7 +115,7 @@ class Forecaster:
     @property
     def shared(self) -> Pipeline:
         """Enough of the pipeline for what does not differ by series, such as its horizon."""
-        return self.fitted.shared if isinstance(self.fitted, Parts) else self.fitted
+        return shared_part(self.fitted)
 
     @property
     def history(self) -> Panel | Shards:
@@ -140,7 +145,7 @@ class Forecaster:
         Example:
             >>> model = farcast.Forecaster(28).fit("sales.csv", id="store", holidays="DE-BY")
         """
-        with opened(data, None, scheduler, scratch, reading) as source:
+        with opened(data, None, scheduler, scratch, {"by": self._by} | reading) as source:
             self._keep(self._fit(source), source, scratch)
         return self
 
@@ -155,14 +160,17 @@ class Forecaster:
         return pipeline
 
     def _keep(self, pipeline: Pipeline, data: Panel | Shards, scratch: Output) -> None:
-        self._fitted = Parts.of(pipeline, data, scratch) if pipeline.sampled and isinstance(data, Shards) else pipeline
+        self._fitted = pipeline
+        if pipeline.sampled and isinstance(data, Shards):
+            self._fitted = Parts.of(pipeline, data, scratch, pipeline.totals and adapted_totals(pipeline, data))
 
     def fit_and_forecast(
-        self, data: Panel | Shards, columns: OutputColumns, future: Source, output: Output, keep: bool = False
+        self, data: Panel | Shards, wanted: Wanted, future: Source, output: Output, keep: bool = False
     ) -> Table | None:
         """The work of `farcast.forecast`, once the data is read. Unless `keep`, the parts of a large fit are not gathered."""
-        request = _request(data, columns, self.options.steps(data), future, output)
-        steps = self.options.grid_steps(data)
+        self.options = self.options.after_gap(wanted.gap_steps(data), data)
+        request = self._request(data, wanted, self.options.steps(data), future, output)
+        request.check(data, steps := self.options.grid_steps(data))
         if isinstance(data, Panel):
             request.check_future(data, steps)
         elif data.spec.known:
@@ -182,6 +190,11 @@ class Forecaster:
         level: Levels = DEFAULT_LEVELS,
         quantiles: Quantiles = None,
         point: Point = None,
+        gap: Steps = None,
+        total_over: Steps = None,
+        peak_over: Steps = None,
+        paths: int | None = None,
+        seed: int | None = None,
         cutoffs: Any = None,
         output: Output = None,
         scheduler: Any = None,
@@ -196,7 +209,13 @@ class Forecaster:
             future: a path or frame with the time and the known covariates, and the id if they differ by series.
             level: the intervals' coverage, in percent.
             quantiles: probabilities such as [0.9], or "deciles" or "percentiles". Each adds a column such as `q_0.9`.
-            point: "mean" or "median": what `forecast` is. By default the median, or for sparse demand the mean.
+            point: "mean" or "median": what `forecast` is. By default the median; for sparse demand and for
+                totals, the mean.
+            gap: steps, or a span, between the end of the data and the first step that is wanted. The gap and the
+                horizon must fit in the model's horizon.
+            total_over, peak_over: give the sum or the maximum over each span: a number of steps, a span such as
+                "4 weeks", or a calendar "day", "week", "month", "quarter" or "year" with its actual values so far.
+            paths, seed: as for `paths`.
             cutoffs: forecast from each of these times, seeing nothing after it.
             output: write the table to this file, or as Parquet parts to this folder, and give None.
             scheduler, scratch: as for `fit`.
@@ -209,11 +228,12 @@ class Forecaster:
         Example:
             >>> model.predict("today.csv", horizon=12, level=[90])
         """
-        shared, columns = self.shared, OutputColumns.of(level, quantiles, point)
-        steps, notes = shared.steps(horizon), []
+        shared, notes = self.shared, []
+        wanted = Wanted.of(level, quantiles, point, gap=gap, total_over=total_over, peak_over=peak_over, paths=paths)
+        steps = shared.steps(horizon, wanted.gap_steps(shared.history))
         check_outputs([data, future, self.history, reading.get("events")], (output, TABLES))
         with self.opened(data, scheduler, scratch, reading) as source:
-            request = _request(source, columns, steps, future, output)
+            request = self._request(source, wanted, steps, future, output, seed)
             if data is not None:
                 tell(summary(source, shared.steps()))
                 notes += new_series_notes(self.fitted.series, source)
@@ -225,17 +245,43 @@ class Forecaster:
             self.notes = [*shared.notes, *source.notes, *notes]
             return self._forecast(source, self.fitted, request, output)
 
+    def paths(self, n: int, data: Source = None, *, seed: int | None = None, **options: Any) -> Table | None:
+        """Joint sample paths: each step has the forecast's quantiles, and errors go together as they did in validation.
+
+        Args:
+            n: the number of paths.
+            seed: by default, that of the fit.
+            data, options: as for `predict`.
+
+        Returns:
+            A row for each series, path and step: the id, the time, `path` and `value`.
+
+        Example:
+            >>> model.paths(500).groupby("path")["value"].sum().quantile(0.95)
+        """
+        return self.predict(data, paths=n, seed=seed, **options)
+
+    def _request(
+        self, data: Panel | Shards, wanted: Wanted, steps: int, future: Source, output: Output, seed: int | None = None
+    ) -> Request:
+        check_reachable(output)
+        if output is None or isinstance(data, Panel) or data.spec.by is not None:
+            check_size(len(data), steps * (wanted.paths or 1), len(wanted.columns))
+        seed = (self.options if seed is None else replace(self.options, seed=seed)).seed
+        return wanted.request(data, steps, future=read_future(future, data), seed=seed)
+
     def _forecast(
         self, data: Panel | Shards, fitted: Pipeline | Parts, request: Request, output: Output, adapt: bool = False
     ) -> Table | None:
-        if isinstance(data, Shards):
+        notes = request.check(data, shared_part(fitted).model.horizon)
+        if isinstance(data, Shards) and data.spec.by is None:
             table, caveats = forecast_shards(data, fitted, request, output, adapt)
         else:
-            table, caveats = (fitted.covering(data.keys) if isinstance(fitted, Parts) else fitted).table(data, request)
+            table, caveats = whole_table(data, fitted, request, adapt)
             if output is not None:
                 write_output([table], output, data)
-        self.notes += caveats
-        tell(caveats)
+        self.notes += notes + caveats
+        tell(notes + caveats)
         return for_caller(table, data) if output is None else None
 
     @contextmanager
@@ -297,6 +343,9 @@ class Forecaster:
         level: Levels = DEFAULT_LEVELS,
         quantiles: Quantiles = None,
         point: Point = None,
+        gap: Steps = None,
+        total_over: Steps = None,
+        peak_over: Steps = None,
         between: tuple[int, int] | None = None,
         **reading: Unpack[ReadOptions],
     ) -> Iterator[Table]:
@@ -305,7 +354,7 @@ class Forecaster:
         Args:
             every: a number of steps, or a span.
             between: for following a stream: only the cutoffs between two steps of the model's time axis.
-            data, horizon, future, level, quantiles, point, reading: as for `predict`.
+            data, horizon, future, level, quantiles, point, gap, total_over, peak_over, reading: as for `predict`.
 
         Returns:
             `predict`'s table with a `cutoff` column, a batch of cutoffs at a time.
@@ -314,7 +363,8 @@ class Forecaster:
             >>> pd.concat(model.slide("june.csv", "1 day"))
         """
         pipeline, start, panel = self.pipeline, self.history.last, self.read(data, **reading)
-        request = _request(panel, OutputColumns.of(level, quantiles, point), pipeline.steps(horizon), future, None)
+        wanted = Wanted.of(level, quantiles, point, gap=gap, total_over=total_over, peak_over=peak_over)
+        request = self._request(panel, wanted, pipeline.steps(horizon, wanted.gap_steps(panel)), future, None)
         if (stride := steps_in(every, panel.axis, "--every")) < 1:
             raise FarcastError("--every must be at least 1.")
         first, last = between or (start, panel.last)
@@ -325,7 +375,9 @@ class Forecaster:
                 f"The data ends before the model's history does, at {panel.axis.label(start)}. Use backtest."
             )
         parts = batches(len(ticks), 200_000 // (len(panel) * request.steps))
-        return (for_caller(pipeline.table(panel, replace(request, cutoffs=ticks[part]))[0], panel) for part in parts)
+        return (
+            for_caller(whole_table(panel, pipeline, replace(request, cutoffs=ticks[part]))[0], panel) for part in parts
+        )
 
     def residuals(self) -> Table:
         """The out-of-sample errors of cross-validation, at the cutoffs that all series share.
@@ -434,13 +486,6 @@ class Forecaster:
         archive.save(self.fitted, path)
 
 
-def _request(data: Panel | Shards, columns: OutputColumns, steps: int, future: Source, output: Output) -> Request:
-    check_reachable(output)
-    if output is None or isinstance(data, Panel):
-        check_size(len(data), steps, len(columns))
-    return Request(columns, steps, read_future(future, data))
-
-
 def load(path: FilePath) -> Forecaster:
     """Open a model that `Forecaster.save` or `farcast fit` wrote. Nothing in the file is run.
 
@@ -452,6 +497,7 @@ def load(path: FilePath) -> Forecaster:
         raise FarcastError(f"{path} holds a risk model, not a forecaster. Use it with `farcast triage --using`.")
     forecaster = Forecaster(1, first.options.model)
     forecaster.options, forecaster.notes = first.options, list(first.notes)
+    forecaster._by = None if first.history.spec.by is None else [(), *first.history.spec.by]
     forecaster._fitted = first if len(found) == 1 else Parts(found)
     return forecaster
 
@@ -466,6 +512,10 @@ def forecast(
     level: Levels = DEFAULT_LEVELS,
     quantiles: Quantiles = None,
     point: Point = None,
+    gap: Steps = None,
+    total_over: Steps = None,
+    peak_over: Steps = None,
+    paths: int | None = None,
     output: Output = None,
     scheduler: Any = None,
     scratch: Output = None,
@@ -475,9 +525,9 @@ def forecast(
 
     Args:
         data: a path, a pandas or polars frame, or a Panel.
-        horizon: a number of steps, or a span such as "4 weeks".
+        horizon: a number of steps, or a span such as "4 weeks". It begins after any gap.
         model: as for `Forecaster`.
-        future, level, quantiles, point, output, scheduler, scratch: as for `Forecaster.predict`.
+        future, level, quantiles, point, gap, total_over, peak_over, paths, output, scheduler, scratch: as for `Forecaster.predict`.
         options: those of `Forecaster` and of `read`.
 
     Returns:
@@ -487,7 +537,8 @@ def forecast(
         >>> farcast.forecast("sales.csv", "6 months", quantiles="deciles")
     """
     fitting, reading = split_options(options)
-    forecaster, columns = Forecaster(horizon, model, **fitting), OutputColumns.of(level, quantiles, point)
+    forecaster = Forecaster(horizon, model, **fitting)
+    wanted = Wanted.of(level, quantiles, point, gap=gap, total_over=total_over, peak_over=peak_over, paths=paths)
     check_outputs([data, future, options.get("events")], (output, TABLES))
     with opened(data, None, scheduler, scratch, reading) as source:
-        return forecaster.fit_and_forecast(source, columns, future, output)
+        return forecaster.fit_and_forecast(source, wanted, future, output)

@@ -87,6 +87,10 @@ class Options:
         """The horizon in the data's steps, checked as one given in steps is."""
         return int(replace(self, horizon=steps_in(self.horizon, data.axis, "the horizon")).horizon)
 
+    def after_gap(self, gap: int, data: SeriesIndex) -> "Options":
+        """With a horizon that covers a gap too."""
+        return replace(self, horizon=gap + self.steps(data)) if gap else self
+
     def grid_steps(self, data: SeriesIndex) -> int:
         """The steps to fit for: the horizon, and room for the holidays that a forecast of trading days skips."""
         steps = self.steps(data)
@@ -100,6 +104,11 @@ class Options:
     def learns_from_residuals(self) -> bool:
         """Whether a forecast depends on validation, through its calibration or its risk."""
         return not self.model.calibrated or self.risk.rejects
+
+    @property
+    def for_totals(self) -> "Options":
+        """The same model. A total's bounds and its risk follow from those of its series."""
+        return replace(self, bounds=Bounds("auto" if self.bounds.floor == "auto" else None), risk=RiskOptions())
 
     def training_rows(self, panel: Panel) -> Panel:
         """The rows that a model learns from."""

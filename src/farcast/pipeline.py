@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from farcast.data import outliers
-from farcast.data.future import Future, shown_steps, with_future
+from farcast.data.future import with_future
 from farcast.data.history import updated
 from farcast.data.index import SeriesIndex
 from farcast.data.panel import Origins, Panel
@@ -21,18 +21,24 @@ from farcast.data.time.frequency import steps_in
 from farcast.data.time.holidays import uncovered_years
 from farcast.distribution import bounds
 from farcast.distribution.calibration import Calibration, calibrate
-from farcast.distribution.columns import OutputColumns
-from farcast.distribution.forecast import Forecast, Probabilities
+from farcast.distribution.dependence import Dependence, fit_dependence
+from farcast.distribution.forecast import Forecast, Probabilities, interval_ends
+from farcast.distribution.joint import JointForecast
 from farcast.distribution.scale import history_needed
+from farcast.distribution.so_far import so_far, steps_to_keep
 from farcast.errors import FarcastError
+from farcast.evaluation.metrics import with_actuals
+from farcast.evaluation.out_of_fold import OutOfFold
 from farcast.evaluation.residuals import Holdout, Residuals, skill
 from farcast.evaluation.splits import shard_fold
+from farcast.evaluation.training_totals import TrainingTotals
 from farcast.io.tables import forecast_table
 from farcast.memory import check_memory
 from farcast.models.base import FitContext, FittedModel
 from farcast.monitoring.reference import DriftReference, fit_reference
 from farcast.options import Options
 from farcast.persistence.components import saved_as
+from farcast.request import Request
 from farcast.risk.rejection import Selector, fit_selector, past_error_columns
 from farcast.runtime import batches, track
 
@@ -41,6 +47,8 @@ LEAST_RESIDUALS = 19  # at each step, for a 95% interval that needs no extrapola
 MONITORED_BLOCKS = 32  # `updated` keeps up to this many blocks of rows since training, for `monitor` to judge
 CELL_BYTES = 140  # a fit's peak memory for each origin and step of its residuals: measured at 10,000 steps
 QUANTILE_CELLS = 6  # that a cell counts for, if it has the quantiles of auto or zero-shot
+SERIES_TIME = 0.6  # of a time limit, if totals are fitted too
+DEPENDENCE_CELLS = 150_000  # origins x steps that are enough to fit it to
 BATCH_NUMBERS = 16_000_000  # in the forecasts that are made at once
 REPLAY_NUMBERS = 2_000_000  # origins x steps that `replay` holds before it drops the steps that are not wanted
 
@@ -51,32 +59,11 @@ class Prediction(NamedTuple):
     rejected: np.ndarray | None
     notes: list[str]
 
-    def columns(self, asked: OutputColumns) -> dict[str, np.ndarray]:
-        if self.risk is None or self.rejected is None:
-            return asked.values(self.forecast)
-        return asked.values(self.forecast) | {"risk": self.risk, "reject": self.rejected}
-
-
-@dataclass(frozen=True)
-class Request:
-    """A forecast table that was asked for."""
-
-    columns: OutputColumns
-    steps: int
-    future: Future | None = None
-    cutoffs: np.ndarray | None = None  # as ticks; by default, the end of the data
-    last: int | None = None  # the whole data's last tick, if the panel is a shard of it
-
-    def check_future(self, panel: Panel, horizon: int) -> None:
-        """Refuse missing future values before the fit, and not after it."""
-        if panel.spec.known:
-            with_future(panel, self.future, horizon, panel.origins(self.steps, self.last), wanted=self.steps)
-
 
 @saved_as(
     "pipeline",
     "options model calibration selector drift series history cutoffs end mase_by_step whole_counts sampled read_as notes "
-    "drift_since",
+    "drift_since dependence totals total_weight",
 )
 @dataclass(frozen=True, eq=False)
 class Pipeline:
@@ -95,18 +82,37 @@ class Pipeline:
     sampled: bool  # whether it was searched and calibrated on a sample of the series
     read_as: tuple[str, ...]  # the summary of the training data
     notes: tuple[str, ...]
+    dependence: Dependence
+    totals: "Pipeline | None" = None  # with `by`: that of the totals, whose history is summed from the series' own
+    total_weight: float = 0.0  # what their forecasts count for in reconciling
     whole_counts: bool = True  # whether the quantiles of small counts are rounded
     drift_since: int | None = None  # the tick of a drift that retraining is still catching up with
 
     @staticmethod
     def fit(panel: Panel, options: Options, sampled: bool = False) -> "Pipeline":
         """Cross-validate the model, and then fit rejection, calibration and the drift reference to its residuals."""
+        ctx = replace(FitContext.within(options.time_limit, options.seed), sampled=sampled)
+        if panel.spec.by is None:
+            return Pipeline._validated(panel, options, ctx)[0]._trimmed()
+        parts, of_parts = Pipeline._validated(panel, options, ctx.share(SERIES_TIME))
+        levels = TrainingTotals.of(of_parts.residuals.panel, panel.running(parts.steps()))
+        totals, of_totals = Pipeline._validated(levels.history, options.for_totals, ctx, parts.cutoffs)
+        weight, note = levels.validated(of_parts, of_totals)
+        return replace(
+            parts, totals=totals.without_history(), total_weight=weight, notes=(*parts.notes, note)
+        )._trimmed()
+
+    @staticmethod
+    def _validated(
+        panel: Panel, options: Options, ctx: FitContext, cutoffs: np.ndarray | None = None
+    ) -> tuple["Pipeline", OutOfFold]:
+        """With the whole panel as its history."""
         options.bounds.check(panel)
         rows, brief = options.training_rows(panel), not options.learns_from_residuals
         holdout = options.model.holdout(rows, options.grid_steps(panel), brief)
+        holdout = holdout if cutoffs is None else holdout.at(cutoffs)
         cells = len(holdout.origins) * holdout.horizon * (QUANTILE_CELLS if options.model.calibrated else 1)
         check_memory(CELL_BYTES * cells, f"A horizon of {holdout.horizon:,} steps")
-        ctx = replace(FitContext.within(options.time_limit, options.seed), sampled=sampled)
         model, forecast = options.model.cross_validate(holdout, ctx)
         residuals, series, mase_by_step = _residuals_and_series(panel, options, holdout, forecast, panel.last)
 
@@ -116,14 +122,16 @@ class Pipeline:
         calibration, factors = calibrate(residuals, rejected, applied=not options.model.calibrated)
         drift, usual_errors = fit_reference(residuals)
         series = series.with_columns(past_errors | factors | usual_errors)
+        found = OutOfFold.of(residuals.thinned(DEPENDENCE_CELLS, panel.last), calibration, options.bounds, series)
+        dependence, columns = fit_dependence(found.residuals, found.forecast, panel.last)
 
         notes = [*options.model.unused(panel), *model.notes, *_warnings(options, residuals, mase_by_step)]
         notes += selector.notes if selector else ()
         return Pipeline(
-            options, model, calibration, selector, drift, series, history=panel, cutoffs=holdout.cutoffs, end=panel.last,
-            mase_by_step=mase_by_step, sampled=sampled, read_as=tuple(summary(panel, options.steps(panel))),
-            notes=tuple(notes),
-        )._trimmed()  # fmt: skip
+            options, model, calibration, selector, drift, series.with_columns(columns), history=panel,
+            cutoffs=holdout.cutoffs, end=panel.last, mase_by_step=mase_by_step, sampled=ctx.sampled,
+            read_as=tuple(summary(panel, options.steps(panel))), notes=tuple(notes), dependence=dependence,
+        ), found  # fmt: skip
 
     def for_series(self, panel: Panel) -> "Pipeline":
         """A pipeline that was fitted on a sample, for a shard of all the series. Each series is forecast from a few
@@ -139,11 +147,13 @@ class Pipeline:
         )
         columns = self.calibration.measure(residuals) | self.drift.measure(residuals)
         series = series.with_columns(columns | (past_error_columns(residuals) if self.selector else {}))
+        found = OutOfFold.of(residuals, self.calibration, self.options.bounds, series)
+        series = series.with_columns(self.dependence.measure(residuals, found.forecast, self.end))
         return replace(self, model=self.model.for_series(rows), series=series, history=panel)._trimmed()
 
-    def for_forecast(self, panel: Panel) -> "Pipeline":
+    def for_forecast(self, panel: Panel, request: Request) -> "Pipeline":
         """As `for_series`, for one forecast that is not kept: it skips the past origins if nothing learns from them."""
-        if self.options.learns_from_residuals:
+        if self.options.learns_from_residuals or request.is_sampled:
             return self.for_series(panel)
         model = self.model.for_series(self.options.training_rows(panel))
         return replace(self, model=model, series=SeriesTable(panel.keys, bounds.bound_columns(panel)))
@@ -155,6 +165,7 @@ class Pipeline:
         probabilities: Probabilities = (),
         mean: bool = False,
         caveats: bool = True,
+        whole_counts: bool = True,
     ) -> Prediction:
         """The forecast from some origins, with quantiles at these probabilities, and the `mean` if it is wanted.
 
@@ -177,9 +188,8 @@ class Pipeline:
                 given_floor = np.array(-np.inf) if limits.floor == "auto" else floor
                 forecast = replace(forecast, mean=bounds.mean_within(forecast, given_floor, cap))
             forecast = bounds.clipped(forecast.keeping(probabilities, mean), floor, cap)
-            if self.whole_counts and probabilities:
-                counts = bounds.are_counts(panel, some, history_needed(horizon, panel.season), self.series)
-                forecast = bounds.rounded(forecast, counts, floor, cap)
+            if whole_counts and probabilities:
+                forecast = bounds.rounded(forecast, self._are_counts(panel, some), floor, cap)
             parts.append(forecast)
         forecast, notes = Forecast.join(parts, horizon), self.model.caveats(panel, origins) if caveats else []
         if (failed := ~np.isfinite(forecast.point).all(axis=1)).any():
@@ -190,6 +200,11 @@ class Pipeline:
         for what, which in zip(("floor raised", "cap lowered"), np.concatenate(moved, axis=1), strict=True):
             notes += panel.noted(f"the {what} the forecast of {{count}}: {{names}}", origins.mask(which, len(panel)))
         return Prediction(forecast, risk, rejected, notes)
+
+    def _are_counts(self, panel: Panel, origins: Origins) -> np.ndarray:
+        length = history_needed(self.model.horizon, panel.season)
+        parts = [bounds.are_counts(panel, origins[part], length, self.series) for part in _batches(origins, length)]
+        return np.concatenate([np.zeros(0, bool), *parts]) & self.whole_counts
 
     def replay(self, panel: Panel, origins: Origins, steps: slice, probabilities: Probabilities = ()) -> Forecast:
         """Some steps of the forecasts from past origins. Covariates past the data's end stay as they last were."""
@@ -202,20 +217,48 @@ class Pipeline:
 
     def table(self, panel: Panel, request: Request, origins: Origins | None = None) -> tuple[pd.DataFrame, list[str]]:
         """The forecast as a long table, and its notes. `origins` stand in for those that the request implies."""
-        horizon, cutoffs = self.model.horizon, request.cutoffs
         if origins is None:
+            cutoffs = request.cutoffs
             origins = panel.origins(self.steps(), request.last) if cutoffs is None else panel.origins_at(cutoffs)
-        panel = with_future(panel, request.future, horizon, origins, wanted=request.steps)
-        prediction = self.predict(panel, origins, request.columns.probabilities, request.columns.mean)
-        notes = prediction.notes
-        if prediction.rejected is not None:
-            risky = origins.mask(prediction.rejected, len(panel))
-            notes += panel.noted("rejected a forecast of {count} as risky: {names}", risky)
+        panel = with_future(panel, request.future, self.model.horizon, origins, wanted=request.steps)
+        joint, notes = self.joint(panel, origins, request)
+        return request.table(panel, panel.ids, joint), notes
+
+    def joint(
+        self, panel: Panel, origins: Origins, request: Request, added: bool = False
+    ) -> tuple[JointForecast, list[str]]:
+        """All that the request needs of these origins, and its notes. With `added`, also all that totals need.
+
+        `panel` has its future rows. A backtest's window is so many steps, whether or not some of them are closed.
+        """
+        probabilities = (*request.step_probabilities, *(interval_ends(80, 95) if added else ()))
+        mean = request.columns.mean or request.is_sampled or added
+        forecast, risk, rejected, notes = self.predict(panel, origins, probabilities, mean, whole_counts=False)
+        forecast = forecast.steps(slice(request.steps)) if request.scored else forecast
+        ticks, steps = panel.starts[origins.series] + origins.position, forecast.point.shape[1]
+        floor, cap = (
+            np.broadcast_to(limit, forecast.point.shape)
+            for limit in self.options.bounds.limits(panel, origins, steps, self.series)
+        )
+        joint = JointForecast(origins.series, ticks, forecast, floor, cap, self._are_counts(panel, origins))
+        if risk is not None and rejected is not None:
+            joint = replace(joint, risk={"risk": risk, "reject": rejected})
+            notes += panel.noted("rejected a forecast of {count} as risky: {names}", origins.mask(rejected, len(panel)))
         if panel.spec.holidays:
-            notes += uncovered_years(panel.axis, panel.ticks(origins, np.array([0, horizon - 1])), panel.spec.holidays)
-        table = forecast_table(panel, origins, prediction.columns(request.columns), cutoff=cutoffs is not None)
-        shown = shown_steps(panel, origins, horizon, request.steps)
-        return table if shown.all() else table[shown.ravel()].reset_index(drop=True), notes
+            notes += uncovered_years(panel.axis, panel.ticks(origins, np.array([0, steps - 1])), panel.spec.holidays)
+        if request.is_sampled:
+            joint = replace(
+                joint, copula=self.dependence.copula(panel, origins, self.series, steps, bool(request.paths))
+            )
+        if request.span and (reach := request.span.reach(panel)):
+            distinct, place = np.unique(ticks, return_inverse=True)
+            before = np.array([request.spans_after(panel, tick, steps).so_far for tick in distinct.tolist()])[place]
+            began = (
+                self.series.lookup(panel, "training_end", np.inf) + 1 - self.series.lookup(panel, "training_rows", 0)
+            )
+            values, more = so_far(panel, origins, before, reach, began)
+            joint, notes = replace(joint, actuals={"so_far": values}), notes + more
+        return with_actuals(joint, panel, origins) if request.scored else joint, notes
 
     def residual_table(self) -> pd.DataFrame:
         """The residuals at the shared cutoffs, as a long table."""
@@ -235,7 +278,13 @@ class Pipeline:
         return replace(self, history=panel, series=series)._trimmed(since_training)
 
     def _trimmed(self, more: np.ndarray | int = 0) -> "Pipeline":
-        return replace(self, history=replace(self.history.tail(self.context + more), notes=()))
+        return replace(
+            self,
+            history=replace(
+                self.history.tail(np.maximum(self.context + more, steps_to_keep(self.history, self.model.horizon))),
+                notes=(),
+            ),
+        )
 
     def without_history(self) -> "Pipeline":
         """All that `predict` needs, and light to send to a worker."""
@@ -247,22 +296,25 @@ class Pipeline:
         """The steps of history that a forecast reads."""
         season, risk = self.history.season, self.selector.model.lookback if self.selector else 1
         spikes = outliers.reach(season) if self.options.clip_outliers else 0
-        return max(self.model.context, history_needed(self.model.horizon, season), risk) + spikes
+        own = max(self.model.context, history_needed(self.model.horizon, season), risk) + spikes
+        return max(own, self.totals.context) if self.totals else own
 
     @property
     def training_series(self) -> Panel:
         """The stored history of the series that training saw. `updated` may have added others."""
         return self.history.select(self.history.find(self.series.keys))
 
-    def steps(self, horizon: int | str | None = None) -> int:
-        """The steps in a forecast: the model's horizon, or a shorter one."""
+    def steps(self, horizon: int | str | None = None, gap: int = 0) -> int:
+        """The steps up to a forecast's last: the model's horizon, or a gap and a shorter one."""
         most = steps_in(self.options.horizon, self.history.axis, "the horizon")
-        steps = most if horizon is None else steps_in(horizon, self.history.axis, "the horizon")
-        if not 1 <= steps <= most:
+        steps = max(most - gap, 1) if horizon is None else steps_in(horizon, self.history.axis, "the horizon")
+        if not 1 <= steps <= most - gap:
+            asked = f"{steps:,} after a gap of {gap:,}" if gap else f"{steps:,}"
             raise FarcastError(
-                f"This model forecasts from 1 to {most:,} steps, not {steps:,}. For more, fit again with that horizon."
+                f"This model forecasts from 1 to {most:,} steps, not {asked}. For more, fit again with a horizon of "
+                f"{max(steps, 1) + gap:,}."
             )
-        return steps
+        return steps + gap
 
     def first_new(self, panel: Panel) -> np.ndarray:
         """Each series' first position that training did not see, and that has the usual history before it."""
@@ -287,7 +339,8 @@ def _residuals_and_series(
     limits = options.bounds.limits(holdout.panel, holdout.origins, holdout.horizon, series)
     residuals = Residuals.of(holdout, bounds.moved_within(forecast, *limits))
     by_step, by_series = residuals.mase()
-    return residuals, series.with_columns({"mase": by_series, "residuals": residuals.at_cutoffs(last)}), by_step
+    at_cutoffs = residuals.by_cutoff(residuals.errors.clip(-3e38, 3e38).astype(np.float32), last)
+    return residuals, series.with_columns({"mase": by_series, "residuals": at_cutoffs}), by_step
 
 
 def _warnings(options: Options, residuals: Residuals, mase_by_step: np.ndarray) -> list[str]:

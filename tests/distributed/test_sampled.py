@@ -19,7 +19,7 @@ from farcast.models.neural.configs import Network
 from farcast.models.registry import resolve
 from farcast.models.ridge.objective import Training
 from farcast.models.ridge.weights import map_moments, solve_map
-from farcast.pipeline import Request
+from farcast.request import Request
 
 NOTE = "fitted and calibrated on a sample"
 

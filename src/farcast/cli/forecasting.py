@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import farcast
-from farcast.cli.options import Data, Flags, Future, Horizon, Json, ModelFile, Models, Plot, Report, Table
+from farcast.cli.options import By, Data, Flags, Future, Horizon, Json, ModelFile, Models, Paths, Plot, Report, Table
 from farcast.errors import FarcastError
 
 if TYPE_CHECKING:
@@ -53,8 +53,11 @@ def forecast(
     reading: Flags,
     fitting: Flags,
     columns: Flags,
+    spans: Flags,
     cluster: Flags,
     model: Models = None,
+    by: By = None,
+    paths: Paths = None,
     output: Table = None,
     plot: Plot = None,
     report: Report = None,
@@ -64,9 +67,9 @@ def forecast(
     """Fit and forecast in one go."""
     from farcast.cli import terminal
     from farcast.distributed.reading import as_panel
-    from farcast.distribution.columns import OutputColumns
     from farcast.io import destinations
     from farcast.io.future import read_future
+    from farcast.request import Wanted
 
     destinations.check_outputs(
         [data, future, reading.get("events")],
@@ -74,14 +77,19 @@ def forecast(
         (plot, terminal.PICTURES),
         (report, terminal.PAGES),
     )
-    forecaster, asked = farcast.Forecaster(horizon, model or "auto", **fitting), OutputColumns.of(**columns)
-    with _reading(data, reading, cluster) as source:
+    forecaster, asked = (
+        farcast.Forecaster(horizon, model or "auto", **fitting),
+        Wanted.of(**columns, **spans, paths=paths),
+    )
+    with _reading(data, reading | {"by": by}, cluster) as source:
         known = read_future(future, source)  # once, as it may be standard input
         table = forecaster.fit_and_forecast(source, asked, known, None if plot or report else output, keep=bool(report))
         if plot:
             _draw(source, table, plot)
         if report:
-            forecaster.report(report, as_panel(source), future=known, level=asked.levels, point=columns.get("point"))
+            forecaster.report(
+                report, as_panel(source), future=known, level=asked.columns.levels, point=columns.get("point")
+            )
     terminal.deliver(table, output, _summary(forecaster, source) if json else None)
 
 
@@ -93,6 +101,7 @@ def fit(
     fitting: Flags,
     cluster: Flags,
     model: Models = None,
+    by: By = None,
     json: Json = False,
 ) -> None:
     """Fit once, and save the model."""
@@ -101,7 +110,7 @@ def fit(
 
     destinations.check_outputs([data, reading.get("events")], (output, destinations.NOT_TABLES))
     forecaster = farcast.Forecaster(horizon, model or "auto", **fitting)
-    with _reading(data, reading, cluster) as source:
+    with _reading(data, reading | {"by": by}, cluster) as source:
         forecaster.fit(source, scratch=cluster.get("scratch")).save(output)
     terminal.say(f"Saved the model to {output}.")
     if json:
@@ -112,11 +121,14 @@ def predict(
     model: ModelFile,
     reading: Flags,
     columns: Flags,
+    spans: Flags,
     cluster: Flags,
     data: Annotated[str | None, Argument(help="Newer rows or new series. Default: the model's history.")] = None,
     horizon: Annotated[
         str | None, Option("--horizon", "-H", help="Fewer steps than the model's horizon, or a shorter span.")
     ] = None,
+    paths: Paths = None,
+    seed: Annotated[int | None, Option(help="For --paths. Default: that of the fit.")] = None,
     output: Table = None,
     plot: Plot = None,
     future: Future = None,
@@ -138,14 +150,16 @@ def predict(
     forecaster = farcast.load(model)
     inputs = [model, data, future, reading.get("events"), forecaster.history]
     destinations.check_outputs(inputs, (output, destinations.TABLES), (plot, terminal.PICTURES))
-    asked: Flags = {"horizon": horizon, "future": future} | columns
+    asked: Flags = {"horizon": horizon, "future": future} | columns | spans
     if every is not None:
-        if data is None or cutoff or plot or json or cluster:
-            raise FarcastError("--every needs DATA, and does not go with --cutoff, --plot, --json or a cluster.")
+        if data is None or cutoff or plot or json or cluster or paths:
+            raise FarcastError(
+                "--every needs DATA, and does not go with --cutoff, --plot, --json, --paths or a cluster."
+            )
         terminal.stream(following.sliding(forecaster, data, every, asked, reading), output)
         return
     with _reading(data, reading, cluster, forecaster) as source:
-        asked["cutoffs"] = cutoff or None
+        asked |= {"cutoffs": cutoff or None, "paths": paths, "seed": seed}
         table = forecaster.predict(None if data is None else source, output=None if plot else output, **asked)
         if plot:
             _draw(source, table, plot)
@@ -159,8 +173,10 @@ def backtest(
     reading: Flags,
     fitting: Flags,
     columns: Flags,
+    spans: Flags,
     cluster: Flags,
     model: Annotated[list[str] | None, Option("--model", "-m", help="A model to score; repeat it.")] = None,
+    by: By = None,
     windows: Annotated[int | None, Option(help="How many windows. Default: 5, if the data allows.")] = None,
     stride: Annotated[str | None, Option(help="Steps between cutoffs. Default: the horizon.")] = None,
     refit: Annotated[bool, Option(help="Fit anew at each cutoff, or once at the first.")] = True,
@@ -179,11 +195,11 @@ def backtest(
     destinations.check_outputs(
         [data, reading.get("events")], *tables, (plot, terminal.PICTURES), (report, terminal.PAGES)
     )
-    with _reading(data, reading, cluster) as source:
+    with _reading(data, reading | {"by": by}, cluster) as source:
         gathered = bool(report or (forecasts and not destinations.is_folder(forecasts)))
         result = farcast.backtest(
             source, horizon, model or ["auto", "seasonal-naive"], windows=windows, stride=stride, refit=refit,
-            forecasts=gathered or forecasts or False, **columns, **fitting,
+            forecasts=gathered or forecasts or False, **columns, **spans, **fitting,
         )  # fmt: skip
         if report:
             from farcast.distributed.reading import as_panel

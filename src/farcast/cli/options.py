@@ -41,6 +41,17 @@ Plot = Annotated[Path | None, Option(help="Draw a picture: a .png, .svg or .pdf 
 Report = Annotated[Path | None, Option(help="Write a report: one .html page that works offline.")]
 Future = Annotated[str | None, Option(help="A file with the known covariates' future values.")]
 Level = Annotated[list[float] | None, Option(help="An interval's coverage in percent; repeat it. Default: 80 and 95.")]
+By = Annotated[
+    list[str] | None,
+    Option(
+        help="Add a total for each value of these columns, as in state or state,purpose; repeat it for more levels. "
+        "total gives the grand total alone.",
+        rich_help_panel="Totals, peaks and lead times",
+    ),
+]
+Paths = Annotated[
+    int | None, Option(help="Give this many joint sample paths, in place of the forecast and its intervals.")
+]
 Json = Annotated[bool, Option("--json", help="Write a summary for scripts to standard output.")]
 
 _NAMES = list[str] | None
@@ -56,7 +67,7 @@ READING = {
     "events": (str | None, "A table of your own events: name and date, and optionally end, before, after and ids."),
     "freq": (str | None, "The step, such as h, D or 15min. With --aggregate, resample to it."),
     "season": (list[int] | None, "A cycle's length in steps; 1 for none."),
-    "aggregate": (str | None, "sum, mean or last, for several rows in one period."),
+    "aggregate": (str | None, "sum, mean, max, min or last, for several rows in one period."),
     "gaps": (str | None, "zero or missing: what a period with no row means."),
     "blank_end": (str | None, "future (the default) or gap: what blank rows after the last value are."),
     "missing": (_NAMES, "A value that marks a missing one, such as -200."),
@@ -83,6 +94,11 @@ COLUMNS = {
     "quantile": (_NAMES, "Add a column such as q_0.9; repeat it, or give deciles or percentiles."),
     "point": (str | None, "mean, to forecast the mean. Default: the median, or the mean for sparse demand."),
 }
+SPANS = {
+    "gap": (str | None, "Steps, or a span, between the end of the data and the first step that is wanted."),
+    "total_over": (str | None, 'The sum over each span: steps, "4 weeks", or day, week, month, quarter or year.'),
+    "peak_over": (str | None, "The maximum over each span, given as for --total-over."),
+}
 CLUSTER = {
     "scheduler": (str | None, "Work on the Dask cluster at this address, and not on this machine's cores."),
     "scratch": (
@@ -94,6 +110,7 @@ GROUPS: dict[str, tuple[str, dict[str, Any]]] = {
     "reading": ("Reading the data", READING),
     "fitting": ("Fitting", FITTING),
     "columns": ("The forecast's columns", COLUMNS),
+    "spans": ("Totals, peaks and lead times", SPANS),
     "cluster": ("Large data", CLUSTER),
 }
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from farcast.data import gaps
 from farcast.data.ids import labels
+from farcast.data.index import SeriesIndex
 from farcast.data.panel import Origins, Panel, ragged
 from farcast.errors import FarcastError, some
 
@@ -33,12 +34,14 @@ class Future:
         return known
 
 
-def shown_steps(panel: Panel, origins: Origins, horizon: int, wanted: int) -> np.ndarray:
-    """Origins x steps: the first `wanted` steps that do not fall on a closed holiday."""
-    if panel.spec.holidays_worked is None:
-        return np.broadcast_to(np.arange(horizon) < wanted, (len(origins), horizon))
-    is_open = ~panel.closed(panel.ticks(origins, np.arange(horizon)))
-    return np.asarray(is_open & (is_open.cumsum(axis=1) <= wanted))
+def shown_steps(data: SeriesIndex, ticks: np.ndarray, horizon: int, wanted: int, gap: int = 0) -> np.ndarray:
+    """For forecasts that start at these ticks, x steps: the first `wanted` steps that do not fall on a closed holiday,
+    less the first `gap` of them."""
+    steps = np.arange(horizon)
+    if data.spec.holidays_worked is None:
+        return np.broadcast_to((gap <= steps) & (steps < wanted), (len(ticks), horizon))
+    is_open = ~data.closed(ticks[:, None] + steps)
+    return np.asarray(is_open & (gap < is_open.cumsum(axis=1)) & (is_open.cumsum(axis=1) <= wanted))
 
 
 def with_future(
@@ -57,7 +60,7 @@ def with_future(
         return panel
     place = ragged(panel.lengths)[1]
     first, asked = np.full(len(panel), np.iinfo(np.int64).max), np.zeros(len(panel), np.int64)
-    shown = shown_steps(panel, origins, horizon, wanted or horizon)
+    shown = shown_steps(panel, panel.starts[origins.series] + origins.position, horizon, wanted or horizon)
     np.maximum.at(asked, origins.series, origins.position + horizon - shown[:, ::-1].argmax(axis=1))
     np.minimum.at(first, origins.series, origins.position)
     ahead = (place >= np.maximum(first, panel.ends)[panel.row_series]) & (place < asked[panel.row_series])

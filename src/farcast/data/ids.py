@@ -9,6 +9,8 @@ import pandas as pd
 
 from farcast.notes import Tally
 
+ALL = "(all)"  # in the id columns that a total sums over
+
 
 def spelled(cell: Any) -> str:
     """A cell as text. Whole numbers lose their point, so that 7.0 and 7 are one label."""

@@ -77,6 +77,25 @@ class SeriesIndex:
         shared = (self.last if last is None else last) + 1 - self.starts
         return np.where((shared <= self.lengths) & (shared - self.ends <= horizon), shared, self.ends)
 
+    def running(self, horizon: int, cutoff: int | None = None) -> np.ndarray:
+        """Which series count in a total: those that have begun and not ended.
+
+        Args:
+            horizon: as for `origin_rows`.
+            cutoff: the last tick that the forecast sees; by default, that of the latest origin.
+
+        Returns:
+            A mask of series.
+
+        Example:
+            >>> panel.names(~panel.running(12))
+        """
+        if cutoff is None:
+            origins = self.starts + self.origin_rows(horizon)
+            return np.asarray(origins == origins.max())
+        position = cutoff + 1 - self.starts
+        return np.asarray((position > 0) & (position <= self.lengths) & (position - self.ends <= horizon))
+
     def closed(self, ticks: np.ndarray) -> np.ndarray:
         """Find the holidays that the data skips, as trading days do.
 
@@ -97,7 +116,9 @@ class SeriesIndex:
     @cached_property
     def keys(self) -> np.ndarray:
         """Each series' id as text, the same whatever type the id column has."""
-        parts = [[spelled(cell) for cell in self.ids[name].tolist()] for name in self.ids]
+        parts = [
+            [spelled(cell) for cell in self.ids[name].tolist()] for name in self.ids if name not in self.spec.labels
+        ]
         return np.array(["\x1f".join(key) for key in zip(*parts, strict=True)] if parts else [""] * len(self), str)
 
     def match(self, keys: np.ndarray) -> np.ndarray:

@@ -10,21 +10,23 @@ from farcast.errors import FarcastError, some
 from farcast.persistence.components import saved_as
 
 CHOICES = {
-    "aggregate": ("sum", "mean", "last"),
+    "aggregate": ("sum", "mean", "max", "min", "last"),
     "gaps": ("zero", "missing"),
     "blank_end": ("future", "gap"),
     "date_order": ("dmy", "mdy", "ymd"),
     "decimal": (".", ","),
     "unix": ("s", "ms", "us", "ns"),
 }
+Levels = tuple[tuple[str, ...], ...]  # the columns of each level of totals, below the grand total
+TOTAL = "total"  # the level of the grand total
 ROLES = ("time", "target", "id", "known", "past", "static")
-INFERRED = ("stacked", "seen_decimal", "levels", "row_axis", "period_margins", "holidays_worked", "inputs")
+INFERRED = ("labels", "stacked", "seen_decimal", "levels", "row_axis", "period_margins", "holidays_worked", "inputs")
 
 
 @saved_as(
     "spec",
     "time target id known past static freq season aggregate gaps blank_end missing holidays events date_order timezone unix "
-    "decimal sheet encoding stacked seen_decimal levels row_axis period_margins holidays_worked inputs",
+    "decimal sheet encoding by labels stacked seen_decimal levels row_axis period_margins holidays_worked inputs",
 )
 @dataclass(frozen=True)
 class Spec:
@@ -50,7 +52,9 @@ class Spec:
     decimal: str | None = None
     sheet: str | None = None
     encoding: str | None = None
+    by: Levels | None = None
     # Inferred from the data, so that later data is read the same way.
+    labels: tuple[str, ...] = ()  # the id columns that are there only for `by`, and do not tell series apart
     stacked: bool | None = None  # whether the targets' column names are series ids
     seen_decimal: str | None = None
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the categories of each text covariate
@@ -90,6 +94,8 @@ class Spec:
             given[name] = tuple(dict.fromkeys(str(value) for value in _several(given[name])))
         if "season" in given:
             given["season"] = _seasons(given["season"])
+        if "by" in given:
+            given["by"] = _levels(given["by"])
         if "holidays" in given:
             regions = (region.strip() for text in _several(given["holidays"]) for region in str(text).split(","))
             given["holidays"] = ",".join(dict.fromkeys(filter(None, regions))) or None
@@ -108,6 +114,18 @@ def no_values(spec: Spec) -> FarcastError:
 
 def _several(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def _levels(value: Any) -> Levels | None:
+    """A list holds levels. A level is a column, or several that are crossed: as a tuple, or joined by commas."""
+    levels = {}
+    for level in [value] if isinstance(value, tuple) else _several(value):
+        names = [name.strip() for name in level.split(",")] if isinstance(level, str) else _several(level)
+        if not all(isinstance(name, str) and name for name in names):
+            raise FarcastError(f"--by takes column names, such as state or state,purpose, or total; not {level!r}.")
+        columns = tuple(dict.fromkeys(name for name in names if name != TOTAL))
+        levels[frozenset(columns)] = columns
+    return tuple(filter(None, levels.values())) if levels else None
 
 
 def _seasons(value: Any) -> tuple[int, ...]:

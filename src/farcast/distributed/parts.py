@@ -30,8 +30,10 @@ class Parts(Sequence[Pipeline]):
         self.history, self.series = Shards.join(histories), SeriesTable.join(extents)
 
     @staticmethod
-    def of(sampled: Pipeline, shards: Shards, scratch: Any) -> "Parts":
-        parts = parallel_map(partial(_part, sampled), shards.shards, len(shards.shards), "adapting to each series")
+    def of(sampled: Pipeline, shards: Shards, scratch: Any, totals: Pipeline | None = None) -> "Parts":
+        """`totals` is the pipeline of the totals of all the series. The first part keeps it."""
+        each = parallel_map(partial(_part, sampled), shards.shards, len(shards.shards), "adapting to each series")
+        parts = (part if place else dataclasses.replace(part, totals=totals) for place, part in enumerate(each))
         return Parts(
             list(parts) if shards.in_memory or not archive.can_save(sampled) else archive.stash(parts, scratch)
         )
@@ -89,7 +91,8 @@ def _joined(parts: list[Any]) -> Any:
         return tuple(_joined(list(items)) for items in zip(*parts, strict=True))
     if not dataclasses.is_dataclass(first) or isinstance(first, type):
         return first
-    fields = {item.name: _joined([getattr(part, item.name) for part in parts]) for item in dataclasses.fields(first)}
+    names = [item.name for item in dataclasses.fields(first) if item.name != "totals"]
+    fields = {name: _joined([getattr(part, name) for part in parts]) for name in names}
     if isinstance(first, Pipeline):
         fields["end"] = max(part.end for part in parts)
     return dataclasses.replace(first, **fields)

@@ -117,10 +117,16 @@ def are_counts(panel: Panel, origins: Origins, length: int, series: SeriesTable)
     return counts
 
 
+def whole(values: np.ndarray, counts: np.ndarray, floor: np.ndarray, cap: np.ndarray) -> np.ndarray:
+    """Rounded where they are `counts`, unless no whole number lies within the bounds."""
+    if not counts.any():
+        return values
+    found = np.clip(np.round(values), np.ceil(floor), np.floor(cap)) + 0.0  # adding 0 turns -0 into 0
+    return np.where(counts & (np.ceil(floor) <= np.floor(cap)), found, values)
+
+
 def rounded(forecast: Forecast, counts: np.ndarray, floor: np.ndarray, cap: np.ndarray) -> Forecast:
-    """With whole quantiles at the origins that are `counts`, unless no whole number lies within the bounds."""
-    if forecast.quantiles is None or not counts.any():
+    """With whole quantiles at the origins that are `counts`."""
+    if forecast.quantiles is None:
         return forecast
-    whole = np.clip(np.round(forecast.quantiles), np.ceil(floor), np.floor(cap)) + 0.0  # adding 0 turns -0 into 0
-    possible = counts[:, None] & (np.ceil(floor) <= np.floor(cap))
-    return replace(forecast, quantiles=np.where(possible, whole, forecast.quantiles))
+    return replace(forecast, quantiles=whole(forecast.quantiles, counts[:, None], floor, cap))

@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 Probabilities = tuple[float, ...]
 DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+GRID = (0.0005, 0.005, 0.025, 0.05, *DECILES, 0.95, 0.975, 0.995, 0.9995)  # enough to draw values from
 BAND = (0.1, 0.5, 0.9)  # the median and the 80% interval
 
 
@@ -102,6 +103,12 @@ class Forecast:
         """1 where the interval holds the actual value, 0 where not, and NaN where there is none."""
         low, high = self.interval(level)
         return np.where(np.isnan(actual), np.nan, (low <= actual) & (actual <= high))
+
+    @property
+    def variance(self) -> np.ndarray:
+        """That of a normal distribution with the same 80% and 95% intervals, so that rare jumps do not set it."""
+        halves = [np.diff(self.interval(level), axis=0)[0] / 2 / ndtri(0.5 + level / 200) for level in (80, 95)]
+        return np.asarray(np.mean(np.square(halves), axis=0))
 
     @property
     def dispersion(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Rolling-origin backtests, through the same code as live forecasts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,17 +10,18 @@ import pandas as pd
 from farcast.data.index import SeriesIndex
 from farcast.data.panel import Panel
 from farcast.data.summary import summary
-from farcast.data.time.frequency import steps_in
 from farcast.distributed.forecasts import score_shards
 from farcast.distributed.output import check_reachable
-from farcast.distributed.reading import opened
+from farcast.distributed.reading import as_panel, as_shards, opened
 from farcast.distributed.sampling import fit_each
 from farcast.distributed.shards import Shards
-from farcast.distribution.columns import DEFAULT_LEVELS, Levels, OutputColumns, Point, Quantiles
-from farcast.errors import FarcastError, count
+from farcast.distribution.columns import DEFAULT_LEVELS, Levels, Point, Quantiles
+from farcast.distribution.hierarchy import Hierarchy
+from farcast.errors import FarcastError
 from farcast.evaluation.metrics import scores
 from farcast.evaluation.scoring import Entry, Scored, score_panel
-from farcast.evaluation.splits import Fold, backtest_folds
+from farcast.evaluation.splits import Fold
+from farcast.evaluation.windows import backtest_windows
 from farcast.io.destinations import TABLES, Output, check_outputs
 from farcast.io.reading import Source
 from farcast.io.tables import Table, for_caller
@@ -30,8 +31,10 @@ from farcast.models.registry import ModelChoice, OneModel
 from farcast.notes import merged
 from farcast.options import FitAndReadOptions, Options, split_options
 from farcast.pipeline import Pipeline
+from farcast.request import Steps, Wanted
 from farcast.risk import baselines
 from farcast.runtime import tell, timed, track
+from farcast.totals import score_totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,9 @@ def backtest(
     level: Levels = DEFAULT_LEVELS,
     quantiles: Quantiles = None,
     point: Point = None,
+    gap: Steps = None,
+    total_over: Steps = None,
+    peak_over: Steps = None,
     forecasts: bool | Output = True,
     scheduler: Any = None,
     scratch: Output = None,
@@ -70,12 +76,13 @@ def backtest(
         windows: how many; by default 5, or as many as fit in the last half of the data.
         stride: the steps between cutoffs; by default the horizon.
         refit: fit, search and calibrate anew at each cutoff; otherwise once, at the first.
-        level, quantiles, point: as for `Forecaster.predict`.
+        level, quantiles, point, gap, total_over, peak_over: as for `Forecaster.predict`.
         forecasts: whether to keep every forecast in the result; or a file or folder to write them to instead.
         options: those of `Forecaster` and of `read`.
 
     Returns:
-        The `scores` of each model, the same `by_series`, and the `forecasts` beside their actual values.
+        The `scores` of each model, the same `by_series`, and the `forecasts` beside their actual values. With `by`,
+        `scores` has a row for each model and level.
 
     Example:
         >>> farcast.backtest("load.csv", 24, ["ridge", "seasonal-naive"], windows=3).scores
@@ -83,28 +90,40 @@ def backtest(
     fitting, reading = split_options(options)
     choices: Any = models if isinstance(models, list | tuple) else [models]
     entrants = _named([Options.of(horizon, choice, **fitting) for choice in choices])
-    asked, output = OutputColumns.of(level, quantiles, point), None if isinstance(forecasts, bool) else forecasts
+    wanted = Wanted.of(level, quantiles, point, gap=gap, total_over=total_over, peak_over=peak_over)
+    output = None if isinstance(forecasts, bool) else forecasts
     check_outputs([data, reading.get("events")], (output, TABLES))
     with opened(data, None, scheduler, scratch, reading) as source:
         check_reachable(output)
+        entrants = {name: one.after_gap(wanted.gap_steps(source), source) for name, one in entrants.items()}
         steps = next(iter(entrants.values())).steps(source)
-        folds, policy = _windows(source, steps, windows, stride, refit)
+        request = wanted.request(source, steps, scored=True)
+        folds, policy = backtest_windows(source, request, windows, stride, refit)
         notes = ["the known covariates' actual values stand in for their forecasts"] if source.spec.known else []
         notes += source.noted("too short to score: {names}", source.ends <= steps)
+        cutoffs = (
+            np.unique(np.concatenate([source.starts[fold.origins.series] + fold.origins.position for fold in folds]))
+            - 1
+        )
+        notes += replace(request, cutoffs=cutoffs).check(source, steps)
         tell([*summary(source), f"Backtest: {policy}.", *notes])
 
         entries = _fitted(source, folds, entrants)
-        if isinstance(source, Shards):
-            table, found = score_shards(source, entries, asked, bool(forecasts), folds, output)
+        hierarchy = None if source.spec.by is None else Hierarchy.of(source.ids, source.spec)
+        if isinstance(source, Shards) and hierarchy is None:
+            table, found = score_shards(source, entries, request, bool(forecasts), folds, output)
         else:
-            table, scored = score_panel(entries, asked, bool(forecasts), source, folds)
+            if hierarchy:
+                table, scored = score_totals(as_shards(source), hierarchy, entries, request, bool(forecasts), folds)
+            else:
+                table, scored = score_panel(entries, request, bool(forecasts), as_panel(source), folds)
             found = [scored]
             if output is not None:
                 write_output([table], output, source)
 
     said = [note for entry in entries[-len(entrants) :] for note in _notes(entry, found)]
     tell(said)
-    overall, by_series, curves = _totals(source, entries, found)
+    overall, by_series, curves = _summed(source, hierarchy, entries, found)
     tables = overall, by_series, _by_model(table, list(entrants)) if forecasts is True else None, curves
     overall, by_series, table, curves = (None if one is None else for_caller(one, source) for one in tables)
     return Backtest(overall, by_series, table, policy, (*notes, *said), curves)
@@ -118,25 +137,6 @@ def _named(entrants: list[Options]) -> dict[str, Options]:
         f"{name} ({names[:place].count(name) + 1})" if names.count(name) > 1 else name: entrant
         for place, (name, entrant) in enumerate(zip(names, entrants, strict=True))
     }
-
-
-def _windows(
-    data: SeriesIndex, steps: int, windows: int | None, stride: int | str | None, refit: bool
-) -> tuple[list[Fold], str]:
-    """The folds, and their policy in words."""
-    gap = steps if stride is None else steps_in(stride, data.axis, "the stride")
-    if gap < 1 or (windows is not None and windows < 1):
-        raise FarcastError("The windows and the stride must be at least 1.")
-    longest = int(data.ends.max())
-    windows = windows or int(np.clip((longest // 2 - steps) // gap + 1, 1, 5))
-    if longest <= (needed := steps + (windows - 1) * gap):
-        raise FarcastError(
-            f"{count(windows, 'window')} of {steps} steps need more than {needed:,} rows, and the longest series has "
-            f"{longest:,}. Lower --windows or --horizon."
-        )
-    policy = f"{count(windows, 'window')} of {steps} steps, {gap} apart, at the end of each series; "
-    policy += "refitted at every cutoff" if refit else "fitted once, at the first cutoff, and not refitted"
-    return list(backtest_folds(data, steps, windows, gap, refit)), policy
 
 
 def _fitted(data: Panel | Shards, folds: list[Fold], entrants: dict[str, Options]) -> list[Entry]:
@@ -164,19 +164,21 @@ def _by_model(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     return table.iloc[np.argsort(pd.Index(names).get_indexer(table["model"]), kind="stable")].reset_index(drop=True)
 
 
-def _totals(
-    data: SeriesIndex, entries: list[Entry], found: list[Scored]
+def _summed(
+    data: SeriesIndex, hierarchy: Hierarchy | None, entries: list[Entry], found: list[Scored]
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
     """The scores of each model and of each series, and the risk-coverage curves if there is a risk."""
     names = list(dict.fromkeys(entry.name for entry in entries))
     sums = _by_model(pd.concat(table for one in found for table in one.sums), names)
-    ids = data.ids.iloc[sums["series"]].reset_index(drop=True)
+    ids = (hierarchy or data).ids.iloc[sums["series"]].reset_index(drop=True)
     by_series = pd.concat([ids, sums["model"], scores(sums)], axis=1)
-    totals = sums.groupby("model", sort=False).sum()
-    fitting = [sum(entry.seconds for entry in entries if entry.name == name) for name in totals.index]
-    overall, curves = scores(totals).assign(seconds=totals["seconds"] + fitting).reset_index(), None
+    levels = [pd.Series(np.array(hierarchy.names)[hierarchy.level[sums["series"]]], name="level")] if hierarchy else []
+    overall, curves = scores(sums.groupby(["model", *levels], sort=False).sum()).reset_index(), None
+    fitting = pd.Series({name: sum(entry.seconds for entry in entries if entry.name == name) for name in names})
+    overall["seconds"] = overall["model"].map(sums.groupby("model")["seconds"].sum() + fitting)
     if risks_by_window := [table for one in found for table in one.risks]:
         windows = pd.concat(risks_by_window).sort_values("fold", kind="stable")
         risks, curves = baselines.compared(_by_model(windows, names))
         overall = overall.merge(risks, "left")
-    return overall.sort_values(["mase", "mae"], kind="stable", ignore_index=True), by_series, curves
+    ranked = overall.groupby("model", sort=False)[["mase", "mae"]].mean().sort_values(["mase", "mae"], kind="stable")
+    return _by_model(overall, list(ranked.index)), by_series, curves

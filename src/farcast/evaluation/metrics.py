@@ -3,12 +3,15 @@
 A term that is undefined is NaN: it is left out and counted, never taken for zero or infinity.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from farcast.data.panel import Origins, Panel
 from farcast.distribution.columns import OutputColumns
 from farcast.distribution.forecast import DECILES, Forecast
+from farcast.distribution.joint import JointForecast
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -56,12 +59,24 @@ def seasonal_naive(panel: Panel, origins: Origins, horizon: int, season: int) ->
     return np.where(origins.position[:, None] >= season, last[:, np.arange(horizon) % season], last[:, -1:])
 
 
-def score_sums(panel: Panel, origins: Origins, forecast: Forecast, asked: OutputColumns) -> pd.DataFrame:
-    """A row for each origin. Each measure is one sum over another, so that it adds up across series and shards: the
-    first is under its name, and the second under "per NAME"."""
+def with_actuals(joint: JointForecast, panel: Panel, origins: Origins) -> JointForecast:
+    """With what happened, and what it is compared with."""
+    steps = joint.horizon
+    actuals = {
+        "actual": panel.actuals(origins, steps),
+        "naive": seasonal_naive(panel, origins, steps, panel.season),
+        "ended": origins.position[:, None] + np.arange(steps) >= panel.ends[origins.series, None],
+    }
+    return replace(joint, actuals=joint.actuals | actuals, scale=mase_scale(panel, origins))
+
+
+def score_sums(
+    actual: np.ndarray, naive: np.ndarray, scale: np.ndarray, forecast: Forecast, asked: OutputColumns
+) -> pd.DataFrame:
+    """A row for each origin; the arrays are origins x steps. Each measure is one sum over another, so that it adds up
+    across series and shards: the first is under its name, and the second under "per NAME"."""
     point = asked.point(forecast)
-    actual, scale = panel.actuals(origins, point.shape[1]), mase_scale(panel, origins)[:, None]
-    naive, error = seasonal_naive(panel, origins, point.shape[1], panel.season), np.abs(actual - point)
+    error = np.abs(actual - point)
     quantile_loss = np.mean([2 * pinball(actual - forecast.quantile(one), one) for one in DECILES], axis=0)
     terms: dict[str, tuple[np.ndarray, np.ndarray | int]] = {
         "mase": (ratio(error, scale), 1),

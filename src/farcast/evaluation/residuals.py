@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from farcast.data.panel import Origins, Panel
+from farcast.data.panel import Origins, Panel, scattered
 from farcast.distribution.forecast import Forecast
 from farcast.evaluation import metrics
 from farcast.evaluation.splits import Fold, clock_ends, make_folds, most_origins, shard_fold, shared_cutoffs
@@ -35,6 +35,11 @@ class Holdout:
         """A few origins of each series: enough to report on a model and to monitor it, but not to calibrate it."""
         cutoffs = shared_cutoffs(panel, horizon, BRIEF_ORIGINS)
         return Holdout(panel, horizon, [shard_fold(panel, horizon, cutoffs, panel.last)], cutoffs)
+
+    def at(self, cutoffs: np.ndarray) -> "Holdout":
+        """With about as many origins, and these as the shared cutoffs."""
+        folds = make_folds(self.panel, self.horizon, cutoffs, len(self.origins))
+        return Holdout(self.panel, self.horizon, folds, cutoffs)
 
     @cached_property
     def origins(self) -> Origins:
@@ -97,15 +102,24 @@ class Residuals:
     def errors(self) -> np.ndarray:
         return np.asarray(self.actual - self.forecast.point)
 
-    def at_cutoffs(self, last: int) -> np.ndarray:
-        """Series x shared cutoffs x steps, with NaN where there is no residual. At one cutoff, the residuals keep
-        their dependence over steps and across series."""
-        cutoffs = self.holdout.cutoffs
+    def cutoff_places(self, last: int) -> tuple[np.ndarray, np.ndarray]:
+        """The origins that lie at a shared cutoff, and the place of each one's cutoff."""
         back = clock_ends(self.panel, last)[self.origins.series] - self.origins.position
-        row, cutoff = np.nonzero(back[:, None] == cutoffs)
-        found = np.full((len(self.panel), len(cutoffs), self.horizon), np.nan, np.float32)
-        found[self.origins.series[row], cutoff] = np.clip(self.errors[row], -3e38, 3e38)
+        row, cutoff = np.nonzero(back[:, None] == self.holdout.cutoffs)
+        return row, cutoff
+
+    def by_cutoff(self, values: np.ndarray, last: int) -> np.ndarray:
+        """Values by origin and step as series x shared cutoffs x steps, with NaN where there is no forecast."""
+        row, cutoff = self.cutoff_places(last)
+        found = np.full((len(self.panel), len(self.holdout.cutoffs), self.horizon), np.nan, values.dtype)
+        found[self.origins.series[row], cutoff] = values[row]
         return found
+
+    def thinned(self, cells: int, last: int) -> "Residuals":
+        """The origins at the shared cutoffs, and others up to about this many origins x steps."""
+        keep = scattered(np.arange(len(self.rows))) * self.errors.size < cells
+        keep[self.cutoff_places(last)[0]] = True
+        return self if keep.all() else Residuals(self.holdout, self.rows[keep], self.forecast[keep])
 
     def mase(self) -> tuple[np.ndarray, np.ndarray]:
         """The model's MASE and seasonal naive's: as 2 x steps, and as series x 2."""

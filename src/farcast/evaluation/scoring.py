@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from farcast.data.panel import Origins, Panel
-from farcast.distribution.columns import OutputColumns
-from farcast.distribution.forecast import DECILES
+from farcast.data.index import SeriesIndex
+from farcast.data.panel import Panel
+from farcast.distribution.joint import JointForecast
 from farcast.evaluation.metrics import score_sums
 from farcast.evaluation.splits import Fold
-from farcast.io.tables import forecast_table
+from farcast.io.tables import long_table
 from farcast.pipeline import Pipeline
+from farcast.request import Request
 from farcast.risk.baselines import risk_scores
 
 
@@ -34,7 +35,7 @@ class Scored:
 
 
 def score_panel(
-    entries: list[Entry], asked: OutputColumns, keep: bool, panel: Panel, folds: list[Fold], first: int = 0
+    entries: list[Entry], request: Request, keep: bool, panel: Panel, folds: list[Fold], first: int = 0
 ) -> tuple[pd.DataFrame, Scored]:
     """With `keep`, also gives every forecast. `first` is the place of the panel's first series among all."""
     rows, found = [], Scored([], [], {})
@@ -44,27 +45,38 @@ def score_panel(
         whole = panel if panel.seasons == seasons else panel.with_seasons(seasons)
         if pipeline.sampled and (fold.ends > 0).any():
             pipeline = pipeline.for_series(whole.until(fold.ends))
-        prediction = pipeline.predict(whole, origins, (*asked.probabilities, *DECILES), asked.mean)
-        prediction = prediction._replace(forecast=prediction.forecast.steps(slice(pipeline.steps())))
+        joint, notes = pipeline.joint(whole, origins, request)
+        sums, table = scored(whole, whole.ids, joint, request, entry.name if keep else None)
         labels = {"model": entry.name, "series": first + origins.series}
-        seconds = (time.perf_counter() - started) / len(origins)
-        found.sums.append(score_sums(whole, origins, prediction.forecast, asked).assign(seconds=seconds, **labels))
-        found.caveats[entry.name] = prediction.notes if entry.fold == len(folds) - 1 else []
-        if keep:
-            rows.append(_beside_actuals(whole, origins, entry.name, prediction.columns(asked)))
+        found.sums.append(sums.assign(seconds=(time.perf_counter() - started) / len(origins), **labels))
+        found.caveats[entry.name] = notes if entry.fold == len(folds) - 1 else []
+        rows += [table] if keep else []
         if pipeline.selector:
-            windows = risk_scores(whole, origins, prediction.forecast, pipeline.selector, pipeline.series)
-            found.risks.append(
-                windows.assign(risk=prediction.risk, reject=prediction.rejected, fold=entry.fold, **labels)
-            )
+            windows = risk_scores(whole, origins, joint.forecast, pipeline.selector, pipeline.series)
+            found.risks.append(windows.assign(**joint.risk, fold=entry.fold, **labels))
+    return gathered(rows, found)
+
+
+def gathered(rows: list[pd.DataFrame], found: Scored) -> tuple[pd.DataFrame, Scored]:
+    """The folds' forecasts by series, and their sums by model and series."""
     sums = [pd.concat(found.sums).groupby(["model", "series"]).sum().reset_index()] if found.sums else []
     return pd.concat(rows).sort_index(kind="stable") if rows else pd.DataFrame(), replace(found, sums=sums)
 
 
-def _beside_actuals(panel: Panel, origins: Origins, name: str, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    """A fold's forecasts beside what happened, indexed by series."""
-    horizon = columns["forecast"].shape[1]
-    extra = {"model": np.full(len(origins), name), "actual": panel.actuals(origins, horizon)}
-    table = forecast_table(panel, origins, columns | extra, cutoff=True)
+def scored(
+    data: SeriesIndex, ids: pd.DataFrame, joint: JointForecast, request: Request, model: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """Each origin's sums of errors; and if a model is named, its forecasts beside what happened, indexed by series."""
+    cells = request.cells(data, joint)
+    forecast = cells.forecast(joint, request.probabilities)
+    actual, naive = (
+        np.where(cells.shown, cells.over(joint.actuals[name], joint), np.nan) for name in ("actual", "naive")
+    )
+    assert joint.scale is not None
+    sums = score_sums(actual, naive, joint.scale[:, None] * cells.lengths, forecast, request.columns)
+    if model is None:
+        return sums, None
+    columns = request.columns.values(forecast) | joint.risk | {"model": np.full(len(joint), model), "actual": actual}
+    table = long_table(data, ids, joint.series, cells.ticks, columns, joint.ticks - 1, cells.shown)
     table["actual"] = table.pop("actual")
-    return table.set_axis(np.repeat(origins.series, horizon))
+    return sums, table.set_axis(np.repeat(joint.series, cells.shown.sum(axis=1)))

@@ -143,8 +143,19 @@ def middle_windows(origins: Origins, series: int, horizon: int) -> np.ndarray:
     return independent_windows(origins, series, np.array([horizon // 2 + 1]))[:, 0]
 
 
-def backtest_folds(panel: SeriesIndex, horizon: int, windows: int, stride: int, refit: bool) -> Iterator[Fold]:
-    """Windows counted back from each series' end, oldest first.
+def shared_folds(panel: SeriesIndex, horizon: int, cutoffs: np.ndarray, refit: bool) -> Iterator[Fold]:
+    """Windows at these cutoffs, as ticks, for every series that was running then: totals need one clock."""
+    for ticks in cutoffs[:, None] if refit else [cutoffs]:
+        running = [np.flatnonzero(panel.running(horizon, tick)) for tick in ticks]
+        origins = Origins.join(
+            [Origins(own, tick + 1 - panel.starts[own]) for own, tick in zip(running, ticks, strict=True)]
+        )
+        if len(origins):
+            yield Fold(ticks[0] + 1 - panel.starts, origins)
+
+
+def backtest_folds(panel: SeriesIndex, back: np.ndarray, refit: bool) -> Iterator[Fold]:
+    """Windows that start so many steps before each series' end, oldest first.
 
     Dated series that stop early form a few cohorts, each with a model that sees no series past its first cutoff.
     """
@@ -153,7 +164,6 @@ def backtest_folds(panel: SeriesIndex, horizon: int, windows: int, stride: int, 
     if panel.axis.unit != "number" and (early := last < last.max()).any():
         bounds = np.unique(np.quantile(last[early], np.arange(COHORTS - 1) / (COHORTS - 1), method="higher"))
         cohort[early] = np.searchsorted(bounds, last[early], "right")
-    back = horizon + stride * np.arange(windows)[::-1]
     for members in (np.flatnonzero(cohort == label) for label in np.unique(cohort)):
         for steps in back[:, None] if refit else [back]:
             origins = Origins(np.repeat(members, len(steps)), (panel.ends[members, None] - steps).ravel())

@@ -15,6 +15,7 @@ from farcast.errors import FarcastError
 from farcast.io import cells, grid, resampling
 from farcast.io.audit import Audit
 from farcast.io.events import matched
+from farcast.io.levels import with_levels
 from farcast.io.parsing import Parsed
 from farcast.io.timeline import Timeline
 
@@ -45,7 +46,7 @@ def assemble(parsed: Parsed, timeline: Timeline, notes: list[str], audits: list[
     if spec.events:
         spec = replace(spec, events=matched(spec.events, axis, list(ids)))
     panel = _panel(placed, ids, axis, spec, parsed.style, notes, keep_blanks=parsed.earlier is not None)
-    return panel.with_seasons(parsed.earlier.seasons if parsed.earlier else None)
+    return with_levels(panel, spec.by).with_seasons(parsed.earlier.seasons if parsed.earlier else None)
 
 
 def _with_column_names(ids: pd.DataFrame, columns: list[str], earlier: SeriesIndex | None) -> pd.DataFrame:

@@ -26,6 +26,8 @@ MAX_DAYS = 3660  # of one occurrence
 
 def with_options(spec: Spec, options: Mapping[str, Any], is_settled: bool = False) -> Spec:
     """`Spec.updated`, with any table of events read. The spec `is_settled` if it is that of earlier data."""
+    if is_settled and spec.updated(by=options.get("by")).by != spec.by:
+        raise FarcastError("A model's totals are set when it is fitted. Fit it again with this --by.")
     source, spec = options.get("events"), spec.updated(**{**options, "events": None})
     if source is None:
         return spec

@@ -69,6 +69,12 @@ def arrange(table: pd.DataFrame, spec: Spec, numbers: Numbers, step: int | None 
     if spec.id is None:
         records.spec = replace(records.spec, id=_ids(records, free, share))
         free = [name for name in free if name not in (records.spec.id or ())]
+    wanted = {plain(name) for level in spec.by or () for name in level}
+    if extra := [
+        name for name in (*spec.static, *free) if plain(name) in wanted and name not in (records.spec.id or ())
+    ]:
+        records.spec = replace(records.spec, id=(*(records.spec.id or ()), *extra), labels=tuple(extra))
+        free = [name for name in free if name not in extra]
     if not records.columns:
         _choose_targets(records, {name: share[name] for name in free})
     if ignored := [name for name in free if name not in records.columns]:

@@ -14,6 +14,7 @@ from farcast.errors import FarcastError
 from farcast.io.assembly import assemble
 from farcast.io.destinations import fingerprint
 from farcast.io.events import newer_events, with_options
+from farcast.io.levels import with_levels
 from farcast.io.parsing import Parsed, lookalikes
 from farcast.io.sources import load
 from farcast.io.tables import as_frame
@@ -22,6 +23,7 @@ from farcast.io.timeline import Timeline
 VALUE = "\0value"  # a name that no column has
 Source = Any  # a path, "-" for standard input, a pandas or polars frame, or a Panel
 Names = str | Sequence[str] | None
+By = str | Sequence[str | Sequence[str]] | None
 
 
 class ReadOptions(TypedDict, total=False):
@@ -33,6 +35,7 @@ class ReadOptions(TypedDict, total=False):
     known: Names
     past: Names
     static: Names
+    by: By
     freq: str | int | None
     season: int | Sequence[int] | None
     aggregate: str | None
@@ -58,6 +61,7 @@ def read(
     known: Names = None,
     past: Names = None,
     static: Names = None,
+    by: By = None,
     freq: str | int | None = None,
     season: int | Sequence[int] | None = None,
     aggregate: str | None = None,
@@ -81,9 +85,10 @@ def read(
         target: the column or columns to forecast.
         id: the column or columns that tell series apart; `[]` for none.
         known, past, static: covariates that are known ahead, known only up to the origin, or fixed for a series.
+        by: the levels of totals to forecast too, such as `["state", ("state", "purpose")]`, or "total".
         freq: the step, such as "h" or "15min". With `aggregate`, the data is resampled to it.
         season: the length of each cycle in steps; 1 for none.
-        aggregate: "sum", "mean" or "last", for several rows in one period.
+        aggregate: "sum", "mean", "max", "min" or "last", for several rows in one period.
         gaps: whether a period with no row is "zero" or "missing".
         blank_end: whether blank rows after the last value are "future" rows (the default) or a "gap" in the past.
         missing: values that mark a missing value, such as -200.
@@ -103,8 +108,8 @@ def read(
     options = {name: value for name, value in locals().items() if name != "source"}
     if not isinstance(source, Panel):
         return build(source, with_options(Spec(), options), None)
-    refuse_options(options, "A Panel has been read already")
-    return source
+    refuse_options(options | {"by": None}, "A Panel has been read already")
+    return with_levels(source, Spec().updated(by=by).by)
 
 
 def refuse_options(options: Mapping[str, Any], reason: str) -> None:
@@ -122,9 +127,10 @@ def read_like(source: Any, earlier: SeriesIndex, **options: Any) -> Panel:
     spec = with_options(earlier.spec, options, is_settled=True)
     if isinstance(source, Panel):
         refuse_options(options, "A Panel has been read already")
+        source = source if source.spec.by == spec.by else with_levels(source, spec.by)
         if source.spec.events:
             spec = replace(spec, events=newer_events(spec.events, source.spec.events))
-        shared = ("known", "past", "static", "levels", "holidays")
+        shared = ("known", "past", "static", "levels", "holidays", "by", "labels")
         same = source.axis == earlier.axis and list(source.ids) == list(earlier.ids)
         if same and all(getattr(source.spec, name) == getattr(spec, name) for name in shared):
             if (source.spec.holidays_worked, source.spec.events) != (spec.holidays_worked, spec.events):

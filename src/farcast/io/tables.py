@@ -16,7 +16,7 @@ NUMBER_BYTES = 20  # the peak memory for each number in a forecast table
 Table = Any  # a pandas or a polars frame, as the caller's data was
 
 
-def times(panel: Panel, ticks: np.ndarray) -> pd.Index:
+def times(panel: SeriesIndex, ticks: np.ndarray) -> pd.Index:
     """Ticks in the type that the caller's time column had."""
     kind = panel.style.time_type
     if len(ticks) and 2 * np.ptp(ticks) < len(ticks):  # convert each distinct tick once
@@ -56,18 +56,34 @@ def forecast_table(
     panel: Panel, origins: Origins, columns: dict[str, np.ndarray], cutoff: bool = False
 ) -> pd.DataFrame:
     """One row for each origin and step. A column holds a value for each row, or one for each origin."""
-    horizon = next(iter(columns.values())).shape[1]
-    table = {name: panel.ids[name].array.take(np.repeat(origins.series, horizon)) for name in panel.ids}
-    reserved = {*columns, "cutoff"} if cutoff else set(columns)
-    if clash := {*table, panel.style.time_name} & reserved:
+    ticks = panel.ticks(origins, np.arange(next(iter(columns.values())).shape[1]))
+    return long_table(panel, panel.ids, origins.series, ticks, columns, ticks[:, 0] - 1 if cutoff else None)
+
+
+def long_table(
+    data: SeriesIndex,
+    ids: pd.DataFrame,
+    series: np.ndarray,
+    ticks: np.ndarray,
+    columns: dict[str, np.ndarray],
+    cutoffs: np.ndarray | None = None,
+    shown: np.ndarray | None = None,
+) -> pd.DataFrame:
+    """A row for each of the `ticks` (origins x times) that is `shown`. `series` is each origin's row of `ids`."""
+    cells = slice(None) if shown is None or shown.all() else shown.ravel()
+    origin = np.repeat(np.arange(len(series)), ticks.shape[1])[cells]
+    table = {name: ids[name].array.take(series[origin]) for name in ids}
+    reserved = set(columns) if cutoffs is None else {*columns, "cutoff"}
+    if clash := {*table, data.style.time_name} & reserved:
         raise FarcastError(f"The forecast table needs the name {min(clash)!r} for itself. Rename that column.")
-    table[panel.style.time_name] = times(panel, panel.ticks(origins, np.arange(horizon)).ravel())
+    table[data.style.time_name] = times(data, ticks.ravel()[cells])
     for name, values in columns.items():
-        table[name] = values.ravel().astype(panel.style.value_type) if values.ndim == 2 else np.repeat(values, horizon)
-    if cutoff:
-        table["cutoff"] = times(panel, panel.ticks(origins, np.full(horizon, -1)).ravel())
+        column = values.ravel()[cells] if values.ndim == 2 else values[origin]
+        table[name] = column.astype(data.style.value_type) if values.ndim == 2 and values.dtype.kind == "f" else column
+    if cutoffs is not None:
+        table["cutoff"] = times(data, cutoffs[origin])
     frame = pd.DataFrame(table, copy=False)
-    plain = [name for name in panel.ids if panel.ids[name].dtype == object]
+    plain = [name for name in ids if ids[name].dtype == object]
     return frame.astype(dict.fromkeys(plain, object)) if plain else frame
 
 

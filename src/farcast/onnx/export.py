@@ -57,6 +57,8 @@ def _exportable(fitted: FittedModel) -> bool:
 
 def _members(pipeline: Pipeline) -> tuple[list[Any], np.ndarray]:
     """The models to export, and their weights by step."""
+    if pipeline.totals:
+        raise FarcastError("A model with totals cannot be exported. Fit it without --by.")
     if pipeline.options.clip_outliers:
         raise FarcastError("A model that clips outliers cannot be exported. Fit it without --clip-outliers.")
     fitted = pipeline.model

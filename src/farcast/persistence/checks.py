@@ -24,6 +24,10 @@ def check_shapes(pipeline: Pipeline) -> None:
     for array, shape in (*_shapes(pipeline), *_model_shapes(pipeline.model)):
         if array.shape != shape or array.dtype.kind not in "biuf":
             raise ValueError(f"an array is not {shape} numbers")
+    if (pipeline.totals is None) != (pipeline.history.spec.by is None) or pipeline.total_weight < 0:
+        raise ValueError("the totals do not match the levels")
+    if pipeline.totals:
+        check_shapes(pipeline.totals)
 
 
 def _shapes(pipeline: Pipeline) -> Iterator[tuple[np.ndarray, tuple[int, ...]]]:
@@ -34,10 +38,12 @@ def _shapes(pipeline: Pipeline) -> Iterator[tuple[np.ndarray, tuple[int, ...]]]:
     yield from ((panel.values, (rows,)), (panel.observed, (rows,)))
     yield from ((panel.known, (rows, len(spec.known))), (panel.past, (rows, len(spec.past))))
     yield from ((pipeline.mase_by_step, (2, horizon)), (pipeline.calibration.coverage, (len(CHECKED_LEVELS),)))
+    yield pipeline.dependence.spectrum, (horizon,)
     yield from ((drift.persistence, (3,)), (drift.cross_correlation, (3,)))
-    columns = dict.fromkeys(("training_end", "training_rows", "usual_mae", "blocks"), ()) | {
+    columns = dict.fromkeys(("training_end", "training_rows", "usual_mae", "blocks", "tilt"), ()) | {
         "mase": (2,), "residuals": (len(pipeline.cutoffs), horizon), "signal_mean": (3,), "signal_deviation": (3,),
         "deciles": (BINS + 1,), "shares": (BINS + 1,), "usual_shift": (2, len(SHARES)),
+        "loadings": pipeline.dependence.mean_loadings.shape,
     }  # fmt: skip
     yield from ((pipeline.series[name], (len(pipeline.series), *shape)) for name, shape in columns.items())
     if pipeline.selector:

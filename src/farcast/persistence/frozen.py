@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
+from farcast.distribution.dependence import Dependence
 from farcast.persistence.components import Node, State
 
 LEVELS = np.array([0, 20, 40, 50, 60, 70, 75, 80, 85, 90, 95, 98, 99, 99.5, 99.9]) / 100
@@ -69,3 +70,8 @@ def boosted_features(layout: State, spec: State) -> tuple[str, ...]:
     for name in spec["past"]:
         names += [f"past {name}: {what}" for what in ("last value", "last change", "recent less mean", "1 season back")]
     return tuple(names)
+
+
+def dependence(horizon: int) -> State:
+    """Those files kept no residuals, so their paths have the dependence that suits no evidence."""
+    return dict(vars(Dependence.prior(horizon)))

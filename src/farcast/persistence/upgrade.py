@@ -26,7 +26,8 @@ GAINED: dict[str, tuple[str, State]] = {
     "Informer": ("informer", {"patch": 1}),
     "Spec": (
         "spec",
-        dict.fromkeys(("events", "blank_end", "row_axis", "period_margins", "holidays_worked")) | {"inputs": ()},
+        dict.fromkeys(("events", "blank_end", "by", "row_axis", "period_margins", "holidays_worked"))
+        | {"inputs": (), "labels": ()},
     ),
     "RiskOptions": ("risk.options", {"reject": None, "max_error": None}),
 }
@@ -111,6 +112,7 @@ def _pipeline(old: State) -> Node:
         negative=np.isin(keys, old["negative"]), counts=np.zeros(len(keys), bool), mase=old["validation"]["by_series"].T,
         residuals=np.zeros((len(keys), 0, model.state["horizon"]), np.float32), past_errors=selector and selector["past"],
         scale_factor=intervals["factors"], multiples_row=intervals["own"],
+        tilt=np.zeros(len(keys)), loadings=np.zeros((len(keys), 0), np.float16),
         mean_shift=np.full(len(keys), calibration["mean_shift"]), usual_mae=baseline["mae"], blocks=baseline["blocks"],
         signal_mean=baseline["centre"].T, signal_deviation=baseline["deviation"].T, **distributions,
     )  # fmt: skip
@@ -128,7 +130,8 @@ def _pipeline(old: State) -> Node:
         "calibration": Node("calibration", calibration | {"coverage": old["validation"]["coverage"], "applied": True}),
         "drift": Node("drift_reference", drift), "cutoffs": np.zeros(0, np.int64), "whole_counts": False,
         "end": int(series.state["columns"]["training_end"].max()),
-        "mase_by_step": old["validation"]["by_step"], "drift_since": old["changed"],
+        "mase_by_step": old["validation"]["by_step"], "drift_since": old["changed"], "totals": None, "total_weight": 0.0,
+        "dependence": Node("dependence", frozen.dependence(model.state["horizon"])),
     })  # fmt: skip
 
 

@@ -17,10 +17,11 @@ from farcast.explain.ridge import in_units
 from farcast.io.tables import as_pandas, ticks_of
 from farcast.monitoring.anomalies import Anomalies
 from farcast.monitoring.drift import Monitoring
-from farcast.pipeline import Pipeline, Request
+from farcast.pipeline import Pipeline
 from farcast.report import charts, model_sections
 from farcast.report.charts import BLUE, FROM_ZERO, GREY, INK, RED, Figure, figure, line, lines
 from farcast.report.page import Chart, Section, Table, write
+from farcast.request import Request
 
 Path = str | os.PathLike[str]
 SHOWN = 24  # the most series in a report's menu

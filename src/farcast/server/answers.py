@@ -15,20 +15,24 @@ from farcast.data.history import continued, long_hole_notes
 from farcast.data.limits import max_grid
 from farcast.data.panel import Panel
 from farcast.data.summary import repairs
-from farcast.distribution.columns import DEFAULT_LEVELS, GRIDS, OutputColumns
+from farcast.distribution.columns import DEFAULT_LEVELS, GRIDS
 from farcast.errors import FarcastError
 from farcast.io.future import read_future
 from farcast.io.reading import build
 from farcast.io.writing import iso_times, write_csv
-from farcast.pipeline import Pipeline, Request
+from farcast.pipeline import Pipeline
+from farcast.request import Wanted
+from farcast.totals import whole_table
 
 # What one request may ask for. A few bytes can name many series, or two times that are years apart.
 LEAST_GRID = 100_000  # steps that its rows may span, gaps included; and one more for each BYTES_A_STEP of its body
 BYTES_A_STEP = 4
 MAX_HISTORY = 10_000_000  # series x the steps of history that the model reads
 MAX_NUMBERS = 2_000_000  # series x the model's horizon x the forecast and its quantiles
+SPAN_NUMBERS = 20  # what the paths behind a total or a peak count for in that
 MAX_NOTES = 4000  # characters in the header
 
+WHOLE_FIELDS = ("paths", "seed")
 _TABLE = {"oneOf": [{"type": "array", "items": {"type": "object"}}, {"type": "string", "description": "CSV text"}]}
 _FIELDS = {
     "history": _TABLE,
@@ -36,7 +40,11 @@ _FIELDS = {
     "level": {"type": "array", "items": {"type": "number"}},
     "quantiles": {"oneOf": [{"type": "array", "items": {"type": "number"}}, {"enum": list(GRIDS)}]},
     "point": {"enum": ["median", "mean"]},
-    "horizon": {"oneOf": [{"type": "integer"}, {"type": "string"}]},
+    **{
+        name: {"oneOf": [{"type": "integer"}, {"type": "string"}]}
+        for name in ("horizon", "gap", "total_over", "peak_over")
+    },
+    **{name: {"type": "integer"} for name in WHOLE_FIELDS},
     "blank_end": {"enum": ["future", "gap"]},
 }
 _JSON = {"type": "object", "required": ["history"], "properties": _FIELDS}
@@ -46,11 +54,15 @@ REQUEST_BODY = {"required": True, "content": {"application/json": {"schema": _JS
 
 def answer(pipeline: Pipeline, body: bytes, headers: Headers, query: QueryParams) -> Response:
     request, encoding = _request(body, headers.get("content-type", ""), query)
-    columns, steps = _columns(request), pipeline.steps(request.get("horizon"))
-    panel = _history(pipeline, request, encoding, len(body), len(columns))
+    wanted = _wanted(request)
+    steps = pipeline.steps(request.get("horizon"), wanted.gap_steps(pipeline.history))
+    seed = replace(pipeline.options, seed=request.get("seed", pipeline.options.seed)).seed
+    panel = _history(pipeline, request, encoding, len(body), _numbers(wanted, pipeline))
     future = None if request.get("future") is None else read_future(_table(request["future"], "future"), panel)
-    table, caveats = pipeline.table(panel, Request(columns, steps, future))
-    notes = "; ".join([*repairs(panel, pipeline.steps()), *caveats])[:MAX_NOTES]
+    asked = wanted.request(panel, steps, future=future, seed=seed)
+    left_out = asked.check(panel, pipeline.model.horizon)
+    table, caveats = whole_table(panel, pipeline, asked)
+    notes = "; ".join([*repairs(panel, pipeline.steps()), *left_out, *caveats])[:MAX_NOTES]
     said = {"Farcast-Notes": quote(notes, safe=" ,:;()'/", errors="replace")[:MAX_NOTES].strip()} if notes else None
     if "text/csv" in headers.get("accept", ""):
         write_csv(table, text := io.BytesIO())
@@ -73,9 +85,10 @@ def _request(body: bytes, content_type: str, query: QueryParams) -> tuple[dict[s
         in_query: dict[str, Any] = dict(query) | (
             {"level": [float(one) for one in query.getlist("level")]} if "level" in query else {}
         )
+        in_query |= {name: int(query[name]) for name in WHOLE_FIELDS if name in query}
     except (ValueError, LookupError, RecursionError) as error:
         raise FarcastError(
-            f"The request is not valid JSON in its charset, or a level is not a number: {error}"
+            f"The request is not valid JSON in its charset, or a level, paths or the seed is not a number: {error}"
         ) from None
     if quantiles := query.getlist("quantile") + query.getlist("quantiles"):  # named as on the command line, or in JSON
         in_query = {name: value for name, value in in_query.items() if name != "quantile"} | {"quantiles": quantiles}
@@ -85,11 +98,19 @@ def _request(body: bytes, content_type: str, query: QueryParams) -> tuple[dict[s
     return request, "utf-8" if is_json else charset
 
 
-def _columns(request: dict[str, Any]) -> OutputColumns:
+def _wanted(request: dict[str, Any]) -> Wanted:
     levels = request.get("level", list(DEFAULT_LEVELS))
     if not isinstance(levels, list) or len(levels) > 20 or not all(isinstance(one, int | float) for one in levels):
         raise FarcastError("level must be a list of at most 20 percentages.")
-    return OutputColumns.of(levels, request.get("quantiles"), request.get("point"))
+    names = ("quantiles", "point", "gap", "total_over", "peak_over", "paths")
+    return Wanted.of(levels, **{name: request.get(name) for name in names})
+
+
+def _numbers(wanted: Wanted, pipeline: Pipeline) -> int:
+    """What the work for each series and step counts for."""
+    spans = 0 if wanted.total_over is None and wanted.peak_over is None else SPAN_NUMBERS
+    by = pipeline.history.spec.by
+    return (max(len(wanted.columns), wanted.paths or 0) + spans) * (1 if by is None else 2 + len(by))
 
 
 def _history(pipeline: Pipeline, request: dict[str, Any], encoding: str | None, size: int, columns: int) -> Panel:
@@ -104,6 +125,8 @@ def _history(pipeline: Pipeline, request: dict[str, Any], encoding: str | None, 
     span = max(newer.last, stored.last) + 1 - min(newer.starts.min(), stored.starts.min())
     steps = pipeline.context - max(pipeline.model.context - max(pipeline.model.padded, span), 0)
     most = max(min(MAX_HISTORY // steps, MAX_NUMBERS // (pipeline.model.horizon * columns)), 1)
+    if (request.get("paths") or 0) * pipeline.model.horizon > MAX_NUMBERS:
+        raise FarcastError(f"With this model, a request may ask for {MAX_NUMBERS // pipeline.model.horizon:,} paths.")
     if len(newer) > most:
         raise FarcastError(
             f"With this model and these columns, a request may hold {most:,} series, not {len(newer):,}."

@@ -131,6 +131,7 @@ def create_app(path: Path, token: str | None = None, max_body: int = MAX_BODY) -
             "history_used": pipeline.context,
             "trained_until": pipeline.history.axis.label(pipeline.end),
             "history_until": found["last"],
+            "by": pipeline.history.spec.by,
             **{name: found[name] for name in wanted},
         }
 

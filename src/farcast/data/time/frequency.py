@@ -88,7 +88,9 @@ def find_axis(stamps: Stamps, freq: str | None, resample: bool) -> TimeAxis:
         axis = _with_slots(axis, stamps)
     ticks = np.unique(axis.nearest(stamps))
     if len(ticks) < 0.8 * len(stamps.local):
-        raise FarcastError(f"The rows are finer than --freq {freq}. Add --aggregate sum, mean or last to resample.")
+        raise FarcastError(
+            f"The rows are finer than --freq {freq}. Add --aggregate sum, mean, max, min or last to resample."
+        )
     ends, starts = span.word in ("me", "qe", "ye"), span.word in ("MS", "qs", "ys")
     wrong_day = axis.unit == "month" and ((ends and axis.day < 31) or (starts and axis.day > 1))
     wrong_day |= span.word == "w" and span.anchor not in ("", WEEKDAYS[weekday(np.array(axis.phase))].lower())

@@ -1,0 +1,74 @@
+"""Forecasts with all that it takes to add them up, over steps or across series, once the data is out of reach."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from farcast.distribution.forecast import Forecast
+
+
+@dataclass(frozen=True, eq=False)
+class JointForecast:
+    """The first axis of every array runs over origins.
+
+    Attributes:
+        series: each origin's place in a table of ids.
+        ticks: of each origin's first step.
+        forecast: within the bounds. The quantiles of counts are not yet rounded.
+        floor, cap: origins x steps.
+        counts: whether each origin's values are whole numbers.
+        risk: `risk` and `reject`, if rejection was asked for.
+        copula: for paths and spans, each origin's `spectrum`; for paths, its `loadings` and `seed` too.
+        actuals: values that add up across series: for a calendar span, those `so_far`; in a backtest, the `actual`
+            ones and seasonal `naive`'s, and which steps came after a series had `ended`.
+        scale: in a backtest, MASE's divisor.
+    """
+
+    series: np.ndarray
+    ticks: np.ndarray
+    forecast: Forecast
+    floor: np.ndarray
+    cap: np.ndarray
+    counts: np.ndarray
+    risk: dict[str, np.ndarray] = field(default_factory=dict)
+    copula: dict[str, np.ndarray] = field(default_factory=dict)
+    actuals: dict[str, np.ndarray] = field(default_factory=dict)
+    scale: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    @property
+    def mean(self) -> np.ndarray:
+        assert self.forecast.mean is not None
+        return self.forecast.mean
+
+    @property
+    def horizon(self) -> int:
+        return int(self.forecast.point.shape[1])
+
+    def __getitem__(self, origins: slice | np.ndarray) -> "JointForecast":
+        def taken(value: object) -> object:
+            if isinstance(value, dict):
+                return {name: array[origins] for name, array in value.items()}
+            return value[origins] if isinstance(value, np.ndarray | Forecast) else value
+
+        return replace(self, **{name: taken(value) for name, value in vars(self).items()})  # type: ignore[arg-type]
+
+    @staticmethod
+    def join(parts: "Sequence[JointForecast]") -> "JointForecast":
+        """The origins of several. An optional array is kept if all of them have it."""
+
+        def joined(values: list) -> object:
+            if isinstance(values[0], Forecast):
+                return Forecast.join(values, 0)
+            if isinstance(values[0], dict):
+                return {
+                    name: joined([one[name] for one in values])
+                    for name in values[0]
+                    if all(name in one for one in values)
+                }
+            return None if values[0] is None else np.concatenate(values)
+
+        return JointForecast(**{name: joined([getattr(part, name) for part in parts]) for name in vars(parts[0])})  # type: ignore[arg-type]

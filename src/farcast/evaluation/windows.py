@@ -1,0 +1,54 @@
+"""Where a backtest's windows lie."""
+
+import numpy as np
+
+from farcast.data.index import SeriesIndex
+from farcast.data.time.axis import DAY
+from farcast.data.time.frequency import steps_in
+from farcast.data.time.periods import steps_into
+from farcast.errors import FarcastError, count
+from farcast.evaluation.splits import Fold, backtest_folds, shared_folds
+from farcast.request import Request, Steps
+
+USUAL_WINDOWS = 5
+
+
+def backtest_windows(
+    data: SeriesIndex, request: Request, windows: int | None, stride: Steps, refit: bool
+) -> tuple[list[Fold], str]:
+    """The folds, and their policy in words."""
+    scored = request.steps - request.gap
+    apart = scored if stride is None else steps_in(stride, data.axis, "the stride")
+    if apart < 1 or (windows is not None and windows < 1):
+        raise FarcastError("The windows and the stride must be at least 1.")
+    longest, latest = int(data.ends.max()), request.steps + _unscored_end(data, request)
+    windows = windows or int(np.clip((longest // 2 - latest) // apart + 1, 1, USUAL_WINDOWS))
+    if longest <= (needed := latest + (windows - 1) * apart):
+        raise FarcastError(
+            f"{count(windows, 'window')} of {request.steps} steps need more than {needed:,} rows, and the longest series "
+            f"has {longest:,}. Lower --windows or --horizon."
+        )
+    back = latest + apart * np.arange(windows)[::-1]
+    if data.spec.by is None:
+        folds = list(backtest_folds(data, back, refit))
+    elif not (folds := list(shared_folds(data, request.steps, data.last - back, refit))):
+        raise FarcastError("No series was running at the cutoffs. Lower --windows or --horizon.")
+    policy = f"{count(windows, 'window')} of {scored} steps, {apart} apart, "
+    policy += f"each after a gap of {request.gap}, " if request.gap else ""
+    policy += "at the end of each series; " if data.spec.by is None else "at the end of the data; "
+    return folds, policy + (
+        "refitted at every cutoff" if refit else "fitted once, at the first cutoff, and not refitted"
+    )
+
+
+def _unscored_end(data: SeriesIndex, request: Request) -> int:
+    """If the gap leads from the data's end to the start of a day, as when a day-ahead forecast is issued at 10:00, the
+    steps to leave out so that the windows are issued at that time too."""
+    axis = data.axis
+    if not (request.gap and axis.dated and axis.duration < DAY) or steps_into(axis, data.last + 1 + request.gap, "day"):
+        return 0
+    return next(
+        left
+        for left in range(DAY // axis.duration + 2)
+        if not steps_into(axis, data.last + 1 - left - request.steps + request.gap, "day")
+    )
