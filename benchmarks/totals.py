@@ -44,7 +44,9 @@ def ours(folder, name, model, skip):
 
 def peers(folder, name, python):
     """The error of the method that did best on the test windows, its name, and the seconds of all."""
-    found = json.loads(process(Path(__file__).with_name("totals_peers.py"), folder, name, python=python)[2].splitlines()[-1])
+    found = json.loads(
+        process(Path(__file__).with_name("totals_peers.py"), folder, name, python=python)[2].splitlines()[-1]
+    )
     error, method = min((np.mean(errors), method) for method, errors in found["errors"].items())
     return error, method, found["seconds"]
 
@@ -59,12 +61,22 @@ if __name__ == "__main__":
     given, results = parser.parse_args(), {}
     for name in given.only or SETS:
         error, plain, top, middle, bottom, seconds = ours(given.folder, name, given.model, given.skip)
-        results[name] = {"error": error, "÷ own sums": error / plain, "top": top, "middle": middle, "bottom": bottom, "seconds": seconds}
+        results[name] = {
+            "error": error,
+            "÷ own sums": error / plain,
+            "top": top,
+            "middle": middle,
+            "bottom": bottom,
+            "seconds": seconds,
+        }
         if given.peers and not given.skip:
             theirs, method, their_seconds = peers(given.folder, name, given.peers)
             results[name] |= {"÷ peers": error / theirs, "peers' seconds": their_seconds, "peers' best": method}
     table = pd.DataFrame(results).T.infer_objects()
     numbers = table.select_dtypes("number")
-    means = {column: np.exp(np.log(values).mean()) if column[0] in "e÷" else values.mean() for column, values in numbers.items()}
+    means = {
+        column: np.exp(np.log(values).mean()) if column[0] in "e÷" else values.mean()
+        for column, values in numbers.items()
+    }
     table.loc["all"] = means | {column: numbers[column].sum() for column in numbers if "seconds" in column}
     print(table.round(3).to_string())

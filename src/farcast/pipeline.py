@@ -231,7 +231,7 @@ class Pipeline:
 
         `panel` has its future rows. A backtest's window is so many steps, whether or not some of them are closed.
         """
-        probabilities = (*request.step_probabilities, *(interval_ends(80, 95) if added else ()))
+        probabilities = (*request.step_probabilities, *((0.5, *interval_ends(80, 95)) if added else ()))
         mean = request.columns.mean or request.is_sampled or added
         forecast, risk, rejected, notes = self.predict(panel, origins, probabilities, mean, whole_counts=False)
         forecast = forecast.steps(slice(request.steps)) if request.scored else forecast

@@ -115,17 +115,17 @@ class Totals:
 
         history = total_history(sums(), hierarchy.ids.iloc[modelled], ticks, data)
         parts = JointForecast.join(found)
-        totals = replace(self._of_totals(history, request, tick), series=modelled) if len(history) else parts[:0]
+        totals = replace(self._of_totals(history, request, tick), series=modelled) if history else parts[:0]
         if request.paths:  # a total's are sums, and have no use for its own
             totals = replace(totals, copula=parts[np.zeros(len(totals), np.int64)].copula)
         return added_up(hierarchy, running, parts, totals, shared.total_weight), merged(notes)
 
-    def _of_totals(self, history: Panel, request: Request, tick: int) -> JointForecast:
+    def _of_totals(self, history: list[Panel], request: Request, tick: int) -> JointForecast:
         """Their own forecasts. Their values so far are the sums of the series', so any span will do here."""
-        pipeline, everyone = self._shared.totals, np.ones(len(history), bool)
+        pipeline, everyone = self._shared.totals, np.ones(sum(map(len, history)), bool)
         assert pipeline
         request = replace(request, future=None, span=request.span and replace(request.span, length=1))
-        shards = suited(Shards.of(history).divided(), pipeline).with_slices()
+        shards = suited(Shards.join(map(Shards.of, history)).divided(), pipeline).with_slices()
         tasks = (self._task(pipeline, shard, request, tick, own, everyone) for own, shard in shards)
         return JointForecast.join(list(parallel_map(_total, tasks, len(shards), "forecasting totals")))
 
@@ -204,7 +204,7 @@ def adapted_totals(sampled: Pipeline, data: Shards) -> Pipeline:
         lambda job: PartialSums.of(job[0].open(), job[1], ticks, ticks[-1] + 1), jobs, len(data.shards), "adding up"
     )
     history = total_history(sums, hierarchy.ids.iloc[modelled], ticks, data)
-    return Parts.of(pipeline, Shards.of(history).divided(), None).whole.without_history()
+    return Parts.of(pipeline, Shards.join(map(Shards.of, history)).divided(), None).whole.without_history()
 
 
 def score_totals(

@@ -71,6 +71,7 @@ def monitor(
         "reason": found.reason,
         "since": found.since,
         "coverage": found.coverage,
+        "bias": found.bias,
         "columns": terminal.records(columns),
     }
     summary |= {"replaced": done.replaced, "retraining": done.outcome} if done else {}

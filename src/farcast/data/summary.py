@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from farcast.data.index import SeriesIndex
+from farcast.data.spec import TOTAL
 from farcast.errors import count, some
 
 ROLES = ("time", "id", "target", "known", "past", "static")  # in the order that a summary lists them
@@ -38,11 +39,12 @@ def facts(panel: SeriesIndex, horizon: int = 0) -> dict[str, Any]:
         "series": len(panel),
         "values": values,
         "time": list(spec.time or ["(the header)"]),
-        "id": list(panel.ids),
+        "id": [name for name in panel.ids if name not in spec.labels],
         "target": list(spec.target or []),
         "known": list(spec.known),
         "past": list(spec.past),
         "static": list(spec.static),
+        "by": [] if spec.by is None else [TOTAL, *map(",".join, spec.by)],
         "holidays": spec.holidays,
         "events": list(dict.fromkeys(name for name, _ in spec.events.columns)) if spec.events else [],
         "frequency": str(panel.axis),
@@ -72,6 +74,8 @@ def summary(panel: SeriesIndex, horizon: int = 0) -> list[str]:
     found = facts(panel, horizon)
     seasons = f"season {' and '.join(map(str, panel.seasons))}" if panel.seasons else "no season"
     roles = [f"{role}: {some(found[role])}" for role in ROLES if found[role]]
+    if found["by"]:
+        roles.append(f"by: {some(name.replace(',', ' x ') for name in found['by'])}")
     if found["holidays"]:
         roles.append(f"holidays: {found['holidays']}")
     if found["events"]:

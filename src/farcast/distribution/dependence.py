@@ -97,7 +97,9 @@ def fit_dependence(residuals: Residuals, forecast: Forecast, last: int) -> tuple
     if np.count_nonzero(lengths) > 1:
         correlation = (total @ total - lengths @ lengths) / (lengths.sum() ** 2 - lengths @ lengths)
         found = replace(
-            found, mean_loadings=np.nan_to_num(ratio(total, np.linalg.norm(total, keepdims=True))) * np.sqrt(max(correlation, 0))
+            found,
+            mean_loadings=np.nan_to_num(ratio(total, np.linalg.norm(total, keepdims=True)))
+            * np.sqrt(max(correlation, 0)),
         )
     return found, found._columns(errors, loadings)
 

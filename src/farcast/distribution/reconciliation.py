@@ -19,6 +19,9 @@ from farcast.evaluation.metrics import mean, ratio
 
 TOTAL_WEIGHTS = (1 / 16, 1 / 4, 1)
 LARGEST_GAP = 2  # between a total's forecast and its series', in sums of their standard deviations
+DISAGREEMENT = (
+    0.5  # of that gap squared, what adds to a total's variance: tuned on five public hierarchies, before their tests
+)
 LEAST_FORECAST = 0.8  # of a total's size: in validation, the series that must have a forecast for it to count
 
 
@@ -93,12 +96,22 @@ def added_up(
     row[np.r_[totals.series, hierarchy.totals + parts.series]] = np.arange(len(totals) + len(parts))
     own = JointForecast.join([totals, parts])[row[hierarchy.stand_ins(running)[nodes]]]
     floor, cap, total = summing @ floor, summing @ cap, summing @ means
+    forecast = _widened(own.forecast, own.mean - summing @ parts.mean)
     is_series = nodes >= hierarchy.totals
     counts = (summing @ ~parts.counts == 0) & ((np.abs(total).mean(axis=1) < SMALL_COUNT) | own.counts)
     return replace(
-        own, series=nodes, forecast=clipped(_moved(own.forecast, total, floor), floor, cap), floor=floor, cap=cap,
+        own, series=nodes, forecast=clipped(_moved(forecast, total, floor), floor, cap), floor=floor, cap=cap,
         counts=counts, risk=_risk(summing, parts, means), actuals=_actuals(summing, parts, is_series),
     )  # fmt: skip
+
+
+def _widened(forecast: Forecast, gap: np.ndarray) -> Forecast:
+    """Where a total's own forecast and the sum of its series' disagree, one of them is off by more than it allows for."""
+    stretch = np.sqrt(1 + DISAGREEMENT * np.nan_to_num(ratio(gap**2, forecast.variance)).clip(0, LARGEST_GAP**2))
+    assert forecast.quantiles is not None
+    return replace(
+        forecast, quantiles=forecast.quantiles + (stretch - 1) * (forecast.quantiles - forecast.quantile(0.5))
+    )
 
 
 def _moved(forecast: Forecast, means: np.ndarray, floor: np.ndarray) -> Forecast:

@@ -63,12 +63,19 @@ def recent_sizes(panel: Panel, origin: int) -> np.ndarray:
     return np.nan_to_num(mean(values, axis=1)) + 1e-100
 
 
-def total_history(parts: Iterable[PartialSums], ids: pd.DataFrame, ticks: np.ndarray, like: SeriesIndex) -> Panel:
-    """The totals with these ids, as a panel with the known covariates of `like`, and no others."""
+def total_history(parts: Iterable[PartialSums], ids: pd.DataFrame, ticks: np.ndarray, like: SeriesIndex) -> list[Panel]:
+    """The totals with these ids, in panels of a shard's size, with the known covariates of `like` and no others."""
     size, sums = np.zeros(len(ids)), np.zeros((2 + 2 * len(like.spec.known), len(ids), len(ticks)))
     for part in parts:
         size[part.totals] += part.size
         sums[:, part.totals] += part.sums
+    return [
+        _panel(size[some], sums[:, some], ids.iloc[some], ticks, like)
+        for some in batches(len(ids), BATCH_VALUES // len(ticks))
+    ]
+
+
+def _panel(size: np.ndarray, sums: np.ndarray, ids: pd.DataFrame, ticks: np.ndarray, like: SeriesIndex) -> Panel:
     coverage = np.round(sums[1] / size[:, None], 12)
     observed = (coverage > 0) & (coverage >= LEAST_COVERAGE * coverage.max(axis=1, keepdims=True))
     first = observed.argmax(axis=1)

@@ -37,8 +37,8 @@ class Holdout:
         return Holdout(panel, horizon, [shard_fold(panel, horizon, cutoffs, panel.last)], cutoffs)
 
     def at(self, cutoffs: np.ndarray) -> "Holdout":
-        """With about as many origins, and these as the shared cutoffs."""
-        folds = make_folds(self.panel, self.horizon, cutoffs, len(self.origins))
+        """With about half as many origins, and these as the shared cutoffs."""
+        folds = make_folds(self.panel, self.horizon, cutoffs, len(self.origins) // 2)
         return Holdout(self.panel, self.horizon, folds, cutoffs)
 
     @cached_property

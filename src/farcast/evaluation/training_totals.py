@@ -24,7 +24,7 @@ class TrainingTotals:
         hierarchy, origin = Hierarchy.of(panel.ids, panel.spec), panel.last + 1
         modelled, ticks = hierarchy.modelled(running), np.arange(panel.starts[running].min(), origin)
         sums = PartialSums.of(panel, hierarchy.over(modelled, running), ticks, origin)
-        history = total_history([sums], hierarchy.ids.iloc[modelled], ticks, panel)
+        history = Panel.join(total_history([sums], hierarchy.ids.iloc[modelled], ticks, panel))
         return TrainingTotals(hierarchy, modelled, recent_sizes(panel, origin) * running, history)
 
     def validated(self, parts: OutOfFold, totals: OutOfFold) -> tuple[float, str]:

@@ -147,7 +147,7 @@ def monitor_report(found: Monitoring, panel: Panel, path: Path, more: list[str])
     picture = figure(traces, y="times the usual error", height=340, yaxis=FROM_ZERO)
     growth = (series["mae"] / series["usual_mae"]).fillna(0).to_numpy()
     tables = [
-        Table("Series, worst first", series.iloc[np.argsort(-growth, kind="stable")], ("coverage",)),
+        Table("Series, worst first", series.iloc[np.argsort(-growth, kind="stable")], ("coverage", "bias")),
         Table("Distributions", as_pandas(found.columns).sort_values(["shifted", "psi"], ascending=False)),
     ]
     note = (

@@ -124,14 +124,13 @@ def create_app(path: Path, token: str | None = None, max_body: int = MAX_BODY) -
         """What the model forecasts, and what a request must hold."""
         pipeline = await watched.current()
         found = await run_in_threadpool(facts, pipeline.history, pipeline.steps())
-        wanted = ("series", "time", "id", "target", "known", "past", "static", "frequency")
+        wanted = ("series", "time", "id", "by", "target", "known", "past", "static", "frequency")
         return {
             "model": pipeline.options.model.name,
             "horizon": pipeline.steps(),
             "history_used": pipeline.context,
             "trained_until": pipeline.history.axis.label(pipeline.end),
             "history_until": found["last"],
-            "by": pipeline.history.spec.by,
             **{name: found[name] for name in wanted},
         }
 
