@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from farcast.data.panel import Panel as Panel
     from farcast.distribution.forecast import Forecast as Forecast
     from farcast.evaluation.backtest import backtest as backtest
+    from farcast.evaluation.score import score as score
     from farcast.forecaster import Forecaster as Forecaster
     from farcast.forecaster import forecast as forecast
     from farcast.forecaster import load as load
@@ -40,6 +41,7 @@ _HOMES = {
     "forecast": "forecaster",
     "load": "forecaster",
     "backtest": "evaluation.backtest",
+    "score": "evaluation.score",
     "Triage": "risk.triage",
     "anomalies": "monitoring.scanning",
     "retrain": "monitoring.retraining",

@@ -1,7 +1,7 @@
 """The public object. It reads data, holds the fitted pipeline, and gives tables back."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
@@ -27,7 +27,7 @@ from farcast.io.destinations import NOT_TABLES, TABLES, Output, check_outputs
 from farcast.io.future import read_future
 from farcast.io.reading import By, ReadOptions, Source, read_like, refuse_options
 from farcast.io.tables import Table, check_size, for_caller
-from farcast.io.writing import write_output
+from farcast.io.writing import is_workbook, write_output
 from farcast.memory import memory_explained
 from farcast.models.registry import ModelChoice
 from farcast.monitoring.anomalies import RATE, Anomalies, Stage, check_rate, find_anomalies
@@ -39,14 +39,18 @@ from farcast.request import Request, Steps, Wanted
 from farcast.risk.triage import Triage
 from farcast.runtime import batches, tell
 from farcast.totals import adapted_totals, whole_table
+from farcast.views import View, Viewed
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from farcast.explain.explanation import Explanation
 
 FilePath = str | os.PathLike[str]
+ASSUMED = "No future values were given, so the known covariates stay at their last ones."
 
 
-class Forecaster:
+class Forecaster(Viewed):
     """Fit once, forecast often.
 
     Nothing is printed. What the latest fit and forecast had to say is in `notes`, and goes to the `farcast` logger.
@@ -95,10 +99,23 @@ class Forecaster:
         self._by = by
         self._fitted: Pipeline | Parts | None = None
 
-    def __repr__(self) -> str:
-        return (
+    def view(self) -> View:
+        """What a terminal or a notebook shows of it.
+
+        Returns:
+            A title, lines of text and a table.
+
+        Example:
+            >>> model.view().lines
+        """
+        title = (
             f"<Forecaster: {self.options.model.name}, horizon {self.horizon}{'' if self._fitted else ', not fitted'}>"
         )
+        if not self._fitted:
+            return View(title)
+        from farcast.explain.explanation import accuracy
+
+        return View(title, [*self.shared.read_as[:2], *accuracy(self.shared), *self.notes])
 
     @property
     def fitted(self) -> Pipeline | Parts:
@@ -275,14 +292,26 @@ class Forecaster:
     ) -> Table | None:
         notes = request.check(data, shared_part(fitted).model.horizon)
         if isinstance(data, Shards) and data.spec.by is None:
-            table, caveats = forecast_shards(data, fitted, request, output, adapt)
+            table, caveats = forecast_shards(data, fitted, request, None if is_workbook(output) else output, adapt)
         else:
             table, caveats = whole_table(data, fitted, request, adapt)
-            if output is not None:
-                write_output([table], output, data)
         self.notes += notes + caveats
         tell(notes + caveats)
+        if output is not None and table is not None:
+            write_output([table], output, data, self.about(data, request))
         return for_caller(table, data) if output is None else None
+
+    def about(self, data: Panel | Shards, request: Request) -> list[str]:
+        """For a workbook: what its table holds, what was read, and the notes."""
+        made = (
+            f"Made by farcast with the model {self.options.model.name}, from data up to {data.axis.label(data.last)}."
+        )
+        return [
+            made,
+            *request.described(data),
+            *summary(data, request.steps),
+            *(note for note in self.notes if note not in data.notes),
+        ]
 
     @contextmanager
     def opened(self, data: Source, scheduler: Any, scratch: Output, reading: Any) -> Iterator[Panel | Shards]:
@@ -447,6 +476,9 @@ class Forecaster:
         future: Source = None,
         level: Levels = DEFAULT_LEVELS,
         point: Point = None,
+        gap: Steps = None,
+        total_over: Steps = None,
+        peak_over: Steps = None,
         **reading: Unpack[ReadOptions],
     ) -> None:
         """Write the forecast and its explanation as one HTML page that works offline. See `predict` for the rest.
@@ -458,8 +490,50 @@ class Forecaster:
 
         check_outputs([data, future, self.history, reading.get("events")], (path, NOT_TABLES))
         panel, origins, assumed = self._ahead(data, future, reading)
-        caveat = "No future values were given, so the known covariates stay at their last ones." if assumed else ""
-        forecast_report(self.pipeline, panel, origins, path, OutputColumns.of(level, None, point), self.notes, caveat)
+        wanted = Wanted.of(level, None, point, gap=gap, total_over=total_over, peak_over=peak_over)
+        request = wanted.request(panel, self.shared.steps(None, wanted.gap_steps(panel)))
+        request.check(panel, self.shared.model.horizon)
+        forecast_report(self.pipeline, panel, origins, path, request, self.notes, ASSUMED if assumed else "")
+
+    @memory_explained()
+    def plot(
+        self,
+        data: Source = None,
+        *,
+        series: str | Sequence[str] | None = None,
+        horizon: Steps = None,
+        future: Source = None,
+        level: Levels = DEFAULT_LEVELS,
+        point: Point = None,
+        gap: Steps = None,
+        total_over: Steps = None,
+        peak_over: Steps = None,
+        paths: int | None = None,
+        **reading: Unpack[ReadOptions],
+    ) -> "Figure":
+        """Draw the history, the forecast and its intervals. See `predict` for the other arguments.
+
+        Args:
+            series: the names of those to draw. By default the totals, and the largest series that have not ended.
+
+        Returns:
+            A Matplotlib figure, which a notebook shows.
+
+        Example:
+            >>> model.plot(total_over="month").savefig("plan.png")
+        """
+        from farcast.report.pictured import Pictured
+        from farcast.report.plot import forecast_figure
+
+        wanted = Wanted.of(level, None, point, gap=gap, total_over=total_over, peak_over=peak_over, paths=paths)
+        panel, _, assumed = self._ahead(data, future, reading)
+        request = self._request(panel, wanted, self.shared.steps(horizon, wanted.gap_steps(panel)), None, None)
+        request.check(panel, self.shared.model.horizon)
+        pictured = Pictured(panel, whole_table(panel, self.fitted, request)[0], request.span)
+        figure = forecast_figure(pictured, None if series is None else [str(name) for name in np.atleast_1d(series)])
+        if assumed:
+            figure.suptitle(ASSUMED, x=0.01, ha="left", fontsize=10)
+        return figure
 
     @memory_explained()
     def export(self, path: FilePath, *, level: Levels = DEFAULT_LEVELS) -> dict[str, list[Any]]:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from farcast.data.future import Future, shown_steps, with_future
+from farcast.data.ids import ALL
 from farcast.data.index import SeriesIndex
 from farcast.data.panel import Panel
 from farcast.data.time.frequency import steps_in
 from farcast.distribution.bounds import rounded
-from farcast.distribution.columns import DEFAULT_LEVELS, Levels, OutputColumns, Quantiles
+from farcast.distribution.columns import DEFAULT_LEVELS, Levels, OutputColumns, Quantiles, interval_names
 from farcast.distribution.forecast import DECILES, GRID, Forecast, Probabilities
 from farcast.distribution.joint import JointForecast
 from farcast.distribution.paths import sample_paths
@@ -126,6 +127,30 @@ class Request:
     def step_probabilities(self) -> Probabilities:
         """Of the quantiles that each step's forecast needs."""
         return GRID if self.is_sampled else self.probabilities
+
+    def described(self, data: SeriesIndex) -> list[str]:
+        """What the table's numbers are, for a reader who has only the table."""
+        lines = []
+        if self.span:
+            so_far = ", with any actual values so far" if isinstance(self.span.length, str) else ""
+            lines.append(
+                f"Each row is the {'peak' if self.span.peak else 'total'} of a {self.span}{so_far}, under its first time."
+            )
+        if data.spec.by is not None:
+            lines.append(
+                f"A row with {ALL} is a total over that column. Forecasts add up; peaks, medians and the ends of intervals do not."
+            )
+        if self.paths:
+            return [*lines, "Each path is one way that the future might go, for all the series together."]
+        for level in self.columns.levels:
+            lines.append(
+                f"The actual value should lie from {' to '.join(interval_names(level))} {level:g} times in 100."
+            )
+        return lines + (
+            ["A column such as q_0.9 is the value that the actual one should stay within 90 times in 100."]
+            if self.columns.quantiles
+            else []
+        )
 
     def check(self, data: SeriesIndex, horizon: int) -> list[str]:
         """Refuse a span that no forecast completes, and note the steps that complete none."""

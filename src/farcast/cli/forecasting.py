@@ -14,6 +14,7 @@ from farcast.errors import FarcastError
 if TYPE_CHECKING:
     from farcast.data.index import SeriesIndex
     from farcast.distributed.shards import Shards
+    from farcast.request import Request
 
 
 @contextmanager
@@ -37,14 +38,29 @@ def _summary(forecaster: "farcast.Forecaster", data: "SeriesIndex", steps: int |
     return found | {"horizon": steps or options.steps(data), "notes": forecaster.notes}
 
 
-def _draw(data: "farcast.Panel | Shards", table: Any, plot: Path) -> None:
+def _draw(
+    forecaster: "farcast.Forecaster",
+    data: "farcast.Panel | Shards",
+    request: "Request",
+    table: Any,
+    plot: Path | None,
+    output: Path | None,
+) -> Any:
+    """Draw the table if that was asked for, and then write it. Gives None if it was written."""
     from farcast.cli.terminal import say
     from farcast.distributed.reading import as_panel
-    from farcast.io.tables import as_pandas
-    from farcast.report.plot import plot_forecast
+    from farcast.io.writing import write_output
 
-    plot_forecast(as_panel(data), as_pandas(table), plot)
-    say(f"Drew {plot}.")
+    if plot:
+        from farcast.report.pictured import Pictured
+        from farcast.report.plot import plot_forecast
+
+        plot_forecast(Pictured(as_panel(data), table, request.span), plot)
+        say(f"Drew {plot}.")
+    if output is None or table is None:
+        return table
+    write_output([table], output, data, forecaster.about(data, request))
+    return None
 
 
 def forecast(
@@ -83,14 +99,14 @@ def forecast(
     )
     with _reading(data, reading | {"by": by}, cluster) as source:
         known = read_future(future, source)  # once, as it may be standard input
-        table = forecaster.fit_and_forecast(source, asked, known, None if plot or report else output, keep=bool(report))
-        if plot:
-            _draw(source, table, plot)
+        table = forecaster.fit_and_forecast(source, asked, known, None if plot else output, keep=bool(report))
         if report:
             forecaster.report(
-                report, as_panel(source), future=known, level=asked.columns.levels, point=columns.get("point")
+                report, as_panel(source), future=known, level=asked.columns.levels, point=columns.get("point"), **spans
             )
-    terminal.deliver(table, output, _summary(forecaster, source) if json else None)
+        request = asked.request(source, forecaster.options.steps(source))
+        table = _draw(forecaster, source, request, table, plot, output)
+    terminal.deliver(table, output, _summary(forecaster, source, request.steps - request.gap) if json else None)
 
 
 def fit(
@@ -144,6 +160,7 @@ def predict(
     """Forecast with a saved model, without refitting."""
     from farcast.cli import following, terminal
     from farcast.io import destinations
+    from farcast.request import Wanted
 
     if plot and cutoff:
         raise FarcastError("--plot draws one forecast from the end of the data, so it cannot go with --cutoff.")
@@ -161,10 +178,10 @@ def predict(
     with _reading(data, reading, cluster, forecaster) as source:
         asked |= {"cutoffs": cutoff or None, "paths": paths, "seed": seed}
         table = forecaster.predict(None if data is None else source, output=None if plot else output, **asked)
-        if plot:
-            _draw(source, table, plot)
-    steps = forecaster.shared.steps(horizon)
-    terminal.deliver(table, output, _summary(forecaster, source, steps) if json else None)
+        wanted = Wanted.of(**columns, **spans, paths=paths)
+        request = wanted.request(source, forecaster.shared.steps(horizon, wanted.gap_steps(source)))
+        table = _draw(forecaster, source, request, table, plot, output)
+    terminal.deliver(table, output, _summary(forecaster, source, request.steps - request.gap) if json else None)
 
 
 def backtest(
@@ -217,7 +234,13 @@ def backtest(
         shown = curves[curves["coverage"].isin([1, 0.9, 0.8, 0.7, 0.5])].round(2)
         terminal.say(f"Mean sMAPE of the forecasts kept, by what ranks them:\n{shown.to_string(index=False)}")
         summary = summary and summary | {"risk_coverage": terminal.records(curves)}
-    terminal.deliver(result.by_series if by_series else result.scores, output, summary, "scores")
+    terminal.deliver(
+        result.by_series if by_series else result.scores,
+        output,
+        summary,
+        "scores",
+        [f"Backtest: {result.policy}", *result.notes],
+    )
 
 
 def inspect(data: Data, reading: Flags, cluster: Flags, json: Json = False) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from farcast.cli import explaining, forecasting, operating, triage
+from farcast.cli import explaining, forecasting, operating, scoring, triage
 from farcast.cli.options import grouped
 from farcast.errors import FarcastError
 from farcast.memory import memory_explained
@@ -17,6 +17,7 @@ for command in (
     forecasting.forecast,
     forecasting.inspect,
     forecasting.backtest,
+    scoring.score,
     forecasting.fit,
     forecasting.predict,
     explaining.explain,

@@ -75,7 +75,7 @@ def monitor(
         "columns": terminal.records(columns),
     }
     summary |= {"replaced": done.replaced, "retraining": done.outcome} if done else {}
-    terminal.deliver(found.series, output, summary if json else None, "series")
+    terminal.deliver(found.series, output, summary if json else None, "series", [str(found)])
     raise Exit(DRIFT_EXIT_STATUS if found.verdict == "drift" else 0)
 
 

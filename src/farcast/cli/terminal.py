@@ -5,7 +5,7 @@ import logging
 import re
 import signal
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -132,13 +132,19 @@ def _cell(cell: object) -> str:
     return printable(str(cell))
 
 
-def deliver(table: pd.DataFrame, output: Path | None, summary: dict[str, Any] | None, name: str = "forecast") -> None:
+def deliver(
+    table: pd.DataFrame,
+    output: Path | None,
+    summary: dict[str, Any] | None,
+    name: str = "forecast",
+    notes: Sequence[str] = (),
+) -> None:
     """To the file if there is one. Otherwise to standard output, inside the summary if that was asked for.
 
-    A table of None has been written already.
+    A table of None has been written already. A workbook holds the `notes` too.
     """
     if output is not None and table is not None:
-        write_table(as_pandas(table), output)
+        write_table(as_pandas(table), output, notes=notes)
         say(f"Wrote {len(table):,} rows to {output}.")
     if summary is not None:
         show_json(summary | ({"output": str(output)} if output else {name: records(table)}))

@@ -98,8 +98,7 @@ def fit_dependence(residuals: Residuals, forecast: Forecast, last: int) -> tuple
         correlation = (total @ total - lengths @ lengths) / (lengths.sum() ** 2 - lengths @ lengths)
         found = replace(
             found,
-            mean_loadings=np.nan_to_num(ratio(total, np.linalg.norm(total, keepdims=True)))
-            * np.sqrt(max(correlation, 0)),
+            mean_loadings=np.nan_to_num(ratio(total, np.sqrt(total @ total))) * np.sqrt(max(correlation, 0)),
         )
     return found, found._columns(errors, loadings)
 

@@ -102,7 +102,7 @@ class Forecast:
     def covers(self, actual: np.ndarray, level: float) -> np.ndarray:
         """1 where the interval holds the actual value, 0 where not, and NaN where there is none."""
         low, high = self.interval(level)
-        return np.where(np.isnan(actual), np.nan, (low <= actual) & (actual <= high))
+        return np.where(np.isnan(actual + low + high), np.nan, (low <= actual) & (actual <= high))
 
     @property
     def variance(self) -> np.ndarray:

@@ -54,6 +54,11 @@ class Hierarchy:
         """A mask of the nodes that hold any series of this mask."""
         return np.asarray(self.summing @ series.astype(float) > 0)
 
+    def is_nested(self, lower: int, upper: int) -> bool:
+        """Whether each node of one level lies within a node of another."""
+        inner, outer = (self.summing[np.flatnonzero(self.level == level)] for level in (lower, upper))
+        return bool((inner @ outer.T).nnz == inner.shape[0])
+
     def over(self, nodes: np.ndarray, series: np.ndarray) -> csr_array:
         """These nodes' rows of the summing matrix, with only the series of this mask."""
         found = csr_array(self.summing[nodes] * series)

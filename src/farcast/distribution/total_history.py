@@ -37,7 +37,7 @@ class PartialSums(NamedTuple):
     def of(panel: Panel, summing: csr_array, ticks: np.ndarray, origin: int) -> "PartialSums":
         """`summing` is totals x the panel's series. No value at or after the tick `origin` is read."""
         totals, series = np.flatnonzero(np.diff(summing.indptr)), np.unique(summing.indices)
-        summing, sizes = summing[totals], recent_sizes(panel, origin)
+        summing, sizes = summing[totals], recent_sizes(panel, origin - panel.starts)
         sums = np.zeros((2 + 2 * panel.known.shape[1], len(totals), len(ticks)))
         for some in (series[part] for part in batches(len(series), BATCH_VALUES // len(ticks))):
             plain, place = summing[:, some], ticks - panel.starts[some, None]
@@ -53,10 +53,10 @@ class PartialSums(NamedTuple):
         return PartialSums(totals, summing @ sizes, sums)
 
 
-def recent_sizes(panel: Panel, origin: int) -> np.ndarray:
-    """Each series' mean absolute value before a tick. It is above 0, so that a series of zeros still counts."""
+def recent_sizes(panel: Panel, rows: np.ndarray) -> np.ndarray:
+    """Each series' mean absolute value at the end of its first `rows`. It is above 0, so that a series of zeros still counts."""
     origins, length = (
-        Origins(np.arange(len(panel)), (origin - panel.starts).clip(1, panel.lengths)),
+        Origins(np.arange(len(panel)), rows.clip(1, panel.lengths)),
         history_needed(1, panel.season),
     )
     values = np.where(panel.seen(origins, length), np.abs(panel.history(origins, length)), np.nan)

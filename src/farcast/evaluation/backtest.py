@@ -24,7 +24,7 @@ from farcast.evaluation.splits import Fold
 from farcast.evaluation.windows import backtest_windows
 from farcast.io.destinations import TABLES, Output, check_outputs
 from farcast.io.reading import Source
-from farcast.io.tables import Table, for_caller
+from farcast.io.tables import Table, as_pandas, for_caller
 from farcast.io.writing import write_output
 from farcast.memory import memory_explained
 from farcast.models.registry import ModelChoice, OneModel
@@ -35,16 +35,21 @@ from farcast.request import Steps, Wanted
 from farcast.risk import baselines
 from farcast.runtime import tell, timed, track
 from farcast.totals import score_totals
+from farcast.views import View, Viewed
 
 
-@dataclass(frozen=True, eq=False)
-class Backtest:
+@dataclass(frozen=True, eq=False, repr=False)
+class Backtest(Viewed):
     scores: Table  # a row for each model, best first
     by_series: Table
     forecasts: Table | None  # None if they were written out, or not asked for
     policy: str  # the windows, and when models were refitted
     notes: tuple[str, ...]
     risk_coverage: Table | None = None  # with `reject` or `max_error`: the mean error that each way of rejecting leaves
+
+    def view(self) -> View:
+        scores = as_pandas(self.scores).drop(columns=["smape", "rmse", "undefined"])
+        return View(f"Backtest: {self.policy}", self.notes, scores)
 
 
 @memory_explained()
@@ -119,7 +124,7 @@ def backtest(
                 table, scored = score_panel(entries, request, bool(forecasts), as_panel(source), folds)
             found = [scored]
             if output is not None:
-                write_output([table], output, source)
+                write_output([table], output, source, [*summary(source), f"Backtest: {policy}.", *notes])
 
     said = [note for entry in entries[-len(entrants) :] for note in _notes(entry, found)]
     tell(said)

@@ -25,7 +25,7 @@ class TrainingTotals:
         modelled, ticks = hierarchy.modelled(running), np.arange(panel.starts[running].min(), origin)
         sums = PartialSums.of(panel, hierarchy.over(modelled, running), ticks, origin)
         history = Panel.join(total_history([sums], hierarchy.ids.iloc[modelled], ticks, panel))
-        return TrainingTotals(hierarchy, modelled, recent_sizes(panel, origin) * running, history)
+        return TrainingTotals(hierarchy, modelled, recent_sizes(panel, origin - panel.starts) * running, history)
 
     def validated(self, parts: OutOfFold, totals: OutOfFold) -> tuple[float, str]:
         """The total weight, and a note."""

@@ -8,7 +8,8 @@ import pandas as pd
 
 from farcast.data.panel import Origins, Panel
 from farcast.distribution.calibration import CHECKED_LEVELS
-from farcast.errors import count
+from farcast.distribution.total_history import recent_sizes
+from farcast.errors import count, some
 from farcast.evaluation.metrics import ratio
 from farcast.evaluation.residuals import skill
 from farcast.explain import effects, probes, ridge
@@ -33,7 +34,7 @@ class Explanation:
     summary: tuple[str, ...]
     leaderboard: Table
     by_step: Table  # MASE in validation, beside seasonal naive's
-    by_series: Table  # the same, with skill, risk and whether to check the series by hand
+    by_series: Table  # the same, with skill, risk, the units at stake and whether to check the series by hand
     coverage: Table
     weights: Table = None  # an ensemble's, by step
     settings: Table = None  # ridge's, by group of series and of steps
@@ -64,7 +65,7 @@ def explain(pipeline: Pipeline, panel: Panel, latest: Origins) -> tuple[Explanat
         found["rejections"] = probes.rejections(selector, pipeline.series, panel, latest, risk, reject)
     by_series = _by_series(pipeline, panel, risk, reject)
     series = _shown(pipeline, panel, by_series)
-    summary = [*_accuracy(pipeline), _checks(panel, by_series["check"].to_numpy(), reject.any())]
+    summary = [*accuracy(pipeline), _checks(panel, by_series, reject.any())]
     origins, steps = latest[series], np.arange(1, fitted.horizon + 1)
 
     found |= _attribution(pipeline, panel, origins)
@@ -107,19 +108,27 @@ def _component_models(fitted: FittedModel) -> list[FittedModel]:
 
 
 def _shown(pipeline: Pipeline, panel: Panel, by_series: pd.DataFrame) -> np.ndarray:
-    """All the series if they are few; otherwise the largest, and the riskiest or the worst forecast."""
+    """All the series if they are few; otherwise the largest, and the largest of those to check."""
     limit = int(np.clip(CELLS // pipeline.model.horizon, 8, 60))
     if len(panel) <= limit:
         return np.arange(len(panel))
-    severity = by_series["risk" if pipeline.selector else "mase"].fillna(0).to_numpy()
-    largest, worst = (np.argsort(-key, kind="stable")[: limit // 2] for key in (np.abs(panel.standard[0]), severity))
-    return np.union1d(largest, worst)
+    at_stake, check = by_series["at_stake"].to_numpy(), by_series["check"].to_numpy()
+    largest, flagged = (
+        np.argsort(-at_stake, kind="stable"),
+        np.lexsort((-at_stake, ~check))[: min(check.sum(), limit // 2)],
+    )
+    return np.sort(pd.unique(np.r_[flagged, largest])[:limit])
 
 
 def _by_series(pipeline: Pipeline, panel: Panel, risk: np.ndarray | None, reject: np.ndarray) -> pd.DataFrame:
-    mase, naive = pipeline.series.lookup(panel, "mase", np.nan).T
+    """The units `at_stake` are what a series would come to over the horizon at its recent size: none, if it has ended."""
+    (mase, naive), steps = pipeline.series.lookup(panel, "mase", np.nan).T, pipeline.steps()
     doubtful = (mase > 1.2 * naive) | (panel.ends < max(2 * panel.season, 8))
-    table = panel.ids.assign(mase=mase, skill=1 - ratio(mase, naive), check=reject if reject.any() else doubtful)
+    running = panel.running(steps) | (panel.axis.unit == "number" and panel.spec.by is None)
+    at_stake = np.round(steps * recent_sizes(panel, panel.ends) * running, 12)
+    table = panel.ids.assign(
+        mase=mase, skill=1 - ratio(mase, naive), check=reject if reject.any() else doubtful, at_stake=at_stake
+    )
     return table if risk is None else table.assign(risk=risk)
 
 
@@ -149,7 +158,7 @@ def _attribution(pipeline: Pipeline, panel: Panel, origins: Origins) -> dict[str
     return {name: forecast_table(panel, origins, {"forecast": forecast} | parts)} if parts else {}
 
 
-def _accuracy(pipeline: Pipeline) -> list[str]:
+def accuracy(pipeline: Pipeline) -> list[str]:
     """A sentence on the errors, and one on the intervals."""
     gain, held = skill(pipeline.mase_by_step), dict(zip(CHECKED_LEVELS, pipeline.calibration.coverage, strict=True))
     errors = "There was too little variation or history to compare it with seasonal naive."
@@ -161,8 +170,9 @@ def _accuracy(pipeline: Pipeline) -> list[str]:
     return [errors, f"On the {'latest ' if pipeline.calibration.applied else ''}validation rows, {intervals}."]
 
 
-def _checks(panel: Panel, check: np.ndarray, rejected: bool | np.bool_) -> str:
-    if not check.any():
+def _checks(panel: Panel, by_series: pd.DataFrame, rejected: bool | np.bool_) -> str:
+    check = by_series[by_series["check"]].sort_values("at_stake", ascending=False, kind="stable").index
+    if check.empty:
         return "No series stands out as needing a check by hand."
     why = "rejected as risky" if rejected else "very short, or well behind seasonal naive"
-    return f"Check {count(int(check.sum()), 'series')} by hand ({why}): {panel.names(check)}."
+    return f"Check {count(len(check), 'series')} by hand ({why}): {some(map(panel.name, check), len(check))}."

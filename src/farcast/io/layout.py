@@ -49,8 +49,11 @@ def _listed(names: list[str]) -> str:
     return some(map(repr, names), limit=12)
 
 
-def arrange(table: pd.DataFrame, spec: Spec, numbers: Numbers, step: int | None = None) -> Records:
-    """`step` is that of the earlier data, if the spec was settled on some."""
+def arrange(
+    table: pd.DataFrame, spec: Spec, numbers: Numbers, step: int | None = None, all_numbers: bool = False
+) -> Records:
+    """`step` is that of the earlier data, if the spec was settled on some. With `all_numbers`, every column of numbers
+    holds values."""
     given = {role: tuple(find(table, n, role) for n in names) for role in ROLES if (names := getattr(spec, role))}
     named = [name for names in given.values() for name in names]
     if twice := [name for name in named if named.count(name) > 1 and name not in given.get("static", ())]:
@@ -75,6 +78,8 @@ def arrange(table: pd.DataFrame, spec: Spec, numbers: Numbers, step: int | None 
     ]:
         records.spec = replace(records.spec, id=(*(records.spec.id or ()), *extra), labels=tuple(extra))
         free = [name for name in free if name not in extra]
+    if not records.columns and all_numbers:
+        records.columns = [name for name in free if share[name] > 0.5 and not name.startswith("Unnamed: ")]
     if not records.columns:
         _choose_targets(records, {name: share[name] for name in free})
     if ignored := [name for name in free if name not in records.columns]:

@@ -27,6 +27,7 @@ from farcast.data.spec import Spec
 from farcast.errors import FarcastError, count, some
 from farcast.io import parquet
 from farcast.io.header import HEAD, find_header, joined_labels
+from farcast.io.workbook import ACROSS, NOTES
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SAMPLE_BYTES = 1 << 16  # from which an encoding is found
@@ -126,6 +127,8 @@ def _workbook(path: Path, spec: Spec) -> Raw:
         with path.open("rb") as file:
             book = load_workbook(file)
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        if names[1:] in ([ACROSS, NOTES], [NOTES]) and names[0] in ("Forecast", "Table"):  # as farcast writes them
+            names = names[:1]
         if spec.sheet is not None:
             names = [name for name in book.sheet_names if name.casefold() == spec.sheet.casefold()]
             if not names:

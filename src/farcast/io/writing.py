@@ -1,8 +1,7 @@
 """Tables in each file format."""
 
-import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
@@ -12,19 +11,16 @@ import pandas as pd
 import pyarrow.parquet
 
 from farcast.data.index import SeriesIndex
-from farcast.errors import FarcastError
 from farcast.io.destinations import FORMATS, STREAMED, check_destination, is_folder, replacing, replacing_folder
+from farcast.io.workbook import workbook
 from farcast.runtime import tell
 
-EXCEL_ROWS = 1_048_575
-EXCEL_DIGITS = 15  # a worksheet rounds longer numbers
 
-
-def iso_times(table: pd.DataFrame, zoned_only: bool = False, dates: bool = True) -> pd.DataFrame:
+def iso_times(table: pd.DataFrame, dates: bool = True) -> pd.DataFrame:
     """With times as ISO text: dates alone if every time is midnight, unless more rows may follow that are not."""
     spelled = {}
     for name, dtype in table.dtypes.items():
-        if dtype.kind == "M" and (table[name].dt.tz is not None or not zoned_only):
+        if dtype.kind == "M":
             codes, stamps = pd.factorize(table[name])
             if stamps.tz is None:
                 plain, units = stamps.to_numpy(), ("D", "s", "ms") if dates else ("s", "ms")
@@ -42,12 +38,6 @@ def _escape_formula(text: object) -> object:
     """A spreadsheet that opens a CSV runs text that starts like a formula, unless an apostrophe leads it."""
     risky = isinstance(text, str) and text[:1] in ("=", "+", "-", "@", "\t", "\r") and len(text) > 1
     return f"'{text}" if risky and not str(text)[1:].replace(".", "", 1).isdigit() else text
-
-
-def _long_ids_as_text(table: pd.DataFrame) -> pd.DataFrame:
-    labels = {name: table[name].astype(str) for name in table if table[name].dtype.kind not in "fbM"}
-    too_long = rf"-?\d{{{EXCEL_DIGITS + 1},}}"
-    return table.assign(**{name: text for name, text in labels.items() if text.str.fullmatch(too_long).any()})
 
 
 def write_csv(
@@ -82,33 +72,37 @@ def write_parts(parts: Iterable[pd.DataFrame], path: str | os.PathLike[str], dat
     return rows
 
 
-def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+def write_table(
+    table: pd.DataFrame, path: str | os.PathLike[str], time: str | None = None, notes: Sequence[str] = ()
+) -> None:
+    """A workbook also holds the `notes`, and a forecast with its `time` across."""
     if is_folder(path):
         with replacing_folder(path) as folder:
             write_part(table, folder, 0)
         return
     suffix = check_destination(path, FORMATS).suffix.lower()
-    if suffix == ".xlsx" and len(table) > EXCEL_ROWS:
-        raise FarcastError(f"A worksheet cannot hold {len(table):,} rows. Write .csv or .parquet.")
     with replacing(path) as file:
         if suffix == ".parquet":
             table.to_parquet(file, index=False)
         elif suffix == ".json":
             iso_times(table).to_json(file, orient="records", force_ascii=False, double_precision=15)
         elif suffix == ".xlsx":
-            options = {"options": {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}}
-            with pd.ExcelWriter(buffer := io.BytesIO(), engine="xlsxwriter", engine_kwargs=options) as book:
-                _long_ids_as_text(iso_times(table, zoned_only=True)).to_excel(book, index=False)
-            file.write(buffer.getbuffer())  # XlsxWriter would hide a full disk behind an error of its own
+            file.write(workbook(table, time, notes))
         else:
             write_csv(table, file, "\t" if suffix == ".tsv" else ",")
 
 
-def write_output(tables: Iterable[pd.DataFrame], path: str | os.PathLike[str], data: SeriesIndex) -> None:
+def is_workbook(path: str | os.PathLike[str] | None) -> bool:
+    return path is not None and Path(path).suffix.lower() == ".xlsx"
+
+
+def write_output(
+    tables: Iterable[pd.DataFrame], path: str | os.PathLike[str], data: SeriesIndex, notes: Sequence[str] = ()
+) -> None:
     """Write a forecast of this data, a table at a time where the format allows."""
     if Path(path).suffix.lower() in STREAMED and not is_folder(path):
         rows = write_parts(tables, path, data.axis.at_midnight)
     else:
-        write_table(whole := pd.concat(tables, ignore_index=True), path)
+        write_table(whole := pd.concat(tables, ignore_index=True), path, data.style.time_name, notes)
         rows = len(whole)
     tell([f"Wrote {rows:,} rows to {path}."])

@@ -9,17 +9,18 @@ from farcast.data.panel import Origins, Panel
 from farcast.distribution.forecast import interval_ends
 from farcast.errors import count, some
 from farcast.evaluation.metrics import mean, ratio
-from farcast.io.tables import Table, for_caller, times
+from farcast.io.tables import Table, as_pandas, for_caller, times
 from farcast.monitoring.jumps import BLOCKS, lasting_jumps
 from farcast.monitoring.reference import LEAST_BLOCKS, SUSTAINED
 from farcast.monitoring.shift import shifts, watched
 from farcast.pipeline import Pipeline
+from farcast.views import View, Viewed
 
 LEVELS = [80.0, 95.0]
 
 
-@dataclass(frozen=True, eq=False)
-class Monitoring:
+@dataclass(frozen=True, eq=False, repr=False)
+class Monitoring(Viewed):
     verdict: str  # "stable", "drift" or "not enough data"
     reason: str
     since: str | None  # when the evidence for drift first sufficed
@@ -33,6 +34,11 @@ class Monitoring:
     def __str__(self) -> str:
         bias = "" if np.isnan(self.bias) else f" The forecasts' bias is {self.bias:+.1%}."
         return f"{self.verdict.capitalize()}: {self.reason}.{bias}"
+
+    def view(self) -> View:
+        table = as_pandas(self.series).drop(columns=["moving_mae", "psi", "ks"])
+        worst = np.lexsort((table["usual_mae"] - table["mae"], table["verdict"] != "drift"))
+        return View(str(self), (), table.iloc[worst])
 
 
 def monitor(pipeline: Pipeline, panel: Panel) -> Monitoring:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from farcast.data.panel import Panel
 from farcast.distribution.columns import interval_names, levels_in
+from farcast.report.pictured import Pictured
 
 Figure = dict[str, Any]
 INK, BLUE, RED, GREY = "#3b4252", "#1f6fb2", "#d1342f", "#9aa3b2"
@@ -63,25 +63,41 @@ def each_series(table: pd.DataFrame, number: int) -> list[pd.DataFrame]:
     return [table.iloc[place * size : (place + 1) * size] for place in range(number)]
 
 
-def lead_up(panel: Panel, series: int, horizon: int) -> tuple[np.ndarray, np.ndarray]:
-    """The ticks and values to draw before a series' forecast, with NaN in the gaps."""
-    origin = panel.latest[np.array([series])]
-    length = int(min(panel.ends[series], max(2 * horizon, 4 * panel.season, 48)))
-    history = np.where(panel.seen(origin, length), panel.history(origin, length), np.nan)
-    return panel.ticks(origin, np.arange(-length, 0))[0], history[0]
+def titled(picture: Figure, name: str) -> Figure:
+    """With the name of its series in the picture itself."""
+    title = {
+        "text": f"<b>{label(name)}</b>",
+        "x": 0,
+        "xref": "paper",
+        "y": 1,
+        "yanchor": "top",
+        "pad": {"t": 6},
+        "font": {"size": 15},
+    }
+    return picture | {"layout": picture["layout"] | {"title": title, "margin": {"t": 60}}}
 
 
-def forecast(panel: Panel, series: int, rows: pd.DataFrame) -> Figure:
-    ticks, history = lead_up(panel, series, len(rows))
+def says_something(picture: Figure) -> bool:
+    """Not if it is one cell, lines of two points, or the same value all along."""
+    values = [np.array(trace.get("z", trace["y"]), float).ravel() for trace in picture["data"]]
+    return any(np.isfinite(own).sum() > 2 and np.nanmin(own) < np.nanmax(own) for own in values)
+
+
+def forecast(pictured: Pictured, node: int) -> Figure:
+    panel, rows, (ticks, history) = pictured.panel, pictured.rows(node), pictured.history(node)
     traces = [line(panel.axis.index(ticks[-POINTS:]), history[-POINTS:], "history", INK, width=1.1)]
     time, levels = rows[panel.style.time_name], levels_in(rows)
     for place, level in enumerate(reversed(levels)):
         name, shade = f"{level:g}% interval", f"rgba(31,111,178,{0.12 + 0.08 * place})"
         low, high = (rows[column] for column in interval_names(level))
-        traces.append(line(None if place else time, low, name, shade, width=0, showlegend=False, legendgroup=name))
-        traces.append(line(None, high, name, shade, width=0, fill="tonexty", fillcolor=shade, legendgroup=name))
-    traces.append(line(None if levels else time, rows["forecast"], "forecast", BLUE, width=1.8))
-    return figure(traces, height=380)
+        if len(rows) == 1:  # a band needs two times
+            traces.append(line([time.iloc[0]] * 2, [low.iloc[0], high.iloc[0]], name, shade, width=14, mode="lines"))
+            continue
+        band = {"width": 0, "legendgroup": name, "mode": "lines"}
+        traces.append(line(None if place else time, low, name, shade, showlegend=False, **band))
+        traces.append(line(None, high, name, shade, fill="tonexty", fillcolor=shade, **band))
+    traces.append(line(time, rows["forecast"], "forecast", BLUE, width=1.8))
+    return titled(figure(traces, y=pictured.what, height=400), pictured.name(node))
 
 
 def _heatmap(x: Any, y: Any, z: np.ndarray, title: str, **marks: Any) -> dict[str, Any]:

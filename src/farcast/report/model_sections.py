@@ -1,5 +1,6 @@
 """The sections about a fitted model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,23 @@ from farcast.data.panel import Panel
 from farcast.explain.explanation import Explanation
 from farcast.report import charts
 from farcast.report.charts import BLUE, FROM_ZERO, GREY, INK, each_series, figure, line, lines
-from farcast.report.page import Chart, Section, Table
+from farcast.report.page import ROWS, Chart, Section, Table
 from farcast.risk.rejection import Selector
 
 
 def joined(ids: pd.DataFrame) -> pd.Series:
     """Each row's id columns as one name."""
     return ids.astype(str).agg("/".join, axis=1)
+
+
+def for_menu(section: Section | None, places: list[int | None]) -> Section | None:
+    """With its charts' figures, one for each series, in the menu's order. A total has none."""
+    if section is None:
+        return None
+    charts = [
+        replace(chart, figures=[None if at is None else chart.figures[at] for at in places]) for chart in section.charts
+    ]
+    return replace(section, charts=charts)
 
 
 def accuracy(found: Explanation, sampled: bool) -> Section:
@@ -35,8 +46,9 @@ def accuracy(found: Explanation, sampled: bool) -> Section:
         pictures.append(Chart("The ensemble's weights", [figure(shares, "steps ahead", "%", showlegend=True)]))
     tables = [Table("Leaderboard", found.leaderboard, ("weight",))]
     if len(found.by_series) > 1:
-        worst = found.by_series.sort_values(["check", "skill"], ascending=[False, True]).head(8)
-        tables.append(Table("The series most in need of a look", worst, ("skill",)))
+        worst = found.by_series.sort_values(["check", "at_stake"], ascending=False, kind="stable")
+        worst = worst.head(int(np.clip(worst["check"].sum(), 8, ROWS)))
+        tables.append(Table("The series to check, by the units at stake", worst, ("skill",)))
     text = [
         "These are forecasts of the later part of your own data, each from earlier rows only. Any searched "
         "settings, and an ensemble's weights, were chosen on these same forecasts, so a backtest may score worse."

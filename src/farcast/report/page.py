@@ -2,7 +2,8 @@
 
 import json
 import os
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from typing import Any
 
@@ -12,7 +13,9 @@ import pandas as pd
 from farcast.io.destinations import replacing
 from farcast.io.writing import iso_times
 from farcast.report import fonts
-from farcast.report.charts import Figure
+from farcast.report.charts import Figure, says_something
+from farcast.report.menu import Menu
+from farcast.views import number
 
 ROWS = 30
 HEADS = {"mase": "MASE", "smape": "sMAPE", "mae": "MAE", "rmse": "RMSE", "psi": "PSI", "ks": "KS"}
@@ -21,7 +24,7 @@ HEADS = {"mase": "MASE", "smape": "sMAPE", "mae": "MAE", "rmse": "RMSE", "psi": 
 @dataclass
 class Chart:
     title: str
-    figures: list[Figure]  # one, or one for each series of the picker
+    figures: Sequence[Figure | None]  # one; or for each series of the menu one, or None
     note: str = ""
     wide: bool = False
 
@@ -52,7 +55,7 @@ class Table:
             return ""
         if name.startswith(self.shares):
             return f"{cell:.0%}"
-        return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.3g}"
+        return number(cell)
 
 
 @dataclass
@@ -63,25 +66,29 @@ class Section:
     tables: list[Table] = field(default_factory=list)
 
 
+def _telling(section: Section) -> Section:
+    charts = [chart for chart in section.charts if any(one and says_something(one) for one in chart.figures)]
+    return replace(section, charts=charts)
+
+
 def write(
-    path: str | os.PathLike[str], title: str, sections: list[Section | None], picker: list[str], picker_note: str = ""
+    path: str | os.PathLike[str], title: str, headline: Section, sections: list[Section | None], menu: Menu
 ) -> None:
-    """Write the page. The first section is the headline; `picker` names the series that its menu switches between."""
-    present = [section for section in sections if section]
+    """Write the page. After the headline, a chart that says nothing is left out."""
+    present = [headline, *(_telling(section) for section in sections if section)]
     figures = [chart.figures for section in present for chart in section.charts]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("farcast.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     texts = [[section.text, [table.cells() for table in section.tables]] for section in present]
-    words = json.dumps([title, picker, figures, texts], ensure_ascii=False)
+    words = json.dumps([title, menu.names, figures, texts], ensure_ascii=False)
     plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
     page = environment.get_template("page.html").render(
         title=title,
         sections=present,
         figures=figures,
-        picker=picker,
-        picker_note=picker_note,
+        menu=menu,
         plotly=plotly,
         font=fonts.embedded(words),
         rows=ROWS,

@@ -1,5 +1,6 @@
 """A picture of history, forecast and bands."""
 
+import io
 import os
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,14 @@ from farcast.data.panel import Panel
 from farcast.distribution.columns import interval_names, levels_in
 from farcast.io.destinations import replacing
 from farcast.io.tables import ticks_of
-from farcast.report.charts import BLUE, INK, RED, lead_up
+from farcast.report.charts import BLUE, INK, RED
 from farcast.report.fonts import korean_font
+from farcast.report.pictured import Pictured
 
 fontManager.addfont(korean_font())
 FAMILY = ["DejaVu Sans", "NanumGothic"]
 SHOWN = 8  # the most series in one picture
+PATHS = 40  # and the most paths of each
 CURVES = {"risk": (BLUE, "-", 2.5), "oracle": (INK, "--", 1.2), "keep_all": (INK, ":", 1.2), "random": ("#aab", "-", 1)}
 
 
@@ -37,12 +40,24 @@ def _legend(figure: Figure, place: Any, columns: int = 1) -> None:
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc=place, ncols=columns, frameon=False)
 
 
-def _draw_forecast(axes: Axes, panel: Panel, series: int, rows: pd.DataFrame) -> None:
-    ticks, history = lead_up(panel, series, len(rows))
+class Picture(Figure):
+    """A figure that a notebook shows without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(buffer := io.BytesIO(), format="png")
+        return buffer.getvalue()
+
+
+def _draw_forecast(axes: Axes, pictured: Pictured, node: int) -> None:
+    panel, rows, (ticks, history) = pictured.panel, pictured.rows(node), pictured.history(node)
     before, after = _times(panel, ticks), _times(panel, ticks_of(rows, panel))
-    width, marker = 0.7 if len(history) > 400 else 1.3, "o" if len(rows) < 4 else None
+    width, marker = 0.7 if len(history) > 400 else 1.3, "o" if len(np.unique(after)) < 4 else None
     axes.plot(before, history, color=INK, linewidth=width, label="history", marker="." if len(history) < 30 else None)
-    axes.plot(after, rows["forecast"], color=BLUE, linewidth=width + 0.3, label="forecast", marker=marker)
+    if "forecast" in rows:
+        axes.plot(after, rows["forecast"], color=BLUE, linewidth=width + 0.3, label="forecast", marker=marker)
+    else:
+        paths = rows["value"].to_numpy().reshape(rows["path"].max(), -1)[:PATHS].T
+        axes.plot(after[: len(paths)], paths, color=BLUE, linewidth=0.6, alpha=0.3, marker=marker)[0].set_label("paths")
     for place, level in enumerate(levels_in(rows)):
         low, high = (rows[name] for name in interval_names(level))
         band = {"color": BLUE, "alpha": 0.25 / (1 + place), "label": f"{level:g}% interval"}
@@ -50,35 +65,41 @@ def _draw_forecast(axes: Axes, panel: Panel, series: int, rows: pd.DataFrame) ->
             axes.fill_between(after, low, high, linewidth=0, **band)  # type: ignore[arg-type]
         else:
             axes.vlines(after, low, high, linewidth=8, **band)  # type: ignore[arg-type]
+    axes.set_ylabel(pictured.what, fontsize=8)
     flagged = "reject" in rows and rows["reject"].iloc[0]
-    _title(axes, panel.name(series) + ("  (rejected: check by hand)" if flagged else ""))
+    _title(axes, pictured.name(node) + ("  (rejected: check by hand)" if flagged else ""))
     axes.grid(axis="y", alpha=0.25)
     axes.tick_params(labelsize=8)
     if panel.axis.dated:
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
 
 
-def plot_forecast(panel: Panel, table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """`table` is the forecast from the end of `panel`. Of many series, the largest are shown."""
-    horizon = len(table) // len(panel)
-    shown = np.sort(np.argsort(-np.abs(panel.standard[0]), kind="stable")[:SHOWN])
+def forecast_figure(pictured: Pictured, names: list[str] | None = None) -> Figure:
+    """Of many series, the totals and the largest that have not ended, unless some are named."""
+    shown = list(pictured.named(names)) if names else pictured.by_size[:SHOWN].tolist()
     columns = 2 if len(shown) > 4 else 1
     lines = -(-len(shown) // columns)
-    figure = Figure(figsize=(6 + 4 * columns, 1.4 + 2.2 * lines), layout="constrained")
-    for place, series in enumerate(shown, 1):
-        rows = table.iloc[series * horizon : (series + 1) * horizon]
-        _draw_forecast(figure.add_subplot(lines, columns, place), panel, series, rows)
+    figure = Picture(figsize=(6 + 4 * columns, 1.4 + 2.2 * lines), layout="constrained")
+    for place, node in enumerate(shown, 1):
+        _draw_forecast(figure.add_subplot(lines, columns, place), pictured, node)
+        figure.axes[-1].spines[["top", "right"]].set_visible(False)
     _legend(figure, "outside lower center", 6)
-    if len(shown) < len(panel):
-        figure.suptitle(f"The {len(shown)} largest of {len(panel):,} series", x=0.01, ha="left")
-    _save(figure, path)
+    if not names and len(shown) < len(pictured.panel) and pictured.panel.spec.by is None:
+        figure.suptitle(f"The {len(shown)} largest running series, of {len(pictured.panel):,}", x=0.01, ha="left")
+    return figure
+
+
+def plot_forecast(pictured: Pictured, path: str | os.PathLike[str]) -> None:
+    _save(forecast_figure(pictured), path)
 
 
 def plot_backtest(scores: pd.DataFrame, curves: pd.DataFrame | None, path: str | os.PathLike[str]) -> None:
     """Each model's risk-coverage curves if there are any; otherwise its MASE."""
+    label = "MASE, averaged over the levels" if "level" in scores else "MASE"
+    scores = scores.groupby("model", sort=False, as_index=False)["mase"].mean()
     figure = Figure(figsize=(2 + 5 * (1 if curves is None else len(scores)), 4.5), layout="constrained")
     if curves is None:
-        axes = figure.add_subplot(xlabel="MASE (lower is better)")
+        axes = figure.add_subplot(xlabel=f"{label} (lower is better)")
         axes.bar_label(axes.barh(scores["model"][::-1], scores["mase"][::-1], 0.6, color=BLUE), fmt="%.3f", padding=3)
     else:
         for place, (model, rows) in enumerate(curves.groupby("model", sort=False), 1):

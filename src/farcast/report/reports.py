@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from farcast.data.ids import ALL
 from farcast.data.panel import Origins, Panel
 from farcast.data.summary import summary
-from farcast.distribution.columns import OutputColumns
 from farcast.errors import count, some
 from farcast.evaluation.backtest import Backtest
 from farcast.explain.explanation import against_naive, explain
@@ -20,10 +20,14 @@ from farcast.monitoring.drift import Monitoring
 from farcast.pipeline import Pipeline
 from farcast.report import charts, model_sections
 from farcast.report.charts import BLUE, FROM_ZERO, GREY, INK, RED, Figure, figure, line, lines
+from farcast.report.menu import Menu, chosen_totals
 from farcast.report.page import Chart, Section, Table, write
+from farcast.report.pictured import Pictured, node_name
 from farcast.request import Request
+from farcast.totals import whole_table
 
 Path = str | os.PathLike[str]
+BEHIND = -0.2  # the skill under which a series is to be checked
 SHOWN = 24  # the most series in a report's menu
 
 
@@ -40,82 +44,121 @@ def _subject(panel: Panel) -> str:
     return panel.name(0) if len(panel) == 1 else count(len(panel), "series")
 
 
-def _by_series(table: pd.DataFrame, panel: Panel, order: str) -> tuple[list[str], list[pd.DataFrame], str]:
-    """The picker's names, their rows and its note, for the series with the largest values in one column."""
+def _by_series(table: pd.DataFrame, panel: Panel, order: str) -> tuple[Menu, list[pd.DataFrame]]:
+    """The menu and each one's rows, for the series with the largest values in one column."""
     if not panel.ids.shape[1]:
-        return [panel.name(0)], [table], ""
+        return Menu([panel.name(0)]), [table]
     grouped = table.groupby(list(panel.ids), observed=True, sort=False)
     keys = [key if isinstance(key, tuple) else (key,) for key in grouped[order].max().nlargest(SHOWN).index]
     total = grouped.ngroups
     note = f"Showing the {len(keys)} of {total:,} series with the largest {order}." if len(keys) < total else ""
-    return ["/".join(map(str, key)) for key in keys], [grouped.get_group(key) for key in keys], note
+    names = [node_name(dict(zip(panel.ids, key, strict=True)), panel.spec) for key in keys]
+    return Menu(names, note), [grouped.get_group(key) for key in keys]
 
 
 def forecast_report(
-    pipeline: Pipeline, panel: Panel, latest: Origins, path: Path, columns: OutputColumns, notes: list[str], caveat: str
+    pipeline: Pipeline, panel: Panel, latest: Origins, path: Path, request: Request, notes: list[str], caveat: str
 ) -> None:
     """`panel` has its future rows. To add a section, write it as those of `model_sections.py` are, and list it here."""
     selector = pipeline.selector
     found, series = explain(pipeline, panel, latest)
-    table = pipeline.table(panel, Request(columns, pipeline.steps()), latest[series])[0]
-    parts = charts.each_series(table, len(series))
-    figures = [charts.forecast(panel, one, rows) for one, rows in zip(series, parts, strict=True)]
-    text = [_forecast_answer(panel, parts), *found.summary[:3]]
+    table = (
+        whole_table(panel, pipeline, request) if pipeline.totals else pipeline.table(panel, request, latest[series])
+    )[0]
+    pictured = Pictured(panel, table, request.span)
+    hierarchy, by_size = pictured.hierarchy, pictured.by_size
+    own = [
+        node
+        for node in dict.fromkeys([*by_size, *(hierarchy.totals + series)])
+        if node - hierarchy.totals in series and pictured.has(node)
+    ]
+    nodes = [*chosen_totals(hierarchy, by_size), *own]
+    places = [int(np.searchsorted(series, node - hierarchy.totals)) if node in own else None for node in nodes]
+    figures = [charts.forecast(pictured, node) for node in nodes]
+    text = [_forecast_answer(pictured, nodes[0], request), *found.summary[:3]]
     sections = [
-        Section("The answer", text, [Chart("History and forecast", figures, caveat, wide=True)]),
         _reading(pipeline.read_as, [note for note in notes if not selector or note not in selector.notes]),
         model_sections.named_effects(found),
         model_sections.accuracy(found, pipeline.sampled),
         model_sections.search(found),
-        model_sections.why(found, panel, len(series)),
-        model_sections.oscillation(found, panel, len(series)),
+        model_sections.for_menu(model_sections.why(found, panel, len(series)), places),
+        model_sections.for_menu(model_sections.oscillation(found, panel, len(series)), places),
         model_sections.risk(found, selector),
     ]
-    kind = "riskiest" if selector else "hardest to forecast"
-    note = ""
+    note, names = "", [pictured.name(node) for node in nodes]
     if len(series) < len(panel):
-        note = f"Showing {len(series)} of {len(panel):,} series: the largest and the {kind}."
-    write(path, f"Forecast of {_subject(panel)}", sections, [panel.name(one) for one in series], note)
+        note = f"Showing {len(own)} of {len(panel):,} series: the largest, and those to check with the most units at stake."
+    menu = Menu.of_nodes(hierarchy, nodes, names, note) if pipeline.totals else Menu(names, note)
+    write(
+        path,
+        f"Forecast of {_subject(panel)}",
+        Section("The answer", text, [Chart("History and forecast", figures, caveat, wide=True)]),
+        sections,
+        menu,
+    )
 
 
-def _forecast_answer(panel: Panel, parts: list[pd.DataFrame]) -> str:
-    rows = max(parts, key=lambda part: part[panel.style.time_name].iloc[0])  # a stale series starts earlier
+def _forecast_answer(pictured: Pictured, node: int, request: Request) -> str:
+    panel, rows = pictured.panel, pictured.rows(node)
     ticks, forecast = ticks_of(rows, panel), rows["forecast"]
-    covers = f"The forecast covers {in_units(len(forecast), panel)} from {_plain_time(panel, ticks[0])}"
-    if len(panel) > 1:
+    covers = f"The forecast covers {in_units(len(forecast), panel)}"
+    if request.span:
+        covers = f"The forecast is the {pictured.what}"
+    covers += f" from {_plain_time(panel, ticks[0])}"
+    if len(panel) > 1 and node:
         return f"{covers}."
-    when = _plain_time(panel, ticks[forecast.argmax()])
-    return f"{covers}: {forecast.mean():,.5g} on average, with a peak of {forecast.max():,.5g} at {when}."
+    when, whose = _plain_time(panel, ticks[forecast.argmax()]), ", in total" if len(panel) > 1 else ""
+    if len(rows) == 1:
+        return f"{covers}{whose}: {_figure(forecast.iloc[0])}."
+    return (
+        f"{covers}{whose}: {_figure(forecast.mean())} on average, with a peak of {_figure(forecast.max())} at {when}."
+    )
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:,.5g}"
 
 
 def backtest_report(result: Backtest, panel: Panel, path: Path) -> None:
     scores, rows, by_series = as_pandas(result.scores), as_pandas(result.forecasts), as_pandas(result.by_series)
-    best, shares = scores.iloc[0], ("coverage", "wape", "bias", "skill", "rejected")
-    own = by_series[by_series["model"] == best["model"]].drop(columns=["model", "undefined"]).sort_values("skill")
+    shares, name = ("coverage", "wape", "bias", "skill", "rejected"), scores["model"].iloc[0]
+    best = scores[scores["model"] == name].mean(numeric_only=True)  # over the levels, if there are any
+    own = by_series[(by_series["model"] == name) & (by_series[list(panel.ids)] != ALL).all(axis=1)].drop(
+        columns=["model", "undefined"]
+    )
+    own = own.assign(behind=own["skill"] < BEHIND).sort_values(["behind", "mae"], ascending=False, kind="stable")
     tables = [Table("Leaderboard", scores, shares)]
     if len(panel) > 1:
-        tables.append(Table(f"{best['model']} by series, worst first", own.head(12), shares))
-    picker, parts, note = _by_series(rows, panel, "actual")
-    figures = [_past_forecasts(part, panel.style.time_name) for part in parts]
+        tables.append(
+            Table(f"{name} by series: those to check, and the most units at stake, first", own.head(12), shares)
+        )
+    menu, parts = _by_series(rows, panel, "actual")
+    figures = [
+        charts.titled(_past_forecasts(part, panel.style.time_name), name)
+        for name, part in zip(menu.names, parts, strict=True)
+    ]
     curves = [] if result.risk_coverage is None else as_pandas(result.risk_coverage).groupby("model")
     gains = [model_sections.risk_chart(name, curve) for name, curve in curves]
-    text = _backtest_answer(panel, best, own)
+    headline = Section(
+        "The answer",
+        _backtest_answer(panel, name, best, own),
+        [Chart("Forecasts and what happened", figures, wide=True)],
+    )
     sections = [
-        Section("The answer", text, [Chart("Forecasts and what happened", figures, wide=True)]),
         Section("How well each did", [f"{result.policy}."], [_error_by_step(panel, rows)], tables),
         Section("What rejecting would have gained", [], gains) if gains else None,
         _reading(summary(panel), result.notes),
     ]
-    write(path, f"Backtest of {_subject(panel)}", sections, picker, note)
+    write(path, f"Backtest of {_subject(panel)}", headline, sections, menu)
 
 
-def _backtest_answer(panel: Panel, best: pd.Series, by_series: pd.DataFrame) -> list[str]:
+def _backtest_answer(panel: Panel, model: str, best: pd.Series, by_series: pd.DataFrame) -> list[str]:
     margin = "" if np.isnan(best["skill"]) else f": {against_naive(best['skill'])}"
     levels = [name.removeprefix("coverage_") for name in best.index if name.startswith("coverage_")]
-    text = [f"{best['model']} did best{margin}."]
+    text = [f"{model} did best{'' if panel.spec.by is None else ', on average over the levels'}{margin}."]
     text += [f"Its {level}% interval held {best[f'coverage_{level}']:.0%} of the time." for level in levels]
-    if len(panel) > 1 and len(behind := by_series[by_series["skill"] < -0.2]):
-        names = some(model_sections.joined(behind[list(panel.ids)]))
+    if len(panel) > 1 and len(behind := by_series[by_series["behind"]]):
+        names = some(model_sections.joined(behind[[name for name in panel.ids if name not in panel.spec.labels]]))
         text.append(f"Check by hand, as they were well behind seasonal naive: {names}.")
     return text
 
@@ -130,10 +173,10 @@ def _past_forecasts(rows: pd.DataFrame, time: str) -> Figure:
 
 
 def _error_by_step(panel: Panel, rows: pd.DataFrame) -> Chart:
-    horizon = int(rows.groupby([*panel.ids, "model", "cutoff"], observed=True).size().iloc[0])
+    step = 1 + rows.groupby([*panel.ids, "model", "cutoff"], observed=True).cumcount()
     errors = (rows["actual"] - rows["forecast"]).abs()
-    mae = errors.groupby([rows["model"], np.arange(len(rows)) % horizon]).mean().unstack(0)
-    traces = lines(np.arange(1, horizon + 1), dict(mae.items()))
+    mae = errors.groupby([rows["model"], step]).mean().unstack(0)
+    traces = lines(mae.index, dict(mae.items()))
     picture = figure(traces, "steps ahead", "MAE", showlegend=True, yaxis=FROM_ZERO)
     return Chart("Error by step ahead", [picture], wide=True)
 
@@ -154,12 +197,11 @@ def monitor_report(found: Monitoring, panel: Panel, path: Path, more: list[str])
         "PSI and KS stand beside the largest that the training history itself reached. "
         "They show what moved; forecast error decides the verdict."
     )
-    sections: list[Section | None] = [
-        Section("The answer", text, [Chart("Forecast error over time", [picture], wide=True)] if len(errors) else []),
-        Section("In detail", [note], [], tables),
-        _reading(summary(panel)),
-    ]
-    write(path, f"Drift check of {_subject(panel)}", sections, [])
+    headline = Section(
+        "The answer", text, [Chart("Forecast error over time", [picture], wide=True)] if len(errors) > 2 else []
+    )
+    sections: list[Section | None] = [Section("In detail", [note], [], tables), _reading(summary(panel))]
+    write(path, f"Drift check of {_subject(panel)}", headline, sections, Menu())
 
 
 def anomaly_report(found: Anomalies, panel: Panel, path: Path) -> None:
@@ -169,15 +211,17 @@ def anomaly_report(found: Anomalies, panel: Panel, path: Path) -> None:
         f"{count(len(events), 'event')} among {len(points):,} points.",
         f"By chance alone, at most about {by_chance:.1f} points would be flagged; {flagged:,} were.",
     ]
-    picker, parts, note = _by_series(points, panel, "score")
-    figures = [_marked(part, panel.style.time_name) for part in parts]
+    menu, parts = _by_series(points, panel, "score")
+    figures = [
+        charts.titled(_marked(part, panel.style.time_name), name) for name, part in zip(menu.names, parts, strict=True)
+    ]
+    headline = Section("The answer", text, [Chart("Values, with the unexpected ones marked", figures, wide=True)])
     strongest = Table("Strongest first", events.sort_values("score", ascending=False))
     sections = [
-        Section("The answer", text, [Chart("Values, with the unexpected ones marked", figures, wide=True)]),
         Section("Events", ["A score of 1 is the threshold."], [], [strongest]) if len(events) else None,
         _reading(summary(panel)),
     ]
-    write(path, f"Anomalies in {_subject(panel)}", sections, picker, note)
+    write(path, f"Anomalies in {_subject(panel)}", headline, sections, menu)
 
 
 def _marked(points: pd.DataFrame, time: str) -> Figure:
