@@ -14,7 +14,8 @@ def drift(rng, length, memory, size):
 
 
 def load(rng):
-    """Twenty weeks of hourly power load, and one more week of temperature alone: the weather forecast."""
+    """Twenty weeks of hourly power load, and one more week of temperature alone: the weather forecast. Also the
+    rows since, as they stand at 10:00 on the second day of that week."""
     time = pd.date_range("2024-04-15", periods=21 * 168, freq="h")
     hour = time.hour.to_numpy()
     temperature = np.linspace(13, 24, len(time)) - 4 * np.cos((hour - 3) * np.pi / 12) + drift(rng, len(time), 0.985, 3)
@@ -24,8 +25,12 @@ def load(rng):
     workday = np.where((time.day_of_week < 5) & ~holiday, 1, 0.55)
     shape = 170 * np.exp(-(((hour - 11) / 4.5) ** 2)) * workday + 110 * np.exp(-(((hour - 19) / 2.5) ** 2))
     demand = 520 + shape + 14 * np.maximum(temperature - 19, 0) + drift(rng, len(time), 0.9, 14)
-    demand[-168:] = np.nan
-    return {"load": pd.DataFrame({"time": time, "demand": demand.round(1), "temperature": temperature.round(1)})}
+    table = pd.DataFrame({"time": time, "demand": demand.round(1), "temperature": temperature.round(1)})
+
+    def known_until(now):
+        return table.assign(demand=table["demand"].where(time < now))
+
+    return {"load": known_until("2024-09-02"), "load_today": known_until("2024-09-03 10:00")[-168:-96]}
 
 
 def sales(rng):
@@ -55,6 +60,23 @@ def retail(rng):
     return {"retail": table[~planned], "retail_plan": table[planned].drop(columns="units")}
 
 
+def stores(rng):
+    """A year of daily sales of 6 items in 5 stores of 2 regions. Demand wanders, by item, by region and by shelf."""
+    day, regions = pd.date_range("2024-01-01", "2024-12-15"), ["North"] * 2 + ["South"] * 3
+    names = pd.MultiIndex.from_product([list("ABCDE"), ["bread", "butter", "coffee", "eggs", "jam", "tea"]])
+    wander = {name: drift(rng, len(day), 0.97, 0.07) for name in (*names.levels[1], "North", "South")}
+    ids = names.to_frame(index=False, name=["store", "item"]).assign(region=np.repeat(regions, 6))
+    rate = np.outer(rng.uniform(0.5, 2, 5), [30, 8, 5, 15, 0.8, 2]).reshape(-1, 1) * (1 + 0.4 * (day.day_of_week > 4))
+    rate = rate * np.exp(
+        [
+            wander[item] + wander[region] + drift(rng, len(day), 0.9, 0.15)
+            for item, region in zip(ids["item"], ids["region"], strict=True)
+        ]
+    )
+    units = pd.DataFrame(rng.poisson(rate), columns=day.strftime("%Y-%m-%d"))
+    return {"stores": ids[["region", "store", "item"]].join(units)}
+
+
 def traffic(rng):
     """Ten weeks of vehicles an hour on one road, with two rush hours on working days."""
     time = pd.date_range("2024-03-04", periods=10 * 168, freq="h")
@@ -74,7 +96,7 @@ def sensor(rng):
 
 
 if __name__ == "__main__":
-    for make in (load, sales, retail, traffic, sensor):
+    for make in (load, sales, retail, stores, traffic, sensor):
         for name, table in make(np.random.default_rng(0)).items():
             timed = "%Y-%m-%d" if "week" in table else "%Y-%m-%d %H:%M"
             table.to_csv(HERE / f"{name}.csv", index=False, date_format=timed)

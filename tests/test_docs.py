@@ -13,7 +13,9 @@ from farcast.cli.main import app
 PAGES = {page.name: page.read_text("utf-8") for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 
 
-@pytest.mark.parametrize("name", ["README.md", "usage.md", "models.md", "trust.md", "production.md", "reports.md"])
+@pytest.mark.parametrize(
+    "name", ["README.md", "usage.md", "models.md", "trust.md", "production.md", "reports.md", "totals.md", "score.md"]
+)
 def test_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_blocks(PAGES[name], tmp_path)

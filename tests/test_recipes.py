@@ -23,6 +23,25 @@ def test_power_load(cook):
     assert pd.read_csv("scores.csv").set_index("model").loc["ridge", "skill"] > 0.2
 
 
+def test_day_ahead_peak(cook):
+    cook("peak")
+    scores, (peak,) = pd.read_csv("peak_scores.csv").set_index("model"), pd.read_csv("peak.csv").itertuples()
+    assert scores.loc["auto", "wape"] < 0.04 and scores.loc["auto", "skill"] > 0.2
+    hours = farcast.load("load.farcast").predict("examples/load_today.csv", gap=14)
+    assert peak.time == "2024-09-04T00:00:00" and hours["time"].tolist() == list(
+        pd.date_range(peak.time, periods=24, freq="h")
+    )
+    assert hours["forecast"].max() < peak.forecast < hours["hi_80"].max() < peak.hi_80
+
+
+def test_safety_stock(cook):
+    stock = cook("Safety")["stock"]
+    depots, stores = stock.query("store == '(all)' and item != '(all)'"), stock.query("store != '(all)'")
+    together, depots = stores.groupby(["region", "item"]).sum(numeric_only=True), depots.set_index(["region", "item"])
+    np.testing.assert_allclose(depots["forecast"], together["forecast"])
+    assert (stock["safety stock"] > 0).all() and depots["safety stock"].sum() < together["safety stock"].sum()
+
+
 def test_retail(cook):
     demand = cook("Retail")["demand"].merge(pd.read_csv("examples/retail_plan.csv"))
     lift = (demand["forecast"] / demand.groupby("item")["forecast"].transform("min")).groupby(demand["discount"]).mean()

@@ -39,6 +39,7 @@ from farcast.monitoring.reference import DriftReference, fit_reference
 from farcast.options import Options
 from farcast.persistence.components import saved_as
 from farcast.request import Request
+from farcast.risk.baselines import risk_scores
 from farcast.risk.rejection import Selector, fit_selector, past_error_columns
 from farcast.runtime import batches, track
 
@@ -244,6 +245,8 @@ class Pipeline:
         if risk is not None and rejected is not None:
             joint = replace(joint, risk={"risk": risk, "reject": rejected})
             notes += panel.noted("rejected a forecast of {count} as risky: {names}", origins.mask(rejected, len(panel)))
+        if self.selector and request.scored:
+            joint = replace(joint, risk_scores=risk_scores(panel, origins, forecast, self.selector, self.series))
         if panel.spec.holidays:
             notes += uncovered_years(panel.axis, panel.ticks(origins, np.array([0, steps - 1])), panel.spec.holidays)
         if request.is_sampled:

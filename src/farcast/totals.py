@@ -25,7 +25,7 @@ from farcast.distribution.paths import sample_paths
 from farcast.distribution.reconciliation import added_up
 from farcast.distribution.total_history import PartialSums, total_history
 from farcast.errors import FarcastError
-from farcast.evaluation.scoring import Entry, Scored, gathered, scored
+from farcast.evaluation.scoring import Entry, Scored, Scorer
 from farcast.evaluation.splits import Fold
 from farcast.io.tables import ticks_of
 from farcast.notes import merged
@@ -211,7 +211,7 @@ def score_totals(
     data: Shards, hierarchy: Hierarchy, entries: list[Entry], request: Request, keep: bool, folds: list[Fold]
 ) -> tuple[pd.DataFrame, Scored]:
     """As `score_panel`, with the hierarchy's nodes as the series."""
-    rows, found = [], Scored([], [], {})
+    scorer = Scorer(data, hierarchy.ids, request, keep)
     for entry in entries:
         origins, pipeline = folds[entry.fold].origins, entry.pipeline
         shards = suited(data.with_seasons(pipeline.history.seasons), pipeline)
@@ -222,9 +222,5 @@ def score_totals(
         for tick in np.unique(ticks).tolist():
             started = time.perf_counter()
             joint, notes = totals.joint(request, tick, origins.mask(ticks == tick, len(data)))
-            sums, table = scored(data, hierarchy.ids, joint, request, entry.name if keep else None)
-            seconds = (time.perf_counter() - started) / len(joint)
-            found.sums.append(sums.assign(seconds=seconds, model=entry.name, series=joint.series))
-            found.caveats[entry.name] = notes
-            rows += [table] if keep else []
-    return gathered(rows, found)
+            scorer.add(entry, joint, notes, started)
+    return scorer.result()

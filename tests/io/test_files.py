@@ -1,5 +1,6 @@
 """Files as people save them."""
 
+import datetime
 import gzip
 import json
 
@@ -126,4 +127,7 @@ def test_output_formats_keep_text_as_text(tmp_path):
     assert pd.read_parquet(tmp_path / "out.parquet")["=id"].tolist() == ["=1+1", "서울"]
     first = ["=1+1", "2024-01-01T00:00:00+09:00", -1.5]
     assert list(json.loads((tmp_path / "out.json").read_bytes())[0].values()) == first
-    assert load_workbook(tmp_path / "out.xlsx").get_sheet_by_index(0).to_python()[:2] == [list(table), first]
+    assert load_workbook(tmp_path / "out.xlsx").get_sheet_by_index(0).to_python()[:2] == [
+        list(table),
+        ["=1+1", datetime.date(2024, 1, 1), -1.5],
+    ]

@@ -12,6 +12,7 @@ from samples import long, wave
 import farcast
 from farcast import Ridge
 from farcast.cli.main import app
+from farcast.report.pictured import Pictured
 from farcast.report.plot import plot_forecast
 
 HOSTILE, KOREAN = "<img src=x onerror=alert(1)>", "서울 전력"
@@ -121,7 +122,7 @@ def test_korean_names_have_their_glyphs_in_pictures(tmp_path):
     panel = farcast.read(DATA)
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "Glyph")
-        plot_forecast(panel, farcast.forecast(panel, 3, "theta"), tmp_path / "p.png")
+        plot_forecast(Pictured(panel, farcast.forecast(panel, 3, "theta")), tmp_path / "p.png")
     assert (tmp_path / "p.png").stat().st_size > 10_000
 
 

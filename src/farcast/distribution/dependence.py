@@ -6,7 +6,8 @@ share one spectrum, and each *tilts* it toward slow or fast errors.
 
 Across series, a series' *loadings* are its residuals at the shared cutoffs. Two series' loadings have their correlation
 as their product, so any group that erred together in validation does so in the paths. As in the Schaake shuffle (Clark
-et al., 2004), no matrix of all pairs is needed. Few residuals are shrunk toward the mean loadings.
+et al., 2004), no matrix of all pairs is needed. The slow terms have loadings of their own, as series may share
+their level and not their noise. Few residuals are shrunk toward the mean loadings.
 """
 
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ from farcast.evaluation.metrics import ratio
 from farcast.evaluation.residuals import Residuals
 from farcast.evaluation.splits import independent_windows
 from farcast.persistence.components import saved_as
+from farcast.runtime import batches
 
 PROBABILITIES = tuple(sorted({*DECILES, *interval_ends(95)}))  # of the forecasts that it is fitted to
 LARGEST_SCORE = 4  # in standard deviations, so that one spike does not set a correlation
@@ -31,8 +33,8 @@ PRIOR_WINDOWS = 2  # what the spectrum that suits no evidence counts for
 TILTS = np.linspace(-2, 2, 21)
 TILT_DEVIATION = 0.3  # among series, before any is seen
 TILTED_TERMS = 32  # the faster terms tilt as one
-LOADINGS = 256  # the most residuals that a series keeps for them
-PRIOR_LOADINGS = 10  # what the mean loadings count for beside those
+LOADINGS = 128  # the most that a series keeps, for each of the two kinds of term
+PRIOR_LOADINGS = 5  # what the mean loadings count for beside those
 
 
 @saved_as("dependence", "spectrum tilt_shares mean_loadings")
@@ -49,7 +51,7 @@ class Dependence:
         """Half of each error is new, and half is a level that wanders."""
         wandering = (np.arange(horizon) + 0.7) ** -2.0
         return Dependence(
-            0.5 + 0.5 * wandering / wandering.mean(), softmax(-0.5 * (TILTS / TILT_DEVIATION) ** 2), np.zeros(0)
+            0.5 + 0.5 * wandering / wandering.mean(), softmax(-0.5 * (TILTS / TILT_DEVIATION) ** 2), np.zeros((2, 0))
         )
 
     def tilted(self, tilt: np.ndarray) -> np.ndarray:
@@ -64,7 +66,7 @@ class Dependence:
         found = {"spectrum": np.array([np.bincount(terms, one) for one in self.tilted(tilts)])[kind]}
         if across:
             own = series.lookup(panel, "loadings", 0)[origins.series].astype(float)
-            found["loadings"] = own + (1 - np.linalg.norm(own, axis=1, keepdims=True)) * self.mean_loadings
+            found["loadings"] = own + (1 - np.linalg.norm(own, axis=2, keepdims=True)) * self.mean_loadings
             found["seed"] = pd.util.hash_array(panel.keys.astype(object))[origins.series]
         return found
 
@@ -75,7 +77,7 @@ class Dependence:
 
     def _columns(self, errors: "_Errors", loadings: np.ndarray) -> Columns:
         tilt = TILTS[np.argmin(np.abs(self._posterior(errors) @ TILTS - TILTS[:, None]), axis=0)]
-        return {"tilt": tilt, "loadings": loadings[:, : len(self.mean_loadings)].astype(np.float16)}
+        return {"tilt": tilt, "loadings": loadings[..., : self.mean_loadings.shape[1]].astype(np.float16)}
 
     def _posterior(self, errors: "_Errors") -> np.ndarray:
         """Series x TILTS, by Whittle's likelihood."""
@@ -93,14 +95,20 @@ def fit_dependence(residuals: Residuals, forecast: Forecast, last: int) -> tuple
         shares = found._posterior(errors).sum(axis=0) + prior.tilt_shares + 1e-3
         found = replace(found, tilt_shares=shares / shares.sum())
     loadings = errors.loadings(last)
-    lengths, total = np.linalg.norm(loadings, axis=1), loadings.sum(axis=0)
-    if np.count_nonzero(lengths) > 1:
-        correlation = (total @ total - lengths @ lengths) / (lengths.sum() ** 2 - lengths @ lengths)
-        found = replace(
-            found,
-            mean_loadings=np.nan_to_num(ratio(total, np.sqrt(total @ total))) * np.sqrt(max(correlation, 0)),
-        )
+    if np.count_nonzero(loadings.any(axis=(1, 2))) > 1:
+        found = replace(found, mean_loadings=np.array([_mean_loadings(loadings[:, band]) for band in (0, 1)]))
     return found, found._columns(errors, loadings)
+
+
+def slow_terms(horizon: int) -> int:
+    """How many of the cosine terms count as slow."""
+    return max(round(np.sqrt(horizon) / 2), 1)
+
+
+def _mean_loadings(loadings: np.ndarray) -> np.ndarray:
+    lengths, total = np.linalg.norm(loadings, axis=1), loadings.sum(axis=0)
+    correlation = ratio(total @ total - lengths @ lengths, lengths.sum() ** 2 - lengths @ lengths)
+    return np.nan_to_num(ratio(total, np.sqrt(total @ total)) * np.sqrt(correlation.clip(0, 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,13 +141,25 @@ class _Errors:
         return _Errors(residuals, scores, spectra / spectra.mean(axis=1, keepdims=True), windows * usable)
 
     def loadings(self, last: int) -> np.ndarray:
-        """Series x at most LOADINGS. Their squares add up to less than 1: the fewer the residuals, the more so."""
-        scores = self.residuals.by_cutoff(self.scores, last).reshape(len(self.residuals.panel), -1)
-        scores = scores[:, np.argsort(scattered(np.arange(scores.shape[1])), kind="stable")[:LOADINGS]]
-        number = np.sum(~np.isnan(scores), axis=1, keepdims=True)
-        scores = np.nan_to_num(scores)
-        unit = np.nan_to_num(ratio(scores, np.linalg.norm(scores, axis=1, keepdims=True)))
-        return np.asarray(unit * np.sqrt(number / (number + PRIOR_LOADINGS)))
+        """Series x 2 x at most LOADINGS: for the slow terms, and for the rest. The squares of each add up to less than 1:
+        the fewer the residuals, the more so."""
+        horizon, cutoffs = self.residuals.horizon, self.residuals.holdout.cutoffs
+        scores, slow = self.residuals.by_cutoff(self.scores, last), slow_terms(horizon)
+        terms = dct(np.nan_to_num(scores), norm="ortho")
+        windows = np.mean(~np.isnan(scores), axis=2).sum(axis=1, keepdims=True)
+        windows *= (
+            min((1 + np.ptp(cutoffs) / horizon) / len(cutoffs), 1) if len(cutoffs) else 0
+        )  # as far as they do not overlap
+        found = np.zeros((len(scores), 2, min(LOADINGS, len(cutoffs) * max(slow, horizon - slow))))
+        for band, some in enumerate(np.split(terms, [slow], axis=2)):
+            number, some = np.minimum(windows * some.shape[2], LOADINGS), some.reshape(len(some), -1)
+            # Any beyond the limit are folded in, with signs that do not go with the terms' own.
+            signs = np.where(scattered(np.arange(some.shape[1]) ** 2) < 0.5, 1, -1)
+            for part in batches(some.shape[1], LOADINGS):
+                found[:, band, : part.stop - part.start] += some[:, part] * signs[part]
+            unit = np.nan_to_num(ratio(found[:, band], np.linalg.norm(found[:, band], axis=1, keepdims=True)))
+            found[:, band] = unit * np.sqrt(number / (number + PRIOR_LOADINGS))
+        return found
 
 
 def _linear_shares(forecast: Forecast) -> np.ndarray:

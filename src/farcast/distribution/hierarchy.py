@@ -27,7 +27,7 @@ class Hierarchy:
         own = set(ids) - set(spec.labels)
         levels = [(), *(columns for columns in spec.by or () if not own <= set(columns))]
         ids, series = ids.reset_index(drop=True), np.arange(len(ids))
-        text, tables, blocks = pd.DataFrame({name: labels(ids[name]) for name in ids}, dtype=str), [], []
+        text, tables, blocks = pd.DataFrame({name: labels(ids[name]) for name in ids}, ids.index, dtype=str), [], []
         for columns in map(list, levels):
             order = id_order(ids[columns])
             begins = ~text[columns].iloc[order].duplicated().to_numpy() if columns else series == 0

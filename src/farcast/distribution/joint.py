@@ -23,6 +23,7 @@ class JointForecast:
         actuals: values that add up across series: for a calendar span, those `so_far`; in a backtest, the `actual`
             ones and seasonal `naive`'s, and which steps came after a series had `ended`.
         scale: in a backtest, MASE's divisor.
+        risk_scores: in a backtest with rejection, each window's error and the scores that risk is compared with.
     """
 
     series: np.ndarray
@@ -35,6 +36,7 @@ class JointForecast:
     copula: dict[str, np.ndarray] = field(default_factory=dict)
     actuals: dict[str, np.ndarray] = field(default_factory=dict)
     scale: np.ndarray | None = None
+    risk_scores: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.series)

@@ -5,6 +5,7 @@ from scipy.fft import dct, idct
 from scipy.special import ndtri
 
 from farcast.distribution.bounds import whole
+from farcast.distribution.dependence import slow_terms
 from farcast.distribution.joint import JointForecast
 from farcast.runtime import batches
 
@@ -17,11 +18,13 @@ def sample_paths(joint: JointForecast, number: int, seed: int) -> np.ndarray:
     found = np.empty((len(joint), number, horizon))
     for place, own_seed in enumerate(joint.copula["seed"].tolist()):
         np.random.default_rng([seed, own_seed]).standard_normal(out=found[place])
-    found *= np.sqrt(np.maximum(1 - np.sum(loadings**2, axis=1), 0))[:, None, None]
-    shared = np.random.default_rng(seed)
-    for paths in batches(number, BATCH_VALUES // (horizon * loadings.shape[1] + 1)):
-        factors = shared.standard_normal((paths.stop - paths.start, horizon, loadings.shape[1]), np.float32)
-        found[:, paths] += np.tensordot(loadings, factors, (1, 2))
+    shared, slow = np.random.default_rng(seed), slow_terms(horizon)
+    bands = [(slice(slow), loadings[:, 0]), (slice(slow, None), loadings[:, 1])]
+    for paths in batches(number, BATCH_VALUES // (horizon * loadings.shape[2] + 1)):
+        factors = shared.standard_normal((paths.stop - paths.start, horizon, loadings.shape[2]), np.float32)
+        for terms, own in bands:
+            found[:, paths, terms] *= np.sqrt(np.maximum(1 - np.sum(own**2, axis=1), 0))[:, None, None]
+            found[:, paths, terms] += np.tensordot(own, factors[:, terms], (1, 2))
     for rows in batches(len(joint), BATCH_VALUES // (number * horizon)):
         found[rows] = values_at(joint[rows], _over_steps(found[rows], joint.copula["spectrum"][rows]))
     return found

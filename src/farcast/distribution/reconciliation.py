@@ -22,6 +22,7 @@ LARGEST_GAP = 2  # between a total's forecast and its series', in sums of their 
 DISAGREEMENT = (
     0.5  # of that gap squared, what adds to a total's variance: tuned on five public hierarchies, before their tests
 )
+SHARE_STEPS = 50  # a spectrum's first term is capped in steps, so that totals share their paths' scores
 LEAST_FORECAST = 0.8  # of a total's size: in validation, the series that must have a forecast for it to count
 
 
@@ -96,22 +97,42 @@ def added_up(
     row[np.r_[totals.series, hierarchy.totals + parts.series]] = np.arange(len(totals) + len(parts))
     own = JointForecast.join([totals, parts])[row[hierarchy.stand_ins(running)[nodes]]]
     floor, cap, total = summing @ floor, summing @ cap, summing @ means
-    forecast = _widened(own.forecast, own.mean - summing @ parts.mean)
+    own = _with_spread(own, parts, summing)
     is_series = nodes >= hierarchy.totals
     counts = (summing @ ~parts.counts == 0) & ((np.abs(total).mean(axis=1) < SMALL_COUNT) | own.counts)
     return replace(
-        own, series=nodes, forecast=clipped(_moved(forecast, total, floor), floor, cap), floor=floor, cap=cap,
+        own, series=nodes, forecast=clipped(_moved(own.forecast, total, floor), floor, cap), floor=floor, cap=cap,
         counts=counts, risk=_risk(summing, parts, means), actuals=_actuals(summing, parts, is_series),
+        risk_scores={name: np.r_[np.full(len(nodes) - len(parts), np.nan), values] for name, values in parts.risk_scores.items()},
     )  # fmt: skip
 
 
-def _widened(forecast: Forecast, gap: np.ndarray) -> Forecast:
-    """Where a total's own forecast and the sum of its series' disagree, one of them is off by more than it allows for."""
-    stretch = np.sqrt(1 + DISAGREEMENT * np.nan_to_num(ratio(gap**2, forecast.variance)).clip(0, LARGEST_GAP**2))
+def _with_spread(own: JointForecast, parts: JointForecast, summing: csr_array) -> JointForecast:
+    """A total's own forecast, wider where it disagrees with the sum of its series': one of the two is then off by more
+    than it allows for. But a total is never less sure than if all its series erred as one, at a step or over all steps."""
+    forecast, deviation = own.forecast, np.sqrt(own.forecast.variance)
+    gap = np.nan_to_num(ratio(np.abs(own.mean - summing @ parts.mean), deviation)).clip(0, LARGEST_GAP)
+    # The intervals of a series that seldom sells say too little of its deviation, which is at least its mean.
+    seldom = parts.forecast.quantile(0.5) <= parts.floor
+    of_parts = np.maximum(np.sqrt(parts.forecast.variance), np.where(seldom, parts.mean - parts.floor, 0))
+    stretch = np.fmin(np.sqrt(1 + DISAGREEMENT * gap**2), ratio(summing @ of_parts, deviation))
     assert forecast.quantiles is not None
-    return replace(
-        forecast, quantiles=forecast.quantiles + (stretch - 1) * (forecast.quantiles - forecast.quantile(0.5))
+    own = replace(
+        own,
+        forecast=replace(
+            forecast, quantiles=forecast.quantiles + (stretch - 1) * (forecast.quantiles - forecast.quantile(0.5))
+        ),
     )
+    if "spectrum" not in own.copula or own.horizon == 1:
+        return own
+    spectrum, theirs = (
+        joint.copula["spectrum"] / joint.copula["spectrum"].sum(axis=1, keepdims=True) for joint in (own, parts)
+    )
+    most = ratio(summing @ (of_parts.sum(axis=1) * np.sqrt(theirs[:, 0])), np.sum(stretch * deviation, axis=1)) ** 2
+    over = most < spectrum[:, 0] * (1 - 1e-9)
+    first, capped = np.ceil(most[over] * SHARE_STEPS) / SHARE_STEPS, own.copula["spectrum"].copy()
+    capped[over, 0] = np.minimum(capped[over, 0], capped[over, 1:].sum(axis=1) * first / np.maximum(1 - first, 1e-9))
+    return replace(own, copula=own.copula | {"spectrum": capped})
 
 
 def _moved(forecast: Forecast, means: np.ndarray, floor: np.ndarray) -> Forecast:

@@ -42,7 +42,7 @@ class Audit:
         if self.conflicts > max(0.02 * self.present, min(2, 0.1 * self.present)):
             raise FarcastError(
                 f"{count(self.conflicts, 'time')} appear more than once: {self.repeated}. If the rows are several "
-                "series, name the column with --id. If they are transactions, give --aggregate sum, or mean, max, min or last."
+                "series, name the column with --id. If they are transactions, give --aggregate sum|mean|last|max|min."
             )
         if self.present == self.cells or spec.zero_gaps:
             return

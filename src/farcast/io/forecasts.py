@@ -57,8 +57,9 @@ def read_forecasts(source: Source, panel: Panel, chosen: Sequence[str] = ()) -> 
     columns = _forecast_columns(
         values, panel, rows, [find(values, name, "column") for name in chosen if plain(name) in map(plain, values)]
     )
-    used = {name for own in columns.values() for name in own.values()}
-    ignored = [name for name in values if name not in used and plain(name) not in NOT_FORECASTS]
+    ignored = [
+        name for name in values if name not in columns and plain(name) not in NOT_FORECASTS and not _as_quantile(name)
+    ]
     notes = [f"did not take {some(map(repr, ignored))} for forecasts"] if ignored else []
     models = rows.pop("model") if "model" in rows else pd.Series("", rows.index)
     found = []

@@ -112,7 +112,7 @@ def _pipeline(old: State) -> Node:
         negative=np.isin(keys, old["negative"]), counts=np.zeros(len(keys), bool), mase=old["validation"]["by_series"].T,
         residuals=np.zeros((len(keys), 0, model.state["horizon"]), np.float32), past_errors=selector and selector["past"],
         scale_factor=intervals["factors"], multiples_row=intervals["own"],
-        tilt=np.zeros(len(keys)), loadings=np.zeros((len(keys), 0), np.float16),
+        tilt=np.zeros(len(keys)), loadings=np.zeros((len(keys), 2, 0), np.float16),
         mean_shift=np.full(len(keys), calibration["mean_shift"]), usual_mae=baseline["mae"], blocks=baseline["blocks"],
         signal_mean=baseline["centre"].T, signal_deviation=baseline["deviation"].T, **distributions,
     )  # fmt: skip

@@ -101,18 +101,18 @@ def forecast_report(
 def _forecast_answer(pictured: Pictured, node: int, request: Request) -> str:
     panel, rows = pictured.panel, pictured.rows(node)
     ticks, forecast = ticks_of(rows, panel), rows["forecast"]
-    covers = f"The forecast covers {in_units(len(forecast), panel)}"
-    if request.span:
-        covers = f"The forecast is the {pictured.what}"
-    covers += f" from {_plain_time(panel, ticks[0])}"
+    first, highest = (_plain_time(panel, tick) for tick in (ticks[0], ticks[forecast.argmax()]))
+    covers = f"is the {pictured.what}" if request.span else f"covers {in_units(len(forecast), panel)}"
+    covers = f"The forecast {covers} from {first}"
     if len(panel) > 1 and node:
         return f"{covers}."
-    when, whose = _plain_time(panel, ticks[forecast.argmax()]), ", in total" if len(panel) > 1 else ""
-    if len(rows) == 1:
-        return f"{covers}{whose}: {_figure(forecast.iloc[0])}."
-    return (
-        f"{covers}{whose}: {_figure(forecast.mean())} on average, with a peak of {_figure(forecast.max())} at {when}."
+    top = (
+        f"at most {_figure(forecast.max())}, in the one from"
+        if request.span
+        else f"with a peak of {_figure(forecast.max())} at"
     )
+    values = _figure(forecast.mean()) + (f" on average, {top} {highest}" if len(rows) > 1 else "")
+    return f"{covers}. All series together come to {values}." if len(panel) > 1 else f"{covers}: {values}."
 
 
 def _figure(value: float) -> str:

@@ -16,15 +16,15 @@ SCORES = ("risk", "interval_width", "residual_scale", "mean_past_error")
 
 def risk_scores(
     panel: Panel, origins: Origins, forecast: Forecast, selector: Selector, series: SeriesTable
-) -> pd.DataFrame:
-    """A row for each window: its error, and each baseline's score, free of scale."""
+) -> dict[str, np.ndarray]:
+    """For each window: its error, and each baseline's score, free of scale."""
     point, size = forecast.point, np.abs(panel.history(origins, selector.model.lookback // 3)).mean(axis=1)
-    return pd.DataFrame({
+    return {
         "error": window_error(panel, origins, panel.actuals(origins, point.shape[1]), point),
         "interval_width": metrics.ratio(2 * forecast.dispersion.mean(axis=1), size),
         "residual_scale": metrics.ratio(ScaleFeatures.of(panel, origins, Forecast(point)).usual_change, size),
         "mean_past_error": past_errors(panel, origins, series)[:, 0],
-    })  # fmt: skip
+    }
 
 
 def compared(windows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
