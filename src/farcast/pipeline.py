@@ -226,12 +226,14 @@ class Pipeline:
         return request.table(panel, panel.ids, joint), notes
 
     def joint(
-        self, panel: Panel, origins: Origins, request: Request, added: bool = False
+        self, panel: Panel, origins: Origins, request: Request, running: np.ndarray | None = None
     ) -> tuple[JointForecast, list[str]]:
-        """All that the request needs of these origins, and its notes. With `added`, also all that totals need.
+        """All that the request needs of these origins, and its notes. Given which series are `running`, also all that
+        totals need.
 
         `panel` has its future rows. A backtest's window is so many steps, whether or not some of them are closed.
         """
+        added = running is not None
         probabilities = (*request.step_probabilities, *((0.5, *interval_ends(80, 95)) if added else ()))
         mean = request.columns.mean or request.is_sampled or added
         forecast, risk, rejected, notes = self.predict(panel, origins, probabilities, mean, whole_counts=False)
@@ -259,7 +261,14 @@ class Pipeline:
             began = (
                 self.series.lookup(panel, "training_end", np.inf) + 1 - self.series.lookup(panel, "training_rows", 0)
             )
-            values, more = so_far(panel, origins, before, reach, began)
+            values, more = so_far(
+                panel,
+                origins,
+                before,
+                reach,
+                began,
+                np.where(True if running is None else running, panel.lengths, panel.ends),
+            )
             joint, notes = replace(joint, actuals={"so_far": values}), notes + more
         return with_actuals(joint, panel, origins) if request.scored else joint, notes
 

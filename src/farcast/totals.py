@@ -162,7 +162,7 @@ class _Task:
         origins = origins[self.members]
         panel = with_future(panel, None, horizon, origins, strict=False)
         panel = panel.extended(np.where(self.members, self.tick - panel.starts, 0))
-        joint, notes = pipeline.joint(panel, origins, request, added=True)
+        joint, notes = pipeline.joint(panel, origins, request, running)
         return replace(joint, series=self.first + joint.series), notes, panel
 
 
@@ -175,7 +175,7 @@ def _series_and_sums(
 
 
 def _total(task: _Task) -> JointForecast:
-    return task.run(~task.members)[0]
+    return task.run(task.members)[0]
 
 
 def whole_table(

@@ -197,3 +197,12 @@ def test_a_scheduler_with_no_workers_or_that_dies_is_an_error(start, monkeypatch
     start("worker", address, "--nthreads", "1", "--no-nanny")
     with pytest.raises(FarcastError, match="failed or was lost"), connected(address):
         list(parallel_map(lambda pid: os.kill(pid, signal.SIGKILL) or time.sleep(60), [scheduler.pid], 1))
+
+
+def test_totals_add_over_the_workers_shards(client, shop):
+    options = SHOP | {"by": "aisle", "total_over": 7}
+    assert_same(
+        farcast.forecast(shop, 7, "theta", scheduler=client, **options), farcast.forecast(shop, 7, "theta", **options)
+    )
+    there, here = (farcast.backtest(shop, 7, "theta", windows=1, scheduler=one, **options) for one in (client, None))
+    assert_same(there.forecasts, here.forecasts)

@@ -172,3 +172,20 @@ def test_outputs_replace_only_their_own_kind(shop, shrink, folder, tmp_path):
         with pytest.raises(FarcastError, match=problem):
             farcast.forecast(path, output=output, **asked)
     assert (tmp_path / "out" / "mine.txt").exists() and not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("name", ["theta", "auto"])
+def test_shards_change_no_total_and_no_path(name, shop, shrink, folder, tmp_path):
+    options = SHOP | {"by": "aisle"}
+    shrink(10**6)
+    whole = farcast.Forecaster(7, name).fit(Shards.of(farcast.read(shop, **options)))
+    shrink(1500)
+    farcast.Forecaster(7, name).fit(source := folder(shop), **options).save(tmp_path / "m.farcast")
+    in_parts = farcast.load(tmp_path / "m.farcast")
+    assert len(in_parts.fitted) > 2 and NOTE in in_parts.notes[0]
+    for asked in ({}, {"total_over": 7}, {"paths": 3}):
+        assert_same(in_parts.predict(source, **asked), whole.predict(shop, **asked), 1e-3)
+    table = farcast.forecast(source, 7, name, **options)
+    assert_same(table, whole.predict(shop), 1e-3)
+    parts = table[table.iloc[:, 0] != "(all)"].groupby(table.columns[2]).forecast.sum()
+    np.testing.assert_allclose(table.forecast[:7], parts[-7:])

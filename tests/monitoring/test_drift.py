@@ -193,3 +193,21 @@ def test_a_large_panel_of_persistent_series_raises_no_false_alarm():
     found = model.monitor(data)
     assert found.columns.shifted.any()
     assert found.verdict == "stable"
+
+
+@pytest.mark.parametrize("hours", [0, 1, 30, 168])
+def test_a_jump_that_the_model_follows_is_drift_if_it_lasts(hours):
+    """Like real load, this wanders by as much as the drop, but smoothly."""
+    weather = lfilter([1], np.poly([0.98, 0.85]), np.random.default_rng(0).standard_normal(3400))
+    load = (1000 + 3 * weather + 20 * wave(3400, noise=0.1, level=0)) * (
+        1 - 0.15 * np.isin(np.arange(3400), range(3130, 3130 + hours))
+    )
+    model = farcast.Forecaster(24, Ridge(lookback=48)).fit(long({"a": load[:3000]}))
+    found = model.monitor(long({"a": load}))
+    assert ("at 2024-05-10 10:00" in found.reason) == (hours == 168)
+    assert hours in (1, 30) or (found.verdict == "drift") == (hours == 168)  # the others' errors are beyond doubt
+
+
+def test_bias_is_forecast_less_actual(model):
+    found = model.monitor(DATA.assign(y=DATA.y - LATE * (DATA.ds.dt.hour > 0) * 2))
+    assert found.series.bias[1] > found.bias > 0.005 > abs(found.series.bias[0]) and f"{found.bias:+.1%}" in str(found)

@@ -134,3 +134,24 @@ def test_new_series_do_not_take_the_place_of_the_worst_forecast(tmp_path):
     series |= {f"new{i}": wave(60, i, period=7) for i in range(40)}
     model.report(tmp_path / "r.html", long(series, "D"))
     assert ">bad</option>" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_the_report_opens_on_the_total_and_leads_down(page, tmp_path):
+    data = DATA.assign(zone=DATA.unique_id.map({HOSTILE: HOSTILE}).fillna("east"))[["unique_id", "zone", "ds", "y"]]
+    farcast.Forecaster(6, Ridge(lookback=24), by="zone").fit(data).report(tmp_path / "r.html")
+    problems, title, why = (
+        visit(page, tmp_path / "r.html"),
+        page.locator(".gtitle"),
+        page.get_by_text("Why this forecast"),
+    )
+    assert title.text_content() == "Total" and not why.is_visible()
+    assert page.locator("nav button").all_text_contents() == ["zone east", f"zone {HOSTILE}"]
+    page.get_by_role("button", name="zone east").click()
+    page.get_by_role("button", name=KOREAN).click()
+    assert title.text_content() == KOREAN and why.is_visible()
+    assert page.locator("nav button").all_text_contents() == ["zone east"] and not problems
+
+
+def test_series_to_check_come_by_the_units_at_stake():
+    data = long({"a": wave(5), "b": 100 * wave(5), "c": 10 * wave(5), "d": 1000 * wave(200)}, aligned="end")
+    assert farcast.Forecaster(3, "theta").fit(data).explain().summary[2].endswith("b, c, a.")

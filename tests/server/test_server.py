@@ -216,3 +216,16 @@ def test_quantiles_and_the_mean_in_the_body_or_the_query(client, model):
         pd.testing.assert_frame_equal(pd.DataFrame(answer.json()).iloc[:, 2:], expected)
     for wrong in ({"quantiles": [2]}, {"quantiles": {"a": 1}}, {"quantiles": [[0.5]]}, {"point": ["mean"]}):
         assert client.post("/forecast", json=body | wrong).status_code == 422
+
+
+@pytest.mark.parametrize("asked", [{"total_over": "day", "gap": 2}, {"peak_over": 6}, {"paths": 3, "seed": 4}])
+def test_totals_spans_and_paths(asked, tmp_path):
+    data = hourly(2, 300)
+    model = farcast.Forecaster(12, "theta", by="total").fit(data)
+    model.save(tmp_path / "m.farcast")
+    with TestClient(server.create_app(tmp_path / "m.farcast"), "http://localhost") as client:
+        in_body = client.post("/forecast", json={"history": records(data)} | asked).json()
+        in_query = client.post("/forecast", params=asked, content=data.to_csv(index=False)).json()
+        assert client.post("/forecast", json={"history": records(data), "paths": 100_000}).status_code == 422
+    for found in (in_body, in_query):
+        np.testing.assert_allclose(pd.DataFrame(found).iloc[:, 2:], model.predict(**asked).iloc[:, 2:])

@@ -30,8 +30,8 @@ PROBABILITIES = tuple(sorted({*DECILES, *interval_ends(95)}))  # of the forecast
 LARGEST_SCORE = 4  # in standard deviations, so that one spike does not set a correlation
 LEAST_LINEAR = 0.3  # of the correlation of normal scores, the least that the values are taken to show
 PRIOR_WINDOWS = 2  # what the spectrum that suits no evidence counts for
-TILTS = np.linspace(-2, 2, 21)
-TILT_DEVIATION = 0.3  # among series, before any is seen
+TILTS = np.linspace(-1.6, 2, 19)
+TILT_DEVIATION = 0.4  # among series, before any is seen
 TILTED_TERMS = 32  # the faster terms tilt as one
 LOADINGS = 128  # the most that a series keeps, for each of the two kinds of term
 PRIOR_LOADINGS = 5  # what the mean loadings count for beside those
@@ -55,8 +55,9 @@ class Dependence:
         )
 
     def tilted(self, tilt: np.ndarray) -> np.ndarray:
-        """A spectrum for each tilt."""
-        spectra = self.spectrum * np.minimum(1 + np.arange(len(self.spectrum)), TILTED_TERMS) ** -tilt[:, None]
+        """A spectrum for each tilt. From 0 to -1 it flattens, to that of independent errors; beyond those, it slopes."""
+        flatter, terms = tilt.clip(-1, 0)[:, None], np.minimum(1 + np.arange(len(self.spectrum)), TILTED_TERMS)
+        spectra = self.spectrum ** (1 + flatter) * terms ** (flatter - tilt[:, None])
         return np.asarray(spectra / spectra.mean(axis=1, keepdims=True))
 
     def copula(self, panel: Panel, origins: Origins, series: SeriesTable, steps: int, across: bool) -> Columns:
