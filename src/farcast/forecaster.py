@@ -486,7 +486,7 @@ class Forecaster(Viewed):
         Example:
             >>> model.report("load.html", future="weather.csv")
         """
-        from farcast.report.reports import forecast_report
+        from farcast.report.forecast import forecast_report
 
         check_outputs([data, future, self.history, reading.get("events")], (path, NOT_TABLES))
         panel, origins, assumed = self._ahead(data, future, reading)

@@ -18,16 +18,13 @@ from farcast.data.panel import Origins, Panel
 from farcast.data.series_table import Columns, SeriesTable
 from farcast.data.summary import summary
 from farcast.data.time.frequency import steps_in
-from farcast.data.time.holidays import uncovered_years
 from farcast.distribution import bounds
 from farcast.distribution.calibration import Calibration, calibrate
 from farcast.distribution.dependence import Dependence, fit_dependence
-from farcast.distribution.forecast import Forecast, Probabilities, interval_ends
-from farcast.distribution.joint import JointForecast
+from farcast.distribution.forecast import Forecast, Probabilities
 from farcast.distribution.scale import history_needed
-from farcast.distribution.so_far import so_far, steps_to_keep
+from farcast.distribution.so_far import steps_to_keep
 from farcast.errors import FarcastError
-from farcast.evaluation.metrics import with_actuals
 from farcast.evaluation.out_of_fold import OutOfFold
 from farcast.evaluation.residuals import Holdout, Residuals, skill
 from farcast.evaluation.splits import shard_fold
@@ -39,7 +36,6 @@ from farcast.monitoring.reference import DriftReference, fit_reference
 from farcast.options import Options
 from farcast.persistence.components import saved_as
 from farcast.request import Request
-from farcast.risk.baselines import risk_scores
 from farcast.risk.rejection import Selector, fit_selector, past_error_columns
 from farcast.runtime import batches, track
 
@@ -190,7 +186,7 @@ class Pipeline:
                 forecast = replace(forecast, mean=bounds.mean_within(forecast, given_floor, cap))
             forecast = bounds.clipped(forecast.keeping(probabilities, mean), floor, cap)
             if whole_counts and probabilities:
-                forecast = bounds.rounded(forecast, self._are_counts(panel, some), floor, cap)
+                forecast = bounds.rounded(forecast, self.are_counts(panel, some), floor, cap)
             parts.append(forecast)
         forecast, notes = Forecast.join(parts, horizon), self.model.caveats(panel, origins) if caveats else []
         if (failed := ~np.isfinite(forecast.point).all(axis=1)).any():
@@ -202,7 +198,8 @@ class Pipeline:
             notes += panel.noted(f"the {what} the forecast of {{count}}: {{names}}", origins.mask(which, len(panel)))
         return Prediction(forecast, risk, rejected, notes)
 
-    def _are_counts(self, panel: Panel, origins: Origins) -> np.ndarray:
+    def are_counts(self, panel: Panel, origins: Origins) -> np.ndarray:
+        """For each origin: whether its quantiles are whole numbers."""
         length = history_needed(self.model.horizon, panel.season)
         parts = [bounds.are_counts(panel, origins[part], length, self.series) for part in _batches(origins, length)]
         return np.concatenate([np.zeros(0, bool), *parts]) & self.whole_counts
@@ -215,62 +212,6 @@ class Pipeline:
         return Forecast.join(
             [self.predict(panel, origins[at], probabilities, caveats=False).forecast.steps(steps) for at in parts], 0
         )
-
-    def table(self, panel: Panel, request: Request, origins: Origins | None = None) -> tuple[pd.DataFrame, list[str]]:
-        """The forecast as a long table, and its notes. `origins` stand in for those that the request implies."""
-        if origins is None:
-            cutoffs = request.cutoffs
-            origins = panel.origins(self.steps(), request.last) if cutoffs is None else panel.origins_at(cutoffs)
-        panel = with_future(panel, request.future, self.model.horizon, origins, wanted=request.steps)
-        joint, notes = self.joint(panel, origins, request)
-        return request.table(panel, panel.ids, joint), notes
-
-    def joint(
-        self, panel: Panel, origins: Origins, request: Request, running: np.ndarray | None = None
-    ) -> tuple[JointForecast, list[str]]:
-        """All that the request needs of these origins, and its notes. Given which series are `running`, also all that
-        totals need.
-
-        `panel` has its future rows. A backtest's window is so many steps, whether or not some of them are closed.
-        """
-        added = running is not None
-        probabilities = (*request.step_probabilities, *((0.5, *interval_ends(80, 95)) if added else ()))
-        mean = request.columns.mean or request.is_sampled or added
-        forecast, risk, rejected, notes = self.predict(panel, origins, probabilities, mean, whole_counts=False)
-        forecast = forecast.steps(slice(request.steps)) if request.scored else forecast
-        ticks, steps = panel.starts[origins.series] + origins.position, forecast.point.shape[1]
-        floor, cap = (
-            np.broadcast_to(limit, forecast.point.shape)
-            for limit in self.options.bounds.limits(panel, origins, steps, self.series)
-        )
-        joint = JointForecast(origins.series, ticks, forecast, floor, cap, self._are_counts(panel, origins))
-        if risk is not None and rejected is not None:
-            joint = replace(joint, risk={"risk": risk, "reject": rejected})
-            notes += panel.noted("rejected a forecast of {count} as risky: {names}", origins.mask(rejected, len(panel)))
-        if self.selector and request.scored:
-            joint = replace(joint, risk_scores=risk_scores(panel, origins, forecast, self.selector, self.series))
-        if panel.spec.holidays:
-            notes += uncovered_years(panel.axis, panel.ticks(origins, np.array([0, steps - 1])), panel.spec.holidays)
-        if request.is_sampled:
-            joint = replace(
-                joint, copula=self.dependence.copula(panel, origins, self.series, steps, bool(request.paths))
-            )
-        if request.span and (reach := request.span.reach(panel)):
-            distinct, place = np.unique(ticks, return_inverse=True)
-            before = np.array([request.spans_after(panel, tick, steps).so_far for tick in distinct.tolist()])[place]
-            began = (
-                self.series.lookup(panel, "training_end", np.inf) + 1 - self.series.lookup(panel, "training_rows", 0)
-            )
-            values, more = so_far(
-                panel,
-                origins,
-                before,
-                reach,
-                began,
-                np.where(True if running is None else running, panel.lengths, panel.ends),
-            )
-            joint, notes = replace(joint, actuals={"so_far": values}), notes + more
-        return with_actuals(joint, panel, origins) if request.scored else joint, notes
 
     def residual_table(self) -> pd.DataFrame:
         """The residuals at the shared cutoffs, as a long table."""
@@ -290,13 +231,8 @@ class Pipeline:
         return replace(self, history=panel, series=series)._trimmed(since_training)
 
     def _trimmed(self, more: np.ndarray | int = 0) -> "Pipeline":
-        return replace(
-            self,
-            history=replace(
-                self.history.tail(np.maximum(self.context + more, steps_to_keep(self.history, self.model.horizon))),
-                notes=(),
-            ),
-        )
+        kept = np.maximum(self.context + more, steps_to_keep(self.history, self.model.horizon))
+        return replace(self, history=replace(self.history.tail(kept), notes=()))
 
     def without_history(self) -> "Pipeline":
         """All that `predict` needs, and light to send to a worker."""

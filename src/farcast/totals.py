@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from farcast.answering import joint_forecast, table_of_series
 from farcast.data.future import with_future
 from farcast.data.ids import labels
 from farcast.data.panel import Origins, Panel
@@ -162,7 +163,7 @@ class _Task:
         origins = origins[self.members]
         panel = with_future(panel, None, horizon, origins, strict=False)
         panel = panel.extended(np.where(self.members, self.tick - panel.starts, 0))
-        joint, notes = pipeline.joint(panel, origins, request, running)
+        joint, notes = joint_forecast(pipeline, panel, origins, request, running)
         return replace(joint, series=self.first + joint.series), notes, panel
 
 
@@ -183,7 +184,9 @@ def whole_table(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The forecast as one table, with the totals if the model has any; and its notes."""
     if data.spec.by is None:
-        return (fitted.covering(data.keys) if isinstance(fitted, Parts) else fitted).table(as_panel(data), request)
+        return table_of_series(
+            fitted.covering(data.keys) if isinstance(fitted, Parts) else fitted, as_panel(data), request
+        )
     hierarchy, stored, notes = Hierarchy.of(data.ids, data.spec), fitted.history, []
     if not adapt and (absent := stored.running(shared_part(fitted).steps()) & (data.find(stored.keys) < 0)).any():
         hierarchy = hierarchy.without(Hierarchy.of(stored.ids[absent], stored.spec).ids)

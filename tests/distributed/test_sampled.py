@@ -11,6 +11,7 @@ from samples import SHOP, assert_same, long, wave
 
 import farcast
 from farcast import FarcastError, Ridge
+from farcast.answering import table_of_series
 from farcast.distributed.sampling import fit_each, sample_of
 from farcast.distributed.shards import Shards
 from farcast.distribution.columns import OutputColumns
@@ -45,7 +46,7 @@ def test_shards_files_and_parts_change_no_forecast(name, shop, shrink, folder, t
     model = farcast.load(tmp_path / "m.farcast")
     assert_same(model.predict(), expected, tolerance)
     joined = model.pipeline
-    assert_same(joined.table(joined.history, Request(OutputColumns(), 7))[0], expected, tolerance)
+    assert_same(table_of_series(joined, joined.history, Request(OutputColumns(), 7))[0], expected, tolerance)
     shrink(900)
     assert_same(model.predict(path), expected, tolerance)
     few = expected[expected["item"].isin(["i00", "i47"])].reset_index(drop=True)

@@ -220,7 +220,7 @@ def backtest(
         )  # fmt: skip
         if report:
             from farcast.distributed.reading import as_panel
-            from farcast.report.reports import backtest_report
+            from farcast.report.backtest import backtest_report
 
             backtest_report(result, as_panel(source), report)
     if forecasts:

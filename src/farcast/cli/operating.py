@@ -57,7 +57,7 @@ def monitor(
         done = farcast.retrain(model, newer, every=every, window=window) if retrain else None
         found = done.monitoring if done else forecaster.monitor(panel)
     if report:
-        from farcast.report.reports import monitor_report
+        from farcast.report.monitoring import monitor_report
 
         monitor_report(found, panel, report, [f"Retraining: {done.outcome}."] if done else [])
     terminal.say(str(found))
@@ -120,7 +120,7 @@ def anomalies(
         f"Events: {len(found.events):,}, among {len(found.points):,} points, at a false-alarm rate of {rate:g} a point."
     )
     if report:
-        from farcast.report.reports import anomaly_report
+        from farcast.report.monitoring import anomaly_report
 
         anomaly_report(found, panel, report)
     if points:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from farcast.answering import table_of_series
 from farcast.distributed.output import collect
 from farcast.distributed.parts import Parts
 from farcast.distributed.shards import Shard, Shards
@@ -48,7 +49,7 @@ def suited(shards: Shards, fitted: Pipeline | Parts) -> Shards:
 def _forecast(adapt: bool, job: tuple[Pipeline, Shard, Request]) -> tuple[pd.DataFrame, list[str]]:
     pipeline, shard, request = job
     panel = shard.open()
-    return (pipeline.for_forecast(panel, request) if adapt else pipeline).table(panel, request)
+    return table_of_series(pipeline.for_forecast(panel, request) if adapt else pipeline, panel, request)
 
 
 def check_future_of_shards(shards: Shards, request: Request, horizon: int) -> None:

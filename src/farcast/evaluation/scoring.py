@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from farcast.answering import joint_forecast
 from farcast.data.index import SeriesIndex
 from farcast.data.panel import Panel
 from farcast.distribution.joint import JointForecast
@@ -87,6 +88,6 @@ def score_panel(
         whole = panel if panel.seasons == seasons else panel.with_seasons(seasons)
         if pipeline.sampled and (fold.ends > 0).any():
             pipeline = pipeline.for_series(whole.until(fold.ends))
-        joint, notes = pipeline.joint(whole, fold.origins, request)
+        joint, notes = joint_forecast(pipeline, whole, fold.origins, request)
         scorer.add(entry, joint, notes if entry.fold == len(folds) - 1 else [], started)
     return scorer.result()
