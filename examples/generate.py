@@ -30,7 +30,7 @@ def load(rng):
     def known_until(now):
         return table.assign(demand=table["demand"].where(time < now))
 
-    return {"load": known_until("2024-09-02"), "load_today": known_until("2024-09-03 10:00")[-168:-96]}
+    return {"load": known_until("2024-09-02"), "load_today": known_until("2024-09-03 10:00")[-168:-72]}
 
 
 def sales(rng):

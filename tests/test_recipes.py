@@ -27,7 +27,7 @@ def test_day_ahead_peak(cook):
     cook("peak")
     scores, (peak,) = pd.read_csv("peak_scores.csv").set_index("model"), pd.read_csv("peak.csv").itertuples()
     assert scores.loc["auto", "wape"] < 0.04 and scores.loc["auto", "skill"] > 0.2
-    hours = farcast.load("load.farcast").predict("examples/load_today.csv", gap=14)
+    hours = farcast.load("load.farcast").predict("examples/load_today.csv", gap=14, horizon=24)
     assert peak.time == "2024-09-04T00:00:00" and hours["time"].tolist() == list(
         pd.date_range(peak.time, periods=24, freq="h")
     )

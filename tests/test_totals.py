@@ -216,3 +216,50 @@ def test_levels_belong_to_the_fit(model):
         model.predict(DATA, by="store")
     with pytest.raises(FarcastError, match="only one"):
         farcast.forecast(DATA[:120][["ds", "y"]], 7, by="total")
+
+
+SUNDAYS_OFF = DATA[(DATA.ds <= "2024-04-28") & ((DATA.store < 3) | (DATA.ds.dt.day_of_week != 6))]  # to a Sunday
+
+
+@pytest.mark.parametrize("weekend", [(6,), (5, 6), ()])
+def test_a_store_that_is_closed_or_a_day_late_has_not_ended(weekend):
+    data = SUNDAYS_OFF if weekend else DATA[(DATA.store < 3) | (DATA.ds < DATA.ds.max())]
+    model = farcast.Forecaster(5, "theta", by=BY).fit(
+        data[(data.store < 3) | ~data.ds.dt.day_of_week.isin(weekend)], **IDS
+    )
+    assert_adds_up(table := model.predict())
+    assert (
+        table.forecast[:5].mean() == pytest.approx(200, abs=10) and "2 series to be closed or late" in model.notes[-1]
+    )
+
+
+def test_whether_a_series_has_ended_is_judged_without_hindsight():
+    silent = (DATA.store == 3) & (DATA.ds > "2024-04-18")
+    tables = [
+        farcast.backtest(DATA[~gone], 7, "theta", windows=1, by=BY, **IDS).forecasts
+        for gone in (silent, silent & (DATA.ds < "2024-04-25"))
+    ]
+    assert_same(*tables)
+    assert tables[0].forecast[:7].mean() == pytest.approx(120, abs=3)
+
+
+def test_series_that_run_ahead_do_not_end_the_rest():
+    with pytest.raises(FarcastError, match=r"Most series stop shortly before 2024-04-29.*only 0/jam, 0/tea run"):
+        farcast.forecast(DATA[(DATA.store == 0) | (DATA.ds < "2024-04-27")], 7, "naive", by=BY, **IDS)
+
+
+def test_a_closed_day_counts_as_0_in_every_models_scores():
+    rows = farcast.backtest(
+        SUNDAYS_OFF[SUNDAYS_OFF.ds < "2024-04-27"], 7, "theta", windows=1, by="total", total_over=7, **IDS
+    ).forecasts
+    assert rows.actual[0] == pytest.approx(SUNDAYS_OFF[SUNDAYS_OFF.ds.between("2024-04-20", "2024-04-26")].y.sum())
+
+
+def test_a_series_that_has_ended_needs_no_future_values():
+    data = DATA[(DATA.store < 3) | (DATA.ds < "2024-04-01")].assign(promo=0.0)
+    future = data.query("store < 3 and ds > '2024-04-22'")[["store", "item", "ds", "promo"]]
+    assert_adds_up(
+        farcast.forecast(
+            data, 7, "ridge", by=BY, known="promo", future=future.assign(ds=future.ds + pd.Timedelta(days=7)), **IDS
+        )
+    )

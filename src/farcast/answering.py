@@ -12,6 +12,7 @@ from farcast.distribution.forecast import interval_ends
 from farcast.distribution.joint import JointForecast
 from farcast.distribution.so_far import so_far
 from farcast.evaluation.metrics import with_actuals
+from farcast.models.auto.closed import unrecorded_steps
 from farcast.pipeline import Pipeline
 from farcast.request import Request
 from farcast.risk.baselines import risk_scores
@@ -26,7 +27,7 @@ def table_of_series(
     if origins is None:
         cutoffs = request.cutoffs
         origins = panel.origins(pipeline.steps(), request.last) if cutoffs is None else panel.origins_at(cutoffs)
-    panel = with_future(panel, request.future, pipeline.model.horizon, origins, wanted=request.steps)
+    panel = with_future(panel, request.future, pipeline.model.horizon, origins, request.strict, request.steps)
     joint, notes = joint_forecast(pipeline, panel, origins, request)
     return request.table(panel, panel.ids, joint), notes
 
@@ -60,9 +61,13 @@ def joint_forecast(
         distinct, place = np.unique(ticks, return_inverse=True)
         steps = np.array([request.spans_after(panel, tick, shape[1]).so_far for tick in distinct.tolist()])[place]
         began = series.lookup(panel, "training_end", np.inf) + 1 - series.lookup(panel, "training_rows", 0)
-        stops = panel.lengths if running is None else np.where(running, panel.lengths, panel.ends)
+        stops = origins.position - (
+            0 if running is None else panel.steps_unobserved(origins) * ~running[origins.series]
+        )
         values, more = so_far(panel, origins, steps, reach, began, stops)
         joint, notes = replace(joint, actuals={"so_far": values}), notes + more
     if request.scored and pipeline.selector:
         joint = replace(joint, risk_scores=risk_scores(panel, origins, forecast, pipeline.selector, series))
+    if request.scored and (request.span or for_totals):  # in a sum, a closed step is 0, and not a gap
+        joint = replace(joint, actuals=joint.actuals | {"closed": unrecorded_steps(panel, origins, shape[1])})
     return with_actuals(joint, panel, origins) if request.scored else joint, notes

@@ -92,7 +92,7 @@ class Pipeline:
         if panel.spec.by is None:
             return Pipeline._validated(panel, options, ctx)[0]._trimmed()
         parts, of_parts = Pipeline._validated(panel, options, ctx.share(SERIES_TIME))
-        levels = TrainingTotals.of(of_parts.residuals.panel, panel.running(parts.steps()))
+        levels = TrainingTotals.of(of_parts.residuals.panel, panel.running(parts.steps(), panel.last))
         totals, of_totals = Pipeline._validated(levels.history, options.for_totals, ctx, parts.cutoffs)
         weight, note = levels.validated(of_parts, of_totals)
         return replace(

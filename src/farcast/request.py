@@ -111,6 +111,7 @@ class Request:
     span: Span | None = None
     paths: int | None = None
     seed: int = 0
+    strict: bool = True  # otherwise known covariates with no future values stay as they last were
     scored: bool = False  # in a backtest: the data holds the actual values
 
     @property
@@ -146,11 +147,10 @@ class Request:
             lines.append(
                 f"The actual value should lie from {' to '.join(interval_names(level))} {level:g} times in 100."
             )
-        return lines + (
-            ["A column such as q_0.9 is the value that the actual one should stay within 90 times in 100."]
-            if self.columns.quantiles
-            else []
-        )
+        if self.columns.quantiles:
+            highest = self.columns.quantiles[-1]
+            lines.append(f"The actual value should be at most q_{highest:g} {100 * highest:g} times in 100.")
+        return lines
 
     def check(self, data: SeriesIndex, horizon: int) -> list[str]:
         """Refuse a span that no forecast completes, and note the steps that complete none."""
@@ -163,12 +163,17 @@ class Request:
         )
         found = [self.spans_after(data, tick, horizon) for tick in ticks.tolist()]
         if not any(map(len, found)):
+            first, last = (data.axis.label(ticks[-1] + step) for step in (self.gap, self.steps - 1))
             raise FarcastError(
-                f"A horizon of {count(self.steps - self.gap, 'step')} completes no {self.span}. Give a longer one."
+                f"The horizon, from {first} to {last}, completes no {self.span}. Give a longer one"
+                + (", or another gap." if self.gap else ".")
             )
-        if not (steps := max(spans.left_out for spans in found)):
-            return []
-        return [f"left out the last {self.span}, of which the horizon covers only {count(steps, 'step')}"]
+        left_out = zip(("first", "last"), np.max([spans.left_out for spans in found], axis=0), strict=True)
+        return [
+            f"left out the {which} {self.span}, of which the horizon covers only {count(steps, 'step')}"
+            for which, steps in left_out
+            if steps
+        ]
 
     def spans_after(self, data: SeriesIndex, tick: int, horizon: int) -> Spans:
         assert self.span
@@ -177,7 +182,10 @@ class Request:
     def check_future(self, panel: Panel, horizon: int) -> None:
         """Refuse missing future values before the fit, and not after it."""
         if panel.spec.known:
-            with_future(panel, self.future, horizon, panel.origins(self.steps, self.last), wanted=self.steps)
+            origins = panel.origins(self.steps, self.last)
+            if panel.spec.by is not None:  # a series that has ended needs none
+                origins = origins[panel.starts + origins.position > (panel.last if self.last is None else self.last)]
+            with_future(panel, self.future, horizon, origins, wanted=self.steps)
 
     def cells(self, data: SeriesIndex, joint: JointForecast) -> Cells:
         if self.span is None:

@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 
 from farcast.answering import joint_forecast, table_of_series
 from farcast.data.future import with_future
+from farcast.data.gaps import longest_short_hole
 from farcast.data.ids import labels
 from farcast.data.panel import Origins, Panel
 from farcast.distributed.forecasts import forecast_shards, pipeline_for, request_for, shared_part, suited
@@ -52,7 +53,9 @@ class Totals:
         """The totals' rows and then the series', with notes."""
         data, steps = self.data, self._shared.steps()
         issues = [(int((data.starts + data.origin_rows(steps)).max()), data.running(steps))]
-        if request.cutoffs is not None:
+        if request.cutoffs is None:
+            _check_most_are_running(data, *issues[0])
+        else:
             issues = [(cutoff + 1, data.running(steps, cutoff)) for cutoff in request.cutoffs.tolist()]
         if not (issues := [issue for issue in issues if issue[1].any()]):
             raise FarcastError(
@@ -64,6 +67,9 @@ class Totals:
             paths = self._paths(joint, request.paths, request.seed) if request.paths else None
             tables.append(request.table(data, self.hierarchy.ids, joint, paths))
             notes += more
+        if request.cutoffs is None:
+            paused = running & (data.starts + data.origin_rows(steps) < tick)
+            notes += data.noted("took {count} to be closed or late, and not to have ended: {names}", paused)
         if (ended := ~running & (data.starts < tick)).any():
             notes += data.noted("took {count} to have ended, and to add nothing more to a total: {names}", ended)
             if request.cutoffs is None and request.span is None:
@@ -81,7 +87,9 @@ class Totals:
     def _of_ended(self, request: Request, ended: np.ndarray, tick: int) -> pd.DataFrame:
         """The forecasts of series that have ended, from their own ends up to where the totals start."""
         data = self.data.select(np.flatnonzero(ended))
-        table = forecast_shards(data, self.fitted, replace(request, last=self.data.last), None, self.adapt)[0]
+        table = forecast_shards(
+            data, self.fitted, replace(request, last=self.data.last, strict=False), None, self.adapt
+        )[0]
         assert table is not None
         table = table[ticks_of(table, data) < tick]
         return table.assign(**{name: pd.array(labels(table[name]), dtype="str") for name in data.ids})
@@ -167,6 +175,17 @@ class _Task:
         return replace(joint, series=self.first + joint.series), notes, panel
 
 
+def _check_most_are_running(data: Shards, tick: int, running: np.ndarray) -> None:
+    """If a few series run ahead, the rest must not be taken to have ended."""
+    lately = ~running & (tick - data.starts - data.ends <= longest_short_hole(data.season))
+    if lately.sum() > running.sum():
+        raise FarcastError(
+            f"Most series stop shortly before {data.axis.label(tick - 1)}, to which only {data.names(running)} run, so it is "
+            "unclear whether they belong in the totals. If they are late, leave out the last rows of those that are ahead. "
+            "If they have ended, leave them out."
+        )
+
+
 def _series_and_sums(
     job: tuple[_Task, np.ndarray, csr_array, np.ndarray],
 ) -> tuple[JointForecast, list[str], PartialSums]:
@@ -198,7 +217,11 @@ def whole_table(
 
 def adapted_totals(sampled: Pipeline, data: Shards) -> Pipeline:
     """The pipeline of a sample's totals, for the totals of all the series."""
-    pipeline, hierarchy, running = sampled.totals, Hierarchy.of(data.ids, data.spec), data.running(sampled.steps())
+    pipeline, hierarchy, running = (
+        sampled.totals,
+        Hierarchy.of(data.ids, data.spec),
+        data.running(sampled.steps(), data.last),
+    )
     assert pipeline
     modelled, ticks = hierarchy.modelled(running), np.arange(data.starts[running].min(), data.last + 1)
     summing = hierarchy.over(modelled, running)

@@ -111,3 +111,11 @@ def test_a_new_series_has_the_mean_correlation():
 def test_bad_requests_are_refused(model, options):
     with pytest.raises(FarcastError, match="--paths"):
         model.predict(**options)
+
+
+def test_items_that_wake_from_a_flat_spell_do_not_blow_up_the_others_tails():
+    rng = np.random.default_rng(0)
+    series = {f"s{i}": rng.poisson(20, 400) for i in range(10)}
+    series |= {f"idle{i}": rng.poisson(20, 400) * (np.abs(np.arange(400) - 200 - 10 * i) > 70) for i in range(3)}
+    paths = farcast.forecast(long(series, "D"), 14, "seasonal-naive", paths=2000).query("unique_id == 's0'")
+    assert paths.value.max() < 1000 and paths.value.mean() < 26

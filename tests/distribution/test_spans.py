@@ -28,12 +28,12 @@ def test_totals_are_the_means_and_the_values_so_far_added_up(model, span, gap):
         groups = steps[wanted >= 0].groupby(["unique_id", wanted // span])
         expected = groups.agg({"ds": "min", "y": "sum"})[groups.size() == span]
     else:
-        both = pd.concat([DAYS, steps.assign(wanted=wanted >= 0)], ignore_index=True)
+        both = pd.concat([DAYS, steps.assign(wanted=1.0 * (wanted >= 0))], ignore_index=True)
         expected = both.groupby(["unique_id", both.ds.dt.to_period(span[0].upper())]).agg(
-            {"ds": "min", "y": "sum", "wanted": "any"}
+            {"ds": "min", "y": "sum", "wanted": "mean"}
         )
         expected = expected[
-            expected.wanted
+            (expected.wanted >= 0.5)
             & (expected.index.levels[1].end_time < steps.ds.max() + pd.Timedelta(days=1))[expected.index.codes[1]]
         ]
     if expected.empty:
@@ -174,3 +174,17 @@ def test_resampling_by_the_extreme(how):
     np.testing.assert_array_equal(
         farcast.read(data, freq="D", aggregate=how).values, data.resample("D", on="date").value.agg(how)
     )
+
+
+def test_a_late_value_does_not_turn_tomorrows_peak_into_todays():
+    data = single(pd.date_range("2024-01-01", "2024-01-20 08:00", freq="h"))
+    with pytest.raises(FarcastError, match="from 2024-01-20 23:00:00 to 2024-01-21 22:00:00, completes no day"):
+        farcast.forecast(data, 24, "naive", gap=14, peak_over="day")
+    assert farcast.forecast(data, 26, "naive", gap=14, peak_over="day").date.tolist() == [pd.Timestamp("2024-01-21")]
+
+
+@pytest.mark.parametrize("end", ["2024-04-03", "2024-10-30"])
+def test_day_ahead_windows_keep_to_the_local_clock(end):
+    data = single(pd.date_range(end=f"{end} 23:00", periods=900, freq="h", tz="Europe/Berlin"))
+    rows = farcast.backtest(data, 25, "naive", gap=14, stride=24, windows=8).forecasts
+    assert rows.cutoff.dt.hour.nunique() == 1 and rows.cutoff.dt.date.nunique() == 8

@@ -43,9 +43,22 @@ def test_a_backtests_forecasts_get_the_backtests_scores(tmp_path):
         .reset_index(),
         PLAN.rename(columns={"sales": "yhat"}).assign(trend=3.0, yhat_lower=0.0),
         PLAN.rename(columns={"sales": "0.5"}),
+        PLAN.assign(model=PLAN.store.map({"s0": "ets"}).fillna("theta")),
+        PLAN.rename(columns={"sales": "plan"}).assign(sales=LAST.sales.round(1)),
         pd.concat([PLAN, PLAN[:5]]).sample(frac=1, random_state=0),
     ],
-    ids=["plain", "other names", "month ends", "series across", "months across", "components", "median", "repeats"],
+    ids=[
+        "plain",
+        "other names",
+        "month ends",
+        "series across",
+        "months across",
+        "components",
+        "median",
+        "methods",
+        "rounded actuals",
+        "repeats",
+    ],
 )
 def test_layouts_score_alike(table, tmp_path):
     table.to_csv(tmp_path / "plan.csv", index=False)
@@ -62,6 +75,19 @@ def test_intervals_belong_to_their_own_forecast():
     assert scores.model.tolist() == ["a", "b", "c"] and scores.sql.isna().all()
     np.testing.assert_array_equal(scores.coverage_90, [1, 0, np.nan])
     assert farcast.score(table, ACTUAL, columns="B").scores.model.tolist() == ["b"]
+
+
+def test_a_median_is_a_forecast_and_a_setting_is_no_quantile():
+    table = PLAN.rename(columns={"sales": "p50"}).assign(p10=0, p90=99, **{"ses_0.3": 0, "ses_0.7": 1})
+    scores = farcast.score(table, ACTUAL).scores
+    assert scores.model.tolist() == ["p50", "ses_0.7", "ses_0.3"]
+    np.testing.assert_array_equal(scores.coverage_80, [1, np.nan, np.nan])
+
+
+def test_the_order_of_dates_is_that_of_both_tables():
+    assert farcast.score(
+        PLAN.assign(month=PLAN.month.dt.strftime("%d/%m/%Y"))[1:3], ACTUAL, date_order="dmy"
+    ).scores.mae[0] == pytest.approx(1)
 
 
 def test_no_row_is_dropped_in_silence():
@@ -90,7 +116,7 @@ def test_no_row_is_dropped_in_silence():
 def test_without_a_history_the_ranking_is_by_mae():
     found = farcast.score([PLAN.assign(sales=0), PLAN], LAST)
     assert found.scores.model.tolist() == ["forecasts 2", "forecasts 1"] and found.scores.mase.isna().all()
-    assert "ranked by MAE" in found.notes[0]
+    assert "ranking is by MAE" in found.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -99,6 +125,7 @@ def test_without_a_history_the_ranking_is_by_mae():
         (pd.concat([PLAN, LAST]), "several forecasts of s0"),
         (PLAN.assign(store="x" + PLAN.store), "No forecast can be scored.*lack"),
         (PLAN.drop(columns="store"), "no column for the id 'store'"),
+        (PLAN[::12].assign(sales=12 * PLAN.sales), "look like totals"),
         (PLAN[::3].assign(sales=3 * PLAN.sales), "look like totals"),
     ],
 )

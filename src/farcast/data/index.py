@@ -80,9 +80,12 @@ class SeriesIndex:
     def running(self, horizon: int, cutoff: int | None = None) -> np.ndarray:
         """Which series count in a total: those that have begun and not ended.
 
+        A series without its latest values has only paused if it has come back from as long a gap before, as a shop does
+        that closes on Sundays; or if it is one step late, and that is no more than a day.
+
         Args:
             horizon: as for `origin_rows`.
-            cutoff: the last tick that the forecast sees; by default, that of the latest origin.
+            cutoff: the last tick that the forecast sees, and that this reads. By default, that of the latest origin.
 
         Returns:
             A mask of series.
@@ -90,11 +93,34 @@ class SeriesIndex:
         Example:
             >>> panel.names(~panel.running(12))
         """
-        if cutoff is None:
-            origins = self.starts + self.origin_rows(horizon)
-            return np.asarray(origins == origins.max())
-        position = cutoff + 1 - self.starts
-        return np.asarray((position > 0) & (position <= self.lengths) & (position - self.ends <= horizon))
+        origins = self.starts + self.origin_rows(horizon)
+        tick = int(origins.max()) if cutoff is None else cutoff + 1
+        rows = tick - self.starts
+        sure = origins == tick if cutoff is None else (rows > 0) & (rows <= self.ends) & (self.counts == self.ends)
+        found, unsure = sure.copy(), np.flatnonzero(~sure & (rows > 0) & (rows - self.ends <= self.pause_reach))
+        if len(unsure):
+            found[unsure] = self.paused(unsure, tick)
+        return found
+
+    @property
+    def pause_reach(self) -> int:
+        """The steps in which earlier gaps are looked for."""
+        return max(3 * self.season, 40)
+
+    def paused(self, series: np.ndarray, tick: int) -> np.ndarray:
+        """For `running`.
+
+        Args:
+            series: rising places of series that began before the tick.
+            tick: the first that may not be read.
+
+        Returns:
+            For each of them, whether its latest gap is none, or no more than a pause.
+
+        Example:
+            >>> panel.paused(np.array([0]), panel.last + 1)
+        """
+        raise NotImplementedError
 
     def closed(self, ticks: np.ndarray) -> np.ndarray:
         """Find the holidays that the data skips, as trading days do.

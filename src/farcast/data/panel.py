@@ -13,7 +13,7 @@ from farcast.data.index import SeriesIndex, Style
 from farcast.data.seasons import find_seasons
 from farcast.data.spec import Spec
 from farcast.data.time import holidays
-from farcast.data.time.axis import TimeAxis
+from farcast.data.time.axis import DAY, TimeAxis
 from farcast.persistence.components import saved_as
 
 OF_ROWS = {"keys", "row_series", "known_covariates"}  # cached properties that do not depend on the values
@@ -221,6 +221,14 @@ class Panel(SeriesIndex):
             after_observed = np.flatnonzero(np.r_[True, self.observed])
             stop = np.maximum(after_observed[np.searchsorted(after_observed, stop, "right") - 1], start)
         return np.asarray(start + origins.position - stop)
+
+    def paused(self, series: np.ndarray, tick: int) -> np.ndarray:
+        origins = Origins(series, tick - self.starts[series])
+        silent, steps = self.steps_unobserved(origins), np.arange(self.pause_reach)
+        place = (origins.position - silent)[:, None] - len(steps) + steps
+        seen = self.observed[self.offsets[series, None] + place.clip(0)]
+        longest = np.max(steps - np.maximum.accumulate(np.where(seen, steps, -1), axis=1), axis=1)
+        return np.asarray(silent <= np.maximum(longest, self.axis.dated and self.axis.duration <= DAY))
 
     def rows_before(self, origins: Origins, length: int) -> np.ndarray:
         """The rows of the window before each origin. Before a series begins, its first season repeats.

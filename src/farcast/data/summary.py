@@ -65,7 +65,8 @@ def repairs(panel: SeriesIndex, horizon: int) -> list[str]:
     notes = list(panel.notes)
     if missing := int(panel.ends.sum() - panel.counts.sum()):
         notes.append(f"filled {count(missing, 'missing value')} from the past")
-    stale = panel.noted("{count}, forecast from their own end: {names}", _stale(panel, horizon), "stale series")
+    how = ", forecast from their own end" if panel.spec.by is None else ""
+    stale = panel.noted(f"{{count}}{how}: {{names}}", _stale(panel, horizon), "stale series")
     return notes + _blank_ends(panel, horizon) + stale
 
 

@@ -137,6 +137,11 @@ class Shards(SeriesIndex):
         seasons = self.seasons if seasons is None else seasons
         return replace(self, seasons=seasons, shards=tuple(replace(shard, seasons=seasons) for shard in self.shards))
 
+    def paused(self, series: np.ndarray, tick: int) -> np.ndarray:
+        shards = self.select(series).shards
+        found = parallel_map(lambda shard: shard.open().paused(np.arange(len(shard.series)), tick), shards, len(shards))
+        return np.concatenate(list(found))
+
     def whole(self) -> Panel:
         """All the rows, gathered where this is called."""
         opened = (

@@ -13,6 +13,9 @@ from farcast.evaluation.metrics import mean, ratio
 LEVELS = np.array([0, 20, 40, 50, 60, 70, 75, 80, 85, 90, 95, 98, 99, 99.5, 99.9]) / 100  # of central intervals
 KNOTS = 24  # the steps at which quantiles are taken; those between are interpolated
 MIN_POOL = 400  # a step with fewer scores than this borrows its neighbours'
+# Past this level, a tail is no heavier than a Pareto's of index 2, though it may always reach a rare score. Otherwise the few
+# series that wake from a flat spell, whose scores are huge, would set it for all.
+FAR_TAIL, RARE_SCORE = 0.98, 10
 # The evidence at which an estimate gets half the weight, and what it is shrunk toward the other half.
 WINDOWS_FOR_STEP_SIZE = 30
 WINDOWS_FOR_FACTOR = 12  # tuned on interval loss over 38 public tasks, at windows before their test windows
@@ -90,6 +93,9 @@ def pooled_widths(scores: np.ndarray, windows: np.ndarray, sparse: bool) -> tupl
             even = conformal_quantiles(np.abs(pool), LEVELS, number)
             sides = [conformal_quantiles(side * (pool - median), 0.5 + LEVELS / 2, number) for side in (-1, 1)]
             medians[place], widths[place] = trust * median, (1 - trust) * even + trust * np.maximum(sides, 0)
+    for level in np.flatnonzero(LEVELS > FAR_TAIL):
+        growth = np.sqrt((1 - LEVELS[level - 1]) / (1 - LEVELS[level]))
+        widths[..., level] = np.minimum(widths[..., level], growth * np.maximum(widths[..., level - 1], RARE_SCORE))
     between = np.array([np.interp(np.arange(horizon), knots, row) for row in np.eye(len(knots))])
     return medians @ between, np.einsum("ksl,kh->slh", widths, between) * (LEVELS > 0)[:, None]
 

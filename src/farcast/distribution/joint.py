@@ -21,7 +21,7 @@ class JointForecast:
         risk: `risk` and `reject`, if rejection was asked for.
         copula: for paths and spans, each origin's `spectrum`; for paths, its `loadings` and `seed` too.
         actuals: values that add up across series: for a calendar span, those `so_far`; in a backtest, the `actual`
-            ones and seasonal `naive`'s, and which steps came after a series had `ended`.
+            ones and seasonal `naive`'s, and which steps are `closed` or came after a series had `ended`.
         scale: in a backtest, MASE's divisor.
         risk_scores: in a backtest with rejection, each window's error and the scores that risk is compared with.
     """
@@ -49,6 +49,10 @@ class JointForecast:
     @property
     def horizon(self) -> int:
         return int(self.forecast.point.shape[1])
+
+    def summable(self, name: str) -> np.ndarray:
+        """The `actual` or the `naive` values, with 0 at a closed step that has no actual value."""
+        return np.where(self.actuals.get("closed", False) & np.isnan(self.actuals["actual"]), 0, self.actuals[name])
 
     def __getitem__(self, origins: slice | np.ndarray) -> "JointForecast":
         def taken(value: object) -> object:

@@ -18,6 +18,7 @@ from farcast.distribution.joint import JointForecast
 from farcast.evaluation.metrics import mean, ratio
 
 TOTAL_WEIGHTS = (1 / 16, 1 / 4, 1)
+LEAST_GAIN = 0.001  # on plain sums
 LARGEST_GAP = 2  # between a total's forecast and its series', in sums of their standard deviations
 DISAGREEMENT = (
     0.5  # of that gap squared, what adds to a total's variance: tuned on five public hierarchies, before their tests
@@ -75,7 +76,7 @@ def chosen_weight(
 
     plain = errors(0)
     gains = np.nan_to_num([gain(weight) for weight in TOTAL_WEIGHTS])
-    return (TOTAL_WEIGHTS[gains.argmax()], float(gains.max())) if gains.max() > 1e-9 else (0.0, 0.0)
+    return (TOTAL_WEIGHTS[gains.argmax()], float(gains.max())) if gains.max() >= LEAST_GAIN else (0.0, 0.0)
 
 
 def added_up(
@@ -160,8 +161,9 @@ def _actuals(summing: csr_array, parts: JointForecast, is_series: np.ndarray) ->
             summing @ ~np.isnan(given["so_far"]) > 0, summing @ np.nan_to_num(given["so_far"]), np.nan
         )
     if "actual" in given:
-        nothing = np.isnan(given["actual"]) & (given["ended"] | ((parts.mean == 0) & (parts.forecast.variance == 0)))
-        found["actual"] = summing @ np.where(nothing, 0, given["actual"])
-        found["actual"][is_series] = given["actual"]
-        found["naive"] = summing @ (given["naive"] * (parts.cap != 0))
+        found["actual"] = summing @ np.where(given["ended"], 0, parts.summable("actual"))
+        found["naive"] = summing @ (parts.summable("naive") * (parts.cap != 0))
+        found["closed"] = np.zeros(found["actual"].shape, bool)
+        for name in ("actual", "closed"):
+            found[name][is_series] = given[name]
     return found

@@ -22,7 +22,7 @@ def so_far(
 ) -> tuple[np.ndarray, list[str]]:
     """Origins x reach: the last `steps` values before each origin, and NaN before those, or where a series was closed or
     not running. Gaps are filled, and noted. `began` is each series' first tick, which the panel may not reach back to,
-    and `stops` its rows until it ended."""
+    and `stops` each origin's rows until its series ended."""
     series, back = origins.series, np.arange(-reach, 0)
     first = origins.position - steps
     if (lacking := np.maximum(first, began[series] - panel.starts[series]) < 0).any():
@@ -32,7 +32,7 @@ def so_far(
             f"{panel.names(origins.mask(lacking, len(panel)))}. Give the data from then on."
         )
     place = origins.position[:, None] + back
-    inside = (back >= -steps[:, None]) & (place >= 0) & (place < stops[series, None])
+    inside = (back >= -steps[:, None]) & (place >= 0) & (place < np.minimum(stops, panel.lengths[series])[:, None])
     inside &= ~panel.closed(panel.ticks(origins, back))
     rows = panel.offsets[series, None] + place * inside
     filled = inside & ~panel.observed[rows]

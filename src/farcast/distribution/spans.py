@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from farcast.data.index import SeriesIndex
+from farcast.data.limits import MAX_HORIZON
 from farcast.data.time.frequency import steps_in
 from farcast.data.time.periods import PERIODS, most_steps, period_numbers, steps_into
 from farcast.distribution.forecast import Forecast, Probabilities
@@ -26,9 +27,10 @@ class Span:
     @staticmethod
     def of(given: int | str, peak: bool, data: SeriesIndex) -> "Span":
         flag, name = "--peak-over" if peak else "--total-over", str(given).strip().lower()
+        name = "day" if name == "daily" else name.removesuffix("ly")
         if name not in PERIODS:
-            if (steps := steps_in(given, data.axis, flag)) < 1:
-                raise FarcastError(f"{flag} must be at least 1 step, not {given!r}.")
+            if not 1 <= (steps := steps_in(given, data.axis, flag)) <= MAX_HORIZON:
+                raise FarcastError(f"{flag} must be at least 1 step and at most {MAX_HORIZON:,}, not {given!r}.")
             return Span(peak, steps)
         if not data.axis.dated:
             raise FarcastError(f"Time is whole numbers here, so give {flag} in steps, not as {given!r}.")
@@ -50,30 +52,28 @@ class Span:
         return steps_into(data.axis, tick, self.length) if isinstance(self.length, str) else 0
 
     def after(self, data: SeriesIndex, tick: int, wanted: np.ndarray) -> "Spans":
-        """The whole spans in a forecast that starts at this tick. `wanted` is a mask of its steps."""
+        """The whole spans in a forecast that starts at this tick. `wanted` is a mask of its steps.
+
+        A calendar period whose forecast steps lie mostly in the gap is not wanted: tomorrow's peak must not become today's.
+        """
         steps = np.flatnonzero(wanted)
         if not isinstance(self.length, str):
             whole = steps[: len(steps) - len(steps) % self.length]
             starts = np.arange(0, len(whole), self.length)
-            return Spans(self.peak, tick + whole[starts], whole, starts, 0, len(steps) - len(whole))
+            return Spans(self.peak, tick + whole[starts], whole, starts, 0, (0, len(steps) - len(whole)))
         before = self.steps_before(data, tick)
         around = np.arange(-before, len(wanted) + self.reach(data))
         around = around[~data.closed(tick + around)]
         period = period_numbers(data.axis, tick + around, self.length)
-        kept = np.isin(period, period[np.isin(around, steps)]) & ~np.isin(
-            period, period[around > steps.max(initial=-1)]
-        )
+        place, is_wanted = period - period[0], np.isin(around, steps)
+        complete = np.bincount(place, around > steps.max(initial=-1)) == 0
+        asked = 2 * np.bincount(place, is_wanted) >= np.bincount(place, around >= 0).clip(1)
+        kept = (complete & asked)[place]
         ahead = kept & (around >= 0)
         firsts, starts = (np.unique(period[mask], return_index=True)[1] for mask in (kept, ahead))
+        left_out = int(np.sum(is_wanted & (complete & ~asked)[place])), int(np.sum(is_wanted & ~complete[place]))
         so_far = before if (around[kept] < 0).any() else 0
-        return Spans(
-            self.peak,
-            tick + around[kept][firsts],
-            around[ahead],
-            starts,
-            so_far,
-            int(np.sum(~np.isin(steps, around[ahead]))),
-        )
+        return Spans(self.peak, tick + around[kept][firsts], around[ahead], starts, so_far, left_out)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,7 @@ class Spans:
     steps: np.ndarray  # the forecast steps that lie in them
     starts: np.ndarray  # each span's first place among those
     so_far: int  # the steps before the forecast that belong to the first span
-    left_out: int  # wanted steps that complete no span
+    left_out: tuple[int, int]  # the wanted steps before the first span, and after the last
 
     def __len__(self) -> int:
         return len(self.ticks)

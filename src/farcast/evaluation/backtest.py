@@ -177,8 +177,10 @@ def _summed(
     sums = _by_model(pd.concat(table for one in found for table in one.sums), names)
     ids = (hierarchy or data).ids.iloc[sums["series"]].reset_index(drop=True)
     by_series = pd.concat([ids, sums["model"], scores(sums)], axis=1)
-    levels = [pd.Series(np.array(hierarchy.names)[hierarchy.level[sums["series"]]], name="level")] if hierarchy else []
+    levels = [pd.Series(hierarchy.level[sums["series"]], name="level")] if hierarchy else []
     overall, curves = scores(sums.groupby(["model", *levels], sort=False).sum()).reset_index(), None
+    if hierarchy:
+        overall["level"] = np.array(hierarchy.names)[overall["level"]]
     fitting = pd.Series({name: sum(entry.seconds for entry in entries if entry.name == name) for name in names})
     overall["seconds"] = overall["model"].map(sums.groupby("model")["seconds"].sum() + fitting)
     if risks_by_window := [table for one in found for table in one.risks]:

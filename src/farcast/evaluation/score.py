@@ -11,6 +11,7 @@ import pandas as pd
 
 from farcast.data.panel import Origins, Panel
 from farcast.data.summary import summary
+from farcast.data.time.axis import DAY
 from farcast.distribution.columns import OutputColumns
 from farcast.distribution.forecast import DECILES, Forecast, interval_ends
 from farcast.errors import FarcastError, count, some
@@ -63,7 +64,7 @@ def score(
     """
     panel, chosen = read(actuals, **reading), [columns] if isinstance(columns, str) else list(columns or ())
     tell(summary(panel))
-    entrants = [_matched(one, panel) for one in _entrants(forecasts, panel, chosen)]
+    entrants = [_matched(one, panel) for one in _entrants(forecasts, panel, chosen, reading.get("date_order"))]
     shared = _shared_rows(entrants)
     unmatched = pd.concat([_unmatched(one, shared[place]) for place, one in enumerate(entrants)], ignore_index=True)
     notes = [*dict.fromkeys(note for one in entrants for note in one.notes), *_unmatched_notes(unmatched)]
@@ -72,7 +73,7 @@ def score(
     series, tables = shared["series"].to_numpy(), [one.rows.loc[shared[place]] for place, one in enumerate(entrants)]
     actual, (naive, scale) = actual_values(panel, tables[0]), _benchmark(panel, shared)
     for one, table in zip(entrants, tables, strict=True):
-        _refuse_totals(one.name, table, actual)
+        _refuse_spans(one.name, table, actual, panel)
     asked = OutputColumns(_levels(tables))
     sums = pd.concat(
         metrics.score_sums(actual[:, None], naive[:, None], scale[:, None], _forecast(table, asked), asked).groupby(series).sum().assign(model=one.name)
@@ -96,7 +97,7 @@ def score(
     return Scores(for_caller(overall, panel), for_caller(by_series, panel), for_caller(unmatched, panel), tuple(notes))
 
 
-def _entrants(forecasts: Source, panel: Panel, chosen: list[str]) -> list[Forecasts]:
+def _entrants(forecasts: Source, panel: Panel, chosen: list[str], date_order: str | None) -> list[Forecasts]:
     """Named by their columns, and by their sources if there are several."""
     if isinstance(forecasts, Mapping):
         names, sources = list(map(str, forecasts)), list(forecasts.values())
@@ -111,7 +112,7 @@ def _entrants(forecasts: Source, panel: Panel, chosen: list[str]) -> list[Foreca
         raise FarcastError("Give at least one table of forecasts, and each once.")
     found = []
     for name, source in zip(names, sources, strict=True):
-        own = read_forecasts(source, panel, chosen)
+        own = read_forecasts(source, panel, chosen, date_order)
         alone = len(sources) == 1 and not isinstance(forecasts, Mapping)
         found += [one if alone else replace(one, name=name if len(own) == 1 else f"{name}: {one.name}") for one in own]
     if absent := [name for name in chosen if not any(plain(name) == plain(one.column) for one in found)]:
@@ -157,9 +158,8 @@ def _unmatched_notes(unmatched: pd.DataFrame) -> list[str]:
     """One for each reason, for all the forecasts that lack as many rows for it."""
     found: dict[tuple[str, int, str], list[str]] = {}
     for (model, reason), rows in unmatched.groupby(["model", "reason"], sort=False):
-        first = " at ".join(
-            str(cell).removesuffix(" 00:00:00") for cell in rows.drop(columns=["model", "reason"]).iloc[0].dropna()
-        )
+        *ids, time = (str(cell) for cell in rows.drop(columns=["model", "reason"]).iloc[0].dropna().tolist() or [""])
+        first = " at ".join(filter(None, ["/".join(ids), time.removesuffix(" 00:00:00")]))
         found.setdefault((reason, len(rows), first), []).append(model)
     return [
         f"left out {count(number, 'row')} of {some(models)} with {reason}, first {first}"
@@ -176,13 +176,17 @@ def _benchmark(panel: Panel, shared: pd.DataFrame) -> tuple[np.ndarray, np.ndarr
     return last[origin, (shared["tick"] - cutoffs - 1) % panel.season], metrics.mase_scale(panel, origins)[origin]
 
 
-def _refuse_totals(name: str, rows: pd.DataFrame, actual: np.ndarray) -> None:
-    """A monthly plan must not be scored against the first day of each month."""
+def _refuse_spans(name: str, rows: pd.DataFrame, actual: np.ndarray, panel: Panel) -> None:
+    """A monthly plan must not be scored against the first day of each month, nor daily peaks against midnight. The
+    user's `freq` says that the steps are the same."""
     apart = rows.sort_values("tick").groupby([key for key in ("series", "cutoff") if key in rows])["tick"].diff().min()
-    if apart > 1 and rows["point"].abs().sum() > (1 + apart) / 2 * np.abs(actual).sum() > 0:
+    larger = rows["point"].abs().sum() > (3 if np.isnan(apart) else (1 + apart) / 2) * np.abs(actual).sum() > 0
+    local = panel.axis.local(rows["tick"].unique())
+    daily = panel.axis.dated and panel.axis.duration < DAY and len(local) > 1 and not (local % DAY).any()
+    if apart != 1 and (larger or daily) and not panel.spec.freq:
         raise FarcastError(
-            f"The forecasts of {name} are {apart:,.0f} or more steps apart, and look like totals over them. Add the actual "
-            "values up too, as with --freq M --aggregate sum."
+            f"The forecasts of {name} look like totals or peaks over several steps of the actual values, which are {panel.axis}. If "
+            "so, resample those too, as with --freq M --aggregate sum. If not, give their own step as --freq."
         )
 
 
@@ -211,12 +215,12 @@ def _ranked(
     measure = "mase" if scaled.mean() > 0.5 else "mae"
     if measure == "mae":
         notes.append(
-            "the actual values hold too little history before the forecasts for MASE, so they are ranked by MAE"
+            "MASE needs actual values from before the forecasts, and there are too few. If the forecasts begin with values that were fitted to the history, leave those out. The ranking is by MAE"
         )
     order = np.argsort(scores[measure].to_numpy(), kind="stable")
     scores = scores.iloc[order].reset_index(drop=True)
     if len(scores) == 1:
-        return scores, [note.split(", so")[0] for note in notes]
+        return scores, notes
     losses, keys = (
         (errors[order][:, scaled] / scale[scaled], shared[scaled]) if measure == "mase" else (errors[order], shared)
     )
@@ -225,6 +229,9 @@ def _ranked(
     )
     best, behind = scores["model"][0], scores[1:].assign(p=p_values)
     for name, error, p in zip(behind["model"], behind[measure], behind["p"], strict=True):
+        if error == scores[measure][0]:
+            notes.append(f"{best} and {name} have the same {measure.upper()}")
+            continue
         chance = (
             "there are too few rows to tell that from chance"
             if np.isnan(p)

@@ -53,7 +53,10 @@ class Scorer:
             {"model": entry.name, "series": self.first + joint.series},
         )
         actual, naive = (
-            np.where(cells.shown, cells.over(joint.actuals[name], joint), np.nan) for name in ("actual", "naive")
+            np.where(
+                cells.shown, cells.over(joint.summable(name) if request.span else joint.actuals[name], joint), np.nan
+            )
+            for name in ("actual", "naive")
         )
         assert joint.scale is not None
         seconds = (time.perf_counter() - started) / len(joint)

@@ -29,6 +29,10 @@ def backtest_windows(
             f"has {longest:,}. Lower --windows or --horizon."
         )
     back = latest + apart * np.arange(windows)[::-1]
+    if (request.gap or request.span) and data.axis.unit == "elapsed" and apart * data.axis.step % DAY == 0:
+        # Windows that lie whole days apart begin at one time on the local clock, also across a clock change.
+        local = data.axis.local(data.last + 1 - back + request.gap)
+        back += ((local - local[-1] + DAY // 2) % DAY - DAY // 2) // data.axis.step
     if data.spec.by is None:
         folds = list(backtest_folds(data, back, refit))
     elif not (folds := list(shared_folds(data, request.steps, data.last - back, refit))):

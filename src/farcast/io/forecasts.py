@@ -10,6 +10,7 @@ import pandas as pd
 from farcast.data.ids import ALL, labels
 from farcast.data.panel import Panel
 from farcast.data.spec import Spec
+from farcast.data.time.axis import DAY
 from farcast.distribution.forecast import interval_ends
 from farcast.errors import FarcastError, some
 from farcast.io.cells import Numbers, plain
@@ -41,14 +42,16 @@ class Forecasts:
     notes: list[str] = field(default_factory=list)
 
 
-def read_forecasts(source: Source, panel: Panel, chosen: Sequence[str] = ()) -> list[Forecasts]:
+def read_forecasts(source: Source, panel: Panel, chosen: Sequence[str], date_order: str | None) -> list[Forecasts]:
     """One for each column of forecasts, or for each value of a `model` column. `chosen` names the columns to take."""
-    spec = Spec(missing=panel.spec.missing, unix=panel.spec.unix, timezone=panel.axis.zone)
+    spec = Spec(missing=panel.spec.missing, date_order=date_order, unix=panel.spec.unix, timezone=panel.axis.zone)
     raw = load(source, spec)
     numbers, named = Numbers(raw.table, None, raw.decimal, spec.missing), {plain(name): name for name in raw.table}
     extra: dict[str, str] = {
         role: named[role] for role in ("model", "cutoff") if role in named and role not in map(plain, panel.ids)
     }
+    if "path" in named and "value" in named:
+        raise FarcastError("These are sample paths. Score the forecast itself, with its quantiles.")
     ids = _id_columns(raw.table.drop(columns=list(extra.values())), panel)
     time = tuple(named[plain(name)] for name in panel.spec.time or () if plain(name) in named)
     spec = replace(spec, time=time or None, id=(*ids.values(), *extra.values()))
@@ -57,11 +60,12 @@ def read_forecasts(source: Source, panel: Panel, chosen: Sequence[str] = ()) -> 
     columns = _forecast_columns(
         values, panel, rows, [find(values, name, "column") for name in chosen if plain(name) in map(plain, values)]
     )
-    ignored = [
-        name for name in values if name not in columns and plain(name) not in NOT_FORECASTS and not _as_quantile(name)
-    ]
+    quantiles = _quantile_columns(list(values))
+    ignored = [name for name in values if name not in (*columns, *quantiles) and plain(name) not in NOT_FORECASTS]
     notes = [f"did not take {some(map(repr, ignored))} for forecasts"] if ignored else []
     models = rows.pop("model") if "model" in rows else pd.Series("", rows.index)
+    if models.nunique() > 1 and not rows[rows["problem"] == ""].duplicated().any():  # each series' own method
+        models = pd.Series("", rows.index)
     found = []
     for model, own in rows.groupby(models, sort=False):
         for column, parts in columns.items():
@@ -116,14 +120,15 @@ def _long(
             else text[own[0]].to_numpy(str)
         )
     ticks = panel.axis.period(stamps) if panel.spec.resamples else panel.axis.nearest(stamps)
-    between = np.abs(panel.axis.positions(ticks) - panel.axis.position(stamps)) > panel.axis.step / 10
+    distance = np.abs(panel.axis.positions(ticks) - panel.axis.position(stamps))
+    between = distance > panel.axis.step / 10
+    if panel.spec.resamples and panel.axis.dated:  # a week may be named by its first day or its last
+        between &= distance != panel.axis.step - DAY
     problems = {
         "a time that does not exist": stamps.local == BAD,
         "a total of other rows": (text[list(ids)] == ALL).any(axis=1),
         "a series that the actual values lack": series < 0,
-        "a time between two steps of the actual values": between
-        & (panel.axis.unit != "month")
-        & (not panel.spec.resamples),
+        "a time between two steps of the actual values": between & (panel.axis.unit != "month"),
     }
     rows = pd.DataFrame(
         {"series": series, "tick": ticks, "problem": np.select(list(problems.values()), list(problems), "")}
@@ -144,22 +149,32 @@ def _forecast_columns(
     values: pd.DataFrame, panel: Panel, rows: pd.DataFrame, chosen: list[str]
 ) -> dict[str, dict[str | float, str]]:
     """For each forecast, its columns: under "point", and under each quantile's probability."""
-    quantiles = {name: parsed for name in values if (parsed := _as_quantile(name))}
+    quantiles = _quantile_columns(list(values))
     covariates = set(map(plain, panel.spec.covariates))
     points = [name for name in values if name not in quantiles and plain(name) not in (*NOT_FORECASTS, *covariates)]
     if "yhat" in points:  # Prophet gives its components too
         points = ["yhat"]
-    points = [name for name in points if len(points) == 1 or not _is_actual(values[name].to_numpy(), panel, rows)]
-    main = next((name for name in points if plain(name) in MAIN), points[0] if len(points) == 1 else None)
-    found: dict[str, dict[str | float, str]] = {name: {"point": name} for name in chosen or points}
-    if not found and (main := next((name for name in quantiles if quantiles[name] == (None, 0.5)), None)):
-        found[main] = {"point": main}
+    points = [name for name in points if len(points) == 1 or not _is_actual(values[name], panel, rows)]
+    owners = {name: name for name in points} | {"": next((name for name in points if plain(name) in MAIN), "")}
     for name, (owner, probability) in quantiles.items():
-        if (owner or main) in found:
-            found[owner or main or ""][probability] = name
+        if probability == 0.5 and not owners.get(owner):  # quantiles alone are a forecast too
+            owners[owner] = name
+            points.append(name)
+    owners[""] = owners[""] or (points[0] if len(points) == 1 else "")
+    found: dict[str, dict[str | float, str]] = {name: {"point": name} for name in chosen or points}
+    for name, (owner, probability) in quantiles.items():
+        if owners.get(owner) in found:
+            found[owners[owner]][probability] = name
     if not found:
         raise FarcastError(f"No column holds forecasts. There are {some(map(repr, values))}; name one with --column.")
     return found
+
+
+def _quantile_columns(names: list[str]) -> dict[str, tuple[str, float]]:
+    """Each with the forecast that it names, or "", and its probability. `ses_0.3` is none if there is no `ses`."""
+    found = {name: (parsed[0] or "", parsed[1]) for name in names if (parsed := _as_quantile(name))}
+    owners = {"", *names, *(owner for owner, probability in found.values() if probability == 0.5)}
+    return {name: parsed for name, parsed in found.items() if parsed[0] in owners or INTERVAL_END.fullmatch(name)}
 
 
 def _as_quantile(name: str) -> tuple[str | None, float] | None:
@@ -171,11 +186,15 @@ def _as_quantile(name: str) -> tuple[str | None, float] | None:
     return None
 
 
-def _is_actual(values: np.ndarray, panel: Panel, rows: pd.DataFrame) -> bool:
-    """Whether a column only repeats the actual values, as other tools' backtests do."""
-    actual = actual_values(panel, rows)
+def _is_actual(column: pd.Series, panel: Panel, rows: pd.DataFrame) -> bool:
+    """Whether a column only repeats the actual values, as other tools' backtests do. One of their name may be rounded."""
+    actual, values = actual_values(panel, rows), column.to_numpy()
     both = ~np.isnan(actual) & ~np.isnan(values)
-    return bool(both.any() and np.ptp(actual[both]) > 0 and np.allclose(values[both], actual[both], rtol=1e-6, atol=0))
+    is_named = plain(str(column.name)) in map(plain, (*(panel.spec.target or ()), "y", "actuals"))
+    slack = min(0.5, 0.05 * np.ptp(actual[both])) if is_named and both.any() else 0
+    return bool(
+        both.any() and np.ptp(actual[both]) > 0 and np.allclose(values[both], actual[both], rtol=1e-6, atol=slack)
+    )
 
 
 def actual_values(panel: Panel, rows: pd.DataFrame) -> np.ndarray:

@@ -54,7 +54,11 @@ def arrange(
 ) -> Records:
     """`step` is that of the earlier data, if the spec was settled on some. With `all_numbers`, every column of numbers
     holds values."""
-    given = {role: tuple(find(table, n, role) for n in names) for role in ROLES if (names := getattr(spec, role))}
+    given = {
+        role: tuple(find(table, n, "by" if n in spec.labels else role) for n in names)
+        for role in ROLES
+        if (names := getattr(spec, role))
+    }
     named = [name for names in given.values() for name in names]
     if twice := [name for name in named if named.count(name) > 1 and name not in given.get("static", ())]:
         raise FarcastError(f"Column {twice[0]!r} is given two roles. Give it one.")

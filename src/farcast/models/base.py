@@ -188,6 +188,7 @@ class ModelConfig(ABC):
         """A note on the covariates that this model cannot use."""
         given = {"known": panel.known_covariate_names, "past": panel.spec.past, "static": panel.spec.static}
         names = [name for role in given if role not in (self.uses if uses is None else uses) for name in given[role]]
+        names = [name for name in names if name not in panel.spec.labels]
         if not names:
             return []
         return [f"{self.name} cannot use {some(names)}, and ignores {'them' if len(names) > 1 else 'it'}"]

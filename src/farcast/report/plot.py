@@ -85,7 +85,9 @@ def forecast_figure(pictured: Pictured, names: list[str] | None = None) -> Figur
         figure.axes[-1].spines[["top", "right"]].set_visible(False)
     _legend(figure, "outside lower center", 6)
     if not names and len(shown) < len(pictured.panel) and pictured.panel.spec.by is None:
-        figure.suptitle(f"The {len(shown)} largest running series, of {len(pictured.panel):,}", x=0.01, ha="left")
+        figure.suptitle(
+            f"{len(shown)} of {len(pictured.panel):,} series: the largest that have not ended", x=0.01, ha="left"
+        )
     return figure
 
 
