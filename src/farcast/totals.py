@@ -124,7 +124,9 @@ class Totals:
 
         history = total_history(sums(), hierarchy.ids.iloc[modelled], ticks, data)
         parts = JointForecast.join(found)
+        found.clear()
         totals = replace(self._of_totals(history, request, tick), series=modelled) if history else parts[:0]
+        del history
         if request.paths:  # a total's are sums, and have no use for its own
             totals = replace(totals, copula=parts[np.zeros(len(totals), np.int64)].copula)
         return added_up(hierarchy, running, parts, totals, shared.total_weight), merged(notes)

@@ -29,7 +29,7 @@ class PartialSums(NamedTuple):
 
     totals: np.ndarray  # their places
     size: np.ndarray  # the sum of the series' recent sizes
-    # Sums x totals x ticks: the values; the size of the series that have one; and then for each known covariate, its
+    # Sums x totals x ticks: the values; the size of the series that have none; and then for each known covariate, its
     # values weighted by size, and those weights.
     sums: np.ndarray
 
@@ -45,7 +45,7 @@ class PartialSums(NamedTuple):
             rows = panel.offsets[some, None] + place * inside
             seen = inside & panel.observed[rows] & (ticks < origin)
             sums[0] += plain @ np.where(seen, panel.values[rows], 0)
-            sums[1] += weighted @ seen
+            sums[1] += weighted @ ~seen
             for column, covariate in enumerate(panel.known.T, 1):
                 given = inside & ~np.isnan(covariate[rows])
                 sums[2 * column] += weighted @ np.where(given, covariate[rows], 0)
@@ -68,7 +68,9 @@ def total_history(parts: Iterable[PartialSums], ids: pd.DataFrame, ticks: np.nda
     size, sums = np.zeros(len(ids)), np.zeros((2 + 2 * len(like.spec.known), len(ids), len(ticks)))
     for part in parts:
         size[part.totals] += part.size
-        sums[:, part.totals] += part.sums
+        for own, more in zip(sums, part.sums, strict=True):
+            rows = np.flatnonzero(more.any(axis=1))  # rows of zeros take no memory until they are written to
+            own[part.totals[rows]] += more[rows]
     return [
         _panel(size[some], sums[:, some], ids.iloc[some], ticks, like)
         for some in batches(len(ids), BATCH_VALUES // len(ticks))
@@ -76,7 +78,7 @@ def total_history(parts: Iterable[PartialSums], ids: pd.DataFrame, ticks: np.nda
 
 
 def _panel(size: np.ndarray, sums: np.ndarray, ids: pd.DataFrame, ticks: np.ndarray, like: SeriesIndex) -> Panel:
-    coverage = np.round(sums[1] / size[:, None], 12)
+    coverage = np.round(1 - sums[1] / size[:, None], 9)
     observed = (coverage > 0) & (coverage >= LEAST_COVERAGE * coverage.max(axis=1, keepdims=True))
     first = observed.argmax(axis=1)
     begun = np.arange(len(ticks)) >= first[:, None]
