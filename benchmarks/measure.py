@@ -30,3 +30,10 @@ def timed(work, repeats=1):
         result = work()
         times.append(time.perf_counter() - started)
     return min(times), result
+
+
+def markdown(table, corner=""):
+    """A pandas frame of figures, as the docs show it."""
+    lines = [[corner, *map(str, table)], ["---"] * (1 + table.shape[1])]
+    lines += [[str(name), *(f"{cell:.3f}" if cell == cell else "" for cell in row)] for name, row in table.iterrows()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

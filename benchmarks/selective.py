@@ -2,14 +2,14 @@
 
 Each series' last four windows are the test. The forecaster and every risk model learn from the rows before them.
 
-python benchmarks/selective.py DATA_FOLDER [MODEL ...] [--descriptors tsfel] [--only DATA_SET ...] [--earlier]
+python benchmarks/selective.py DATA_FOLDER [MODEL ...] [--descriptors native|tsfel] [--only DATA_SET ...] [--earlier]
 """
 
 import argparse
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
+from measure import markdown
 
 import farcast
 from farcast.data.panel import Origins
@@ -19,6 +19,14 @@ FREQUENCIES = {"monthly": (6, 12), "quarterly": (4, 4)}
 WINDOWS, BASELINES = 4, ("interval_width", "residual_scale", "mean_past_error")
 
 
+def gain_in_hindsight(errors):
+    """A yardstick that no forecaster could use: each window's score is the mean error of its series' other test windows."""
+    others = errors.groupby("unique_id").smape.transform("sum") - errors.smape
+    kept = (errors.smape[score.nsmallest(round(0.8 * len(errors))).index].mean() for score in (others, errors.smape))
+    found, oracle = (errors.smape.mean() - one for one in kept)
+    return found / oracle
+
+
 def study(panel, horizon, model, source, descriptors):
     """The figures for one data set, and its training rows."""
     result = farcast.backtest(panel, horizon, model, windows=WINDOWS, refit=False, reject=0.2, descriptors=descriptors)
@@ -26,14 +34,20 @@ def study(panel, horizon, model, source, descriptors):
     gains = {name: (kept.keep_all - kept[name]) / (kept.keep_all - kept.oracle) for name in ("risk", *BASELINES)}
     found = {"ρ": scores.rho, "ρ within": scores.rho_within, "Rejected": scores.rejected, "Gain": gains.pop("risk")}
     found |= {f"Gain by {name.replace('_', ' ')}": gain for name, gain in gains.items()}
+    rows = result.forecasts.eval("smape = 200 * abs(actual - forecast) / (abs(actual) + abs(forecast))")
+    errors = rows.groupby(["unique_id", "cutoff"]).smape.mean().reset_index()
+    found["Gain in hindsight"] = gain_in_hindsight(errors.dropna())
     training = panel.until(panel.ends - WINDOWS * horizon)
     if source:
-        rows = result.forecasts.eval("smape = 200 * abs(actual - forecast) / (abs(actual) + abs(forecast))")
-        errors = rows.groupby(["unique_id", "cutoff"]).smape.mean().reset_index()
         series = pd.Index(panel.keys).get_indexer(errors.unique_id)
         origins = Origins(series, errors.cutoff.to_numpy() + 1 - panel.starts[series])
-        for name, triage in (("ρ zero-shot", source), ("ρ adapted", source.adapt(training, 0.3))):
-            found[name] = rank_correlation(triage.model.score(panel, origins), errors.smape.fillna(0).to_numpy())
+        triages = {
+            "ρ zero-shot": source,
+            "ρ adapted": source.adapt(training, 0.3),
+            "ρ with no fit": farcast.Triage.pretrained(horizon),
+        }
+        for name, triage in triages.items():
+            found[name] = rank_correlation(triage._scores(panel, origins), errors.smape.fillna(0).to_numpy())
     return found, training
 
 
@@ -41,7 +55,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path)
     parser.add_argument("models", nargs="*", default=["auto", "nhits", "kan"])
-    parser.add_argument("--descriptors", default="native")
+    parser.add_argument("--descriptors", default="forecast")
     parser.add_argument("--only", nargs="*")
     parser.add_argument("--earlier", action="store_true", help="leave out the last two windows, for development")
     given = parser.parse_args()
@@ -58,8 +72,4 @@ if __name__ == "__main__":
                         source = farcast.Triage.fit(training, horizon, model, descriptors=given.descriptors)
         table = pd.DataFrame(rows).T
         table.loc["mean"] = table.mean()
-        print(f"\n| {model} | " + " | ".join(table) + " |\n" + "|---" * (1 + table.shape[1]) + "|")
-        for name, row in table.iterrows():
-            print(
-                f"| {name} | " + " | ".join("" if np.isnan(cell) else f"{cell:.3f}" for cell in row) + " |", flush=True
-            )
+        print(f"\n{markdown(table, model)}", flush=True)

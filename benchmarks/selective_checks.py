@@ -13,7 +13,7 @@ from measure import timed
 import farcast
 from farcast.data.panel import Origins
 from farcast.evaluation.metrics import smape
-from farcast.risk.features import describe
+from farcast.risk.descriptors import describe
 
 HORIZON, BOUND, RUNS = 6, 8.0, 200
 

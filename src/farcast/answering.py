@@ -67,7 +67,7 @@ def joint_forecast(
         values, more = so_far(panel, origins, steps, reach, began, stops)
         joint, notes = replace(joint, actuals={"so_far": values}), notes + more
     if request.scored and pipeline.selector:
-        joint = replace(joint, risk_scores=risk_scores(panel, origins, forecast, pipeline.selector, series))
+        joint = replace(joint, risk_scores=risk_scores(panel, origins, forecast, series))
     if request.scored and (request.span or for_totals):  # in a sum, a closed step is 0, and not a gap
         joint = replace(joint, actuals=joint.actuals | {"closed": unrecorded_steps(panel, origins, shape[1])})
     return with_actuals(joint, panel, origins) if request.scored else joint, notes

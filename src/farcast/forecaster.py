@@ -62,7 +62,7 @@ class Forecaster(Viewed):
         reject: add `risk` and `reject` columns, and flag about this share of forecasts.
         max_error: instead, flag the fewest that leave the rest a mean sMAPE of at most this, with 90% confidence.
         rank: the risk model ranks errors among "all" series, or within each "series".
-        descriptors: what the risk model reads: "native" or "tsfel".
+        descriptors: what the risk model reads: the "forecast" and its moment; or the lags alone, as "native" or "tsfel".
         clip_outliers: replace spikes, in training and in the input of every forecast.
         floor: the least value: a number, a known column or None. "auto" is 0 for a series that was never negative.
         cap: the greatest value: a number, a known column or None.
@@ -83,7 +83,7 @@ class Forecaster(Viewed):
         reject: float | None = None,
         max_error: float | None = None,
         rank: str = "all",
-        descriptors: str = "native",
+        descriptors: str = "forecast",
         clip_outliers: bool = False,
         floor: Limit = "auto",
         cap: Limit = None,

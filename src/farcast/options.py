@@ -18,7 +18,7 @@ from farcast.io.reading import ReadOptions
 from farcast.models.base import ModelConfig
 from farcast.models.registry import ModelChoice, resolve
 from farcast.persistence.components import saved_as
-from farcast.risk.model import RiskOptions
+from farcast.risk.options import RiskOptions
 
 HOLIDAY_YEARS = 3  # how far past the training end a forecast is sure to have room for the holidays that it skips
 
@@ -104,6 +104,12 @@ class Options:
     def learns_from_residuals(self) -> bool:
         """Whether a forecast depends on validation, through its calibration or its risk."""
         return not self.model.calibrated or self.risk.rejects
+
+    @property
+    def brief_validation(self) -> bool:
+        """Whether the origins that the model itself needs are enough."""
+        more_for_risk = self.risk.needs_many_windows or (self.risk.rejects and self.model.pretrained)
+        return self.model.calibrated and not more_for_risk
 
     @property
     def for_totals(self) -> "Options":

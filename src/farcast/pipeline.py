@@ -36,7 +36,7 @@ from farcast.monitoring.reference import DriftReference, fit_reference
 from farcast.options import Options
 from farcast.persistence.components import saved_as
 from farcast.request import Request
-from farcast.risk.rejection import Selector, fit_selector, past_error_columns
+from farcast.risk.rejection import Selector, fit_selector
 from farcast.runtime import batches, track
 
 WORSE_THAN_NAIVE = 0.1  # a model that trails seasonal naive by this share in validation gets a note
@@ -105,20 +105,21 @@ class Pipeline:
     ) -> tuple["Pipeline", OutOfFold]:
         """With the whole panel as its history."""
         options.bounds.check(panel)
-        rows, brief = options.training_rows(panel), not options.learns_from_residuals
-        holdout = options.model.holdout(rows, options.grid_steps(panel), brief)
+        holdout = options.model.holdout(
+            options.training_rows(panel), options.grid_steps(panel), options.brief_validation
+        )
         holdout = holdout if cutoffs is None else holdout.at(cutoffs)
         cells = len(holdout.origins) * holdout.horizon * (QUANTILE_CELLS if options.model.calibrated else 1)
         check_memory(CELL_BYTES * cells, f"A horizon of {holdout.horizon:,} steps")
         model, forecast = options.model.cross_validate(holdout, ctx)
         residuals, series, mase_by_step = _residuals_and_series(panel, options, holdout, forecast, panel.last)
 
-        selector, rejected, past_errors = None, None, Columns()
+        selector, rejected, risk_columns = None, None, Columns()
         if options.risk.rejects:
-            selector, rejected, past_errors = fit_selector(residuals, options.risk, FitContext(options.seed))
+            selector, rejected, risk_columns = fit_selector(residuals, options.risk, FitContext(options.seed))
         calibration, factors = calibrate(residuals, rejected, applied=not options.model.calibrated)
         drift, usual_errors = fit_reference(residuals)
-        series = series.with_columns(past_errors | factors | usual_errors)
+        series = series.with_columns(risk_columns | factors | usual_errors)
         found = OutOfFold.of(residuals.thinned(DEPENDENCE_CELLS, panel.last), calibration, options.bounds, series)
         dependence, columns = fit_dependence(found.residuals, found.forecast, panel.last)
 
@@ -143,7 +144,7 @@ class Pipeline:
             panel, self.options, holdout, Forecast.join(parts, horizon), self.end
         )
         columns = self.calibration.measure(residuals) | self.drift.measure(residuals)
-        series = series.with_columns(columns | (past_error_columns(residuals) if self.selector else {}))
+        series = series.with_columns(columns | (self.selector.measure(residuals) if self.selector else {}))
         found = OutOfFold.of(residuals, self.calibration, self.options.bounds, series)
         series = series.with_columns(self.dependence.measure(residuals, found.forecast, self.end))
         return replace(self, model=self.model.for_series(rows), series=series, history=panel)._trimmed()
@@ -169,9 +170,8 @@ class Pipeline:
         `panel` has its future rows.
         """
         panel = outliers.without_spikes(panel) if self.options.clip_outliers else panel
-        horizon, limits, parts, moved = self.model.horizon, self.options.bounds, [], []
+        horizon, limits, parts, moved, judged = self.model.horizon, self.options.bounds, [], [], []
         grid = tuple(sorted({*probabilities, *(bounds.MEAN_GRID if mean and limits.given else ())}))
-        risk, rejected = self.selector.judge(panel, origins, self.series) if self.selector else (None, None)
         slices = _batches(origins, horizon, len(grid))
         for part in track(slices, "forecasting origins", len(slices)):
             some = origins[part]
@@ -179,7 +179,9 @@ class Pipeline:
             floor, cap = limits.limits(panel, some, horizon, self.series)
             moved.append(bounds.exceeded(forecast.point, floor, cap))
             forecast = bounds.moved_within(forecast, floor, cap)
-            flags = None if rejected is None else rejected[part]
+            if self.selector:
+                judged.append(self.selector.judge(panel, some, forecast, self.series))
+            flags = judged[-1][1] if judged else None
             forecast = self.calibration.apply(panel, some, forecast, self.series, grid, flags)
             if mean and limits.given:
                 given_floor = np.array(-np.inf) if limits.floor == "auto" else floor
@@ -196,7 +198,16 @@ class Pipeline:
             )
         for what, which in zip(("floor raised", "cap lowered"), np.concatenate(moved, axis=1), strict=True):
             notes += panel.noted(f"the {what} the forecast of {{count}}: {{names}}", origins.mask(which, len(panel)))
+        risk, rejected = map(np.concatenate, zip(*judged, strict=True)) if judged else (None, None)
         return Prediction(forecast, risk, rejected, notes)
+
+    def risk_features(self, panel: Panel, origins: Origins) -> np.ndarray:
+        """What the risk model reads when `predict` judges these origins."""
+        assert self.selector
+        panel = outliers.without_spikes(panel) if self.options.clip_outliers else panel
+        limits = self.options.bounds.limits(panel, origins, self.model.horizon, self.series)
+        forecast = bounds.moved_within(self.model.predict(panel, origins), *limits)
+        return self.selector.model.features(panel, origins, forecast, self.series)
 
     def are_counts(self, panel: Panel, origins: Origins) -> np.ndarray:
         """For each origin: whether its quantiles are whole numbers."""

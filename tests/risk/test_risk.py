@@ -9,10 +9,11 @@ from scipy.stats import spearmanr
 import farcast
 from farcast import FarcastError, Triage
 from farcast.data.panel import Origins
+from farcast.distribution.forecast import Forecast
+from farcast.risk.descriptors import describe
 from farcast.risk.error_bound import widest_threshold
-from farcast.risk.features import describe
+from farcast.risk.examples import Examples
 from farcast.risk.metrics import percentiles, rank_correlation, window_error
-from farcast.risk.model import Examples
 
 
 def mixed(seed=0, series=300, length=90):
@@ -110,7 +111,7 @@ def test_labels_correlations_and_past_errors_equal_slow_versions(seed):
     )
     assert rank_correlation(position, errors) == pytest.approx(spearmanr(position, errors).statistic)
     asked = Origins(rng.integers(0, 4, 20), rng.integers(1, 50, 20))
-    found = Examples(np.arange(30), Origins(series, position), errors, 5).past_errors(asked)
+    found = Examples(np.arange(30), Origins(series, position), errors, Forecast(np.zeros((30, 5)))).past_errors(asked)
     for row, one, at in zip(found, asked.series, asked.position, strict=True):
         ended = errors[(series == one) & (position + 5 <= at)]
         np.testing.assert_allclose(
@@ -150,15 +151,17 @@ def test_max_error_picks_a_coverage_or_says_that_none_exists():
         farcast.Forecaster(6, reject=0.2, max_error=5)
 
 
-def test_triage_moves_to_other_data_and_adapts(tmp_path):
-    Triage.fit(DATA, 6, "theta").save(tmp_path / "risk")
+@pytest.mark.parametrize("descriptors", ["forecast", "native"])
+def test_triage_moves_to_other_data_and_adapts(tmp_path, descriptors):
+    Triage.fit(DATA, 6, "theta", descriptors=descriptors).save(tmp_path / "risk")
     triage, other = Triage.load(tmp_path / "risk"), mixed(seed=1, series=100)
     table = triage.score(other)
     assert list(table) == ["unique_id", "cutoff", "risk", "reject"]
     assert spearmanr(table.unique_id, table.risk).statistic > 0.9
     assert 15 <= table.reject.sum() <= 25
     adapted = triage.adapt(other, 0.3)
-    assert len(adapted.model.trees.leaves) > len(triage.model.trees.leaves)
+    # The default model's weights move only with long series.
+    assert adapted.score(other).risk.equals(table.risk) == (descriptors == "forecast")
     assert adapted.correlation.pooled > 0.8
     with pytest.raises(FarcastError, match="risk model, not a forecaster"):
         farcast.load(tmp_path / "risk")

@@ -82,7 +82,10 @@ FITTING = {
     "reject": (float | None, "Add risk and reject columns, and flag about this share of forecasts, such as 0.2."),
     "max_error": (float | None, "Flag the fewest forecasts that leave the rest this mean sMAPE, at 90% confidence."),
     "rank": (str | None, "Rank errors among all series (all, the default), or within each (series)."),
-    "descriptors": (str | None, "What the risk model reads: native (the default) or tsfel."),
+    "descriptors": (
+        str | None,
+        "What the risk model reads: forecast (the default); or the lags alone, as native or tsfel.",
+    ),
     "clip_outliers": (bool, "Keep spikes out of training and out of the model's input."),
     "floor": (str | None, "The least value: a number, a known column or none. Default: 0 if never negative."),
     "cap": (str | None, "The greatest value: a number or a known column."),

@@ -14,6 +14,9 @@ def triage(
     data: Data,
     reading: Flags,
     horizon: Annotated[str | None, Option("--horizon", "-H", help="Fit a risk model for this horizon.")] = None,
+    pretrained: Annotated[
+        bool, Option("--pretrained", help="With --horizon: use the built-in risk model, with no fit.")
+    ] = False,
     using: Annotated[Path | None, Option(help="Apply a saved risk model, zero-shot.")] = None,
     adapt: Annotated[
         float | None, Option(help="With --using: first fine-tune on this share of the data's windows.")
@@ -22,26 +25,31 @@ def triage(
     reject: Annotated[float, Option(help="The share of histories to flag.")] = 0.2,
     model: Models = None,
     rank: Annotated[str, Option(help="Rank errors among all series, or within each: all or series.")] = "all",
-    descriptors: Annotated[str, Option(help="native or tsfel.")] = "native",
+    descriptors: Annotated[str, Option(help="What the risk model reads: forecast, native or tsfel.")] = "forecast",
     output: Output = None,
     json: Json = False,
 ) -> None:
     """Score each series' history for risk, before any forecast is made."""
     from farcast.cli import terminal
     from farcast.io import destinations
-    from farcast.risk.model import check_share
+    from farcast.risk.options import check_share
 
     if (horizon is None) == (using is None) or (adapt is not None and using is None):
         raise FarcastError(
             "Give either --horizon N to fit a risk model, or --using FILE (and perhaps --adapt) to apply one."
         )
+    if pretrained and (using or model or (rank, descriptors) != ("all", "forecast")):
+        raise FarcastError("--pretrained fits nothing, so it takes no --using, --model, --rank or --descriptors.")
     check_share(reject, "The share to reject")
     destinations.check_outputs(
         [data, using, reading.get("events")], (output, destinations.FORMATS), (save, destinations.NOT_TABLES)
     )
     with terminal.narrating():
         panel = farcast.read(data, **reading)
-        if using is None:
+        if pretrained:
+            terminal.describe(panel)
+            risk = farcast.Triage.pretrained(str(horizon))
+        elif using is None:
             risk = farcast.Triage.fit(panel, str(horizon), model or "auto", rank=rank, descriptors=descriptors)
         else:
             risk = farcast.Triage.load(using)
@@ -53,4 +61,4 @@ def triage(
     if save:
         risk.save(save)
         terminal.say(f"Saved the risk model to {save}.")
-    terminal.deliver(table, output, {"honesty": vars(risk.correlation)} if json else None, "risk")
+    terminal.deliver(table, output, {"honesty": risk.correlation and vars(risk.correlation)} if json else None, "risk")

@@ -48,7 +48,7 @@ class Explanation:
     outliers: Table = None  # the values that were treated as such
     about_ridge: tuple[str, ...] = ()  # the last of the summary's sentences
     oscillation: Table = None  # AOSNet's last window, prior, gate, amplitude, phase and frequency
-    rejections: Table = None  # the descriptors that raise each rejected series' risk
+    rejections: Table = None  # the signals that raise each rejected series' risk
 
     def __str__(self) -> str:
         return "\n".join(self.summary)
@@ -61,8 +61,9 @@ def explain(pipeline: Pipeline, panel: Panel, latest: Origins) -> tuple[Explanat
     risk, reject = None, np.zeros(len(panel), bool)
     found: dict[str, Any] = {}
     if selector:
-        risk, reject = selector.judge(panel, latest, pipeline.series)
-        found["rejections"] = probes.rejections(selector, pipeline.series, panel, latest, risk, reject)
+        features = pipeline.risk_features(panel, latest)
+        risk, reject = selector.judged(features)
+        found["rejections"] = probes.rejections(selector, panel, features)
     by_series = _by_series(pipeline, panel, risk, reject)
     series = _shown(pipeline, panel, by_series)
     summary = [*accuracy(pipeline), _checks(panel, by_series, reject.any())]

@@ -7,7 +7,6 @@ import pandas as pd
 
 from farcast.data.outliers import without_spikes
 from farcast.data.panel import Origins, Panel
-from farcast.data.series_table import SeriesTable
 from farcast.errors import some
 from farcast.evaluation.metrics import ratio
 from farcast.explain.effects import calendar_parts
@@ -15,7 +14,7 @@ from farcast.io.tables import forecast_table
 from farcast.models.auto.fitted import FittedAuto
 from farcast.models.neural.fitted import FittedNetwork
 from farcast.pipeline import Pipeline
-from farcast.risk.rejection import Selector, past_errors
+from farcast.risk.rejection import Selector
 
 
 def point_forecast(pipeline: Pipeline, panel: Panel, origins: Origins) -> np.ndarray:
@@ -76,15 +75,13 @@ def oscillation(network: FittedNetwork, panel: Panel, origins: Origins) -> pd.Da
     return forecast_table(panel, Origins(origins.series, origins.position - length), columns)
 
 
-def rejections(
-    selector: Selector, table: SeriesTable, panel: Panel, latest: Origins, risk: np.ndarray, reject: np.ndarray
-) -> pd.DataFrame:
-    """For the riskiest rejected series, the descriptors whose return to their usual value would lower the score most."""
+def rejections(selector: Selector, panel: Panel, features: np.ndarray) -> pd.DataFrame:
+    """For the riskiest rejected series, the features whose return to their usual value would lower the score most."""
+    risk, reject = selector.judged(features)
     series = np.argsort(-risk, kind="stable")[: min(reject.sum(), 200)]
-    model, usual, origins = selector.model, selector.typical, latest[series]
-    x = model.features(panel, origins, past_errors(panel, origins, table))
-    restored = [model.trees(np.where(one, usual, x)) for one in np.eye(len(usual), dtype=bool)]
-    drops = (model.trees(x) - np.array(restored)).T
+    model, usual, x = selector.model, selector.typical, features[series]
+    restored = [model(np.where(one, usual, x)) for one in np.eye(len(usual), dtype=bool)]
+    drops = (model(x) - np.array(restored)).T
     reasons = []
     for sides, drop in zip(np.where(x > usual, "high", "low"), drops, strict=True):
         largest = np.argsort(-drop)[:3]

@@ -8,22 +8,22 @@ from farcast.data.series_table import SeriesTable
 from farcast.distribution.forecast import Forecast
 from farcast.distribution.scale import ScaleFeatures
 from farcast.evaluation import metrics
+from farcast.risk.descriptors import recent_window
+from farcast.risk.examples import from_validation
 from farcast.risk.metrics import rank_correlation, risk_coverage, window_error
-from farcast.risk.rejection import Selector, past_errors
 
 SCORES = ("risk", "interval_width", "residual_scale", "mean_past_error")
 
 
-def risk_scores(
-    panel: Panel, origins: Origins, forecast: Forecast, selector: Selector, series: SeriesTable
-) -> dict[str, np.ndarray]:
+def risk_scores(panel: Panel, origins: Origins, forecast: Forecast, series: SeriesTable) -> dict[str, np.ndarray]:
     """For each window: its error, and each baseline's score, free of scale."""
-    point, size = forecast.point, np.abs(panel.history(origins, selector.model.lookback // 3)).mean(axis=1)
+    point = forecast.point
+    size = np.abs(panel.history(origins, recent_window(panel, point.shape[1]))).mean(axis=1)
     return {
         "error": window_error(panel, origins, panel.actuals(origins, point.shape[1]), point),
         "interval_width": metrics.ratio(2 * forecast.dispersion.mean(axis=1), size),
         "residual_scale": metrics.ratio(ScaleFeatures.of(panel, origins, Forecast(point)).usual_change, size),
-        "mean_past_error": past_errors(panel, origins, series)[:, 0],
+        "mean_past_error": from_validation(panel, origins, series, "past_errors")[:, 0],
     }
 
 

@@ -12,8 +12,12 @@ def window_error(panel: Panel, origins: Origins, actual: np.ndarray, forecast: n
     divisor is at least twice the series' mean size."""
     touches = np.minimum.reduceat(panel.values, panel.offsets[:-1]) <= 0
     least = 2 * touches * panel.total(np.abs(panel.values)) / panel.lengths
-    divisor = np.maximum(np.abs(actual) + np.abs(forecast), least[origins.series, None])
-    return metrics.mean(200 * np.abs(actual - forecast) / np.maximum(divisor, 1e-300), axis=1)
+    return metrics.mean(floored_smape(actual, forecast, least[origins.series, None]), axis=1)
+
+
+def floored_smape(actual: np.ndarray, forecast: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """Each term of sMAPE, with a divisor of at least this."""
+    return 200 * np.abs(actual - forecast) / np.maximum(np.abs(actual) + np.abs(forecast), np.maximum(least, 1e-300))
 
 
 def percentiles(errors: np.ndarray, series: np.ndarray | None = None) -> np.ndarray:
@@ -41,3 +45,14 @@ def risk_coverage(errors: np.ndarray, scores: dict[str, np.ndarray]) -> pd.DataF
     curves = {name: curve(score) for name, score in (scores | {"oracle": errors}).items()}
     chance = np.mean([curve(np.zeros(len(errors))) for _ in range(20)], axis=0)
     return pd.DataFrame({"coverage": coverage, "keep_all": errors.mean(), "random": chance, **curves})
+
+
+def score_quantiles(scores: np.ndarray) -> np.ndarray:
+    """The reference distribution that `as_rank` ranks scores against."""
+    return np.quantile(scores if len(scores) else [0, 1], np.linspace(0, 1, 201))
+
+
+def as_rank(scores: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """Where scores fall among the reference, from 0 to 1. A tie takes its middle."""
+    levels = np.linspace(0, 1, len(quantiles))
+    return (np.interp(scores, quantiles, levels) + 1 - np.interp(-scores, -quantiles[::-1], levels)) / 2

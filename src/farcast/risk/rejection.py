@@ -7,43 +7,19 @@ import pandas as pd
 
 from farcast.data.panel import Origins, Panel
 from farcast.data.series_table import Columns, SeriesTable
+from farcast.distribution.forecast import Forecast
 from farcast.evaluation import metrics
 from farcast.evaluation.residuals import Residuals
 from farcast.evaluation.splits import non_overlapping
 from farcast.models.base import FitContext
 from farcast.persistence.components import saved_as
 from farcast.risk.error_bound import CONFIDENCE, widest_threshold
-from farcast.risk.metrics import rank_correlation, risk_coverage
-from farcast.risk.model import Examples, RiskModel, RiskOptions, as_rank, score_quantiles
+from farcast.risk.examples import Examples
+from farcast.risk.fitting import HoldoutCorrelation, RiskModel, fit_and_test, unfitted_model
+from farcast.risk.metrics import as_rank, risk_coverage, score_quantiles
+from farcast.risk.options import RiskOptions
 
-HELD_OUT = 0.35  # the share of the windows that the risk model is not fitted on
 HELD_OUT_FOR_BOUND = 0.6  # a bound on the error needs more windows than a quantile does
-CRITICAL_Z = 2.33  # one-sided, at 1%: the rank correlation must pass it for the score to be used
-
-
-@saved_as("risk.correlation", "pooled within windows useful")
-@dataclass(frozen=True)
-class HoldoutCorrelation:
-    """The score's rank correlation with the error, on windows that it was not fitted on."""
-
-    pooled: float
-    within: float
-    windows: int  # those that do not overlap
-    useful: bool
-
-    @staticmethod
-    def of(scores: np.ndarray, held: Examples, by_series: bool) -> "HoldoutCorrelation":
-        series, windows = held.origins.series, int(non_overlapping(held.origins, held.horizon).sum())
-        pooled, within = rank_correlation(scores, held.errors), rank_correlation(scores, held.errors, series)
-        deciding, dof = (within, windows - len(set(series))) if by_series else (pooled, windows - 1)
-        return HoldoutCorrelation(pooled, within, windows, bool(deciding * np.sqrt(max(dof, 0)) > CRITICAL_Z))
-
-    def __str__(self) -> str:
-        found = f"{self.pooled:.2f} across series and {self.within:.2f} within them"
-        verdict = "" if self.useful else ": no better than chance"
-        return (
-            f"the risk score's rank correlation with the error on {self.windows:,} held-out windows is {found}{verdict}"
-        )
 
 
 @saved_as("risk.selector", "model quantiles threshold correlation typical curve notes")
@@ -59,54 +35,48 @@ class Selector:
     curve: pd.DataFrame | None  # risk against coverage, on the held-out windows
     notes: tuple[str, ...]
 
-    def judge(self, panel: Panel, origins: Origins, series: SeriesTable) -> tuple[np.ndarray, np.ndarray]:
-        """Each origin's risk, and whether it is rejected."""
-        scores = self.model.score(panel, origins, past_errors(panel, origins, series))
+    def judge(
+        self, panel: Panel, origins: Origins, forecast: Forecast, series: SeriesTable
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each forecast's risk, and whether it is rejected. `forecast` is the model's, before calibration."""
+        return self.judged(self.model.features(panel, origins, forecast, series))
+
+    def judged(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        scores = self.model(features)
         return as_rank(scores, self.quantiles), scores > self.threshold
 
-
-def past_error_columns(residuals: Residuals) -> Columns:
-    """For the series table."""
-    return {"past_errors": Examples.of(residuals).past_errors(residuals.panel.latest)}
-
-
-def past_errors(panel: Panel, origins: Origins, series: SeriesTable) -> np.ndarray:
-    """Each origin's series' errors in validation. NaN for a new series, and for an origin before the training end."""
-    until = series.lookup(panel, "training_end", np.inf)[origins.series]
-    usable = panel.starts[origins.series] + origins.position > until
-    return np.where(usable[:, None], series.lookup(panel, "past_errors", np.nan)[origins.series], np.nan)
+    def measure(self, residuals: Residuals) -> Columns:
+        """The series table's columns, for series that it was not fitted on."""
+        panel, examples = residuals.panel, Examples.of(residuals)
+        return self.model.measure(panel, examples) | {"past_errors": examples.past_errors(panel.latest)}
 
 
 def fit_selector(residuals: Residuals, options: RiskOptions, ctx: FitContext) -> tuple[Selector, np.ndarray, Columns]:
     """Also gives, for each residual's origin, 1 if it was held out and rejected, 0 if held out and accepted, else -1;
     and the series table's columns.
 
-    The model that was tested is the model that is kept: a refit would void the threshold and the bound.
+    With a bound, the model that was tested is the model that is kept: a refit would void it.
     """
     panel, examples = residuals.panel, Examples.of(residuals)
-    later = examples.later(panel, HELD_OUT if options.max_error is None else HELD_OUT_FOR_BOUND)
-    training, held = examples[~later], examples[later]
-    # A lone series' running mean error is only a proxy for time, which the trees would overfit.
-    model = RiskModel.empty(panel, examples.horizon, options, with_past=len(panel) > 1)
-    model = model.with_more_trees(panel, training, ctx, examples.past_errors(training.origins))
-    features = model.features(panel, held.origins, examples.past_errors(held.origins))
-    scores = model.trees(features)
-    correlation = HoldoutCorrelation.of(scores, held, len(panel) == 1 or options.rank == "series")
+    start, share = unfitted_model(panel, examples.horizon, options), options.max_error and HELD_OUT_FOR_BOUND
+    tested = fit_and_test(start, panel, examples, ctx, share)
+    model, correlation, held = tested.model, tested.correlation, examples[tested.held]
+    scores = model(tested.features[tested.held])
     if options.max_error is None:
         rejects = correlation.useful and options.reject
         threshold = float(np.quantile(scores, 1 - (options.reject or 0))) if rejects else np.inf
         notes = [str(correlation) if correlation.useful else f"{correlation}, so nothing is rejected"]
     else:
-        tried = score_quantiles(model.score(panel, training.origins, examples.past_errors(training.origins)))[4:-1:4]
+        tried = score_quantiles(model(tested.features[~tested.held]))[4:-1:4]
         tried = tried if correlation.useful else tried[:0]
         threshold, promise = _threshold_for_bound(residuals, held, scores, tried, options.max_error)
         notes = [str(correlation), promise]
     groups = np.full(len(residuals.origins), -1)
     groups[held.rows] = scores > threshold
-    curve = risk_coverage(held.errors, {"risk": scores}) if len(scores) else None
-    typical = metrics.mean(features, axis=0)
+    curve = risk_coverage(held.errors, {"risk": tested.scores}) if len(scores) else None
+    typical = metrics.mean(tested.features[tested.held], axis=0)
     selector = Selector(model, score_quantiles(scores), threshold, correlation, typical, curve, tuple(notes))
-    return selector, groups, {"past_errors": examples.past_errors(panel.latest)}
+    return selector, groups, tested.columns | {"past_errors": examples.past_errors(panel.latest)}
 
 
 def _threshold_for_bound(

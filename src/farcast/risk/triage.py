@@ -9,7 +9,7 @@ import numpy as np
 from farcast.data.panel import Origins, Panel
 from farcast.data.summary import summary
 from farcast.errors import FarcastError
-from farcast.evaluation.residuals import Holdout, Residuals
+from farcast.evaluation.residuals import Residuals
 from farcast.io.destinations import check_not_table
 from farcast.io.reading import ReadOptions, Source, read
 from farcast.io.tables import Table, for_caller, times
@@ -18,8 +18,12 @@ from farcast.models.registry import ModelChoice
 from farcast.options import Options
 from farcast.persistence import archive
 from farcast.persistence.components import saved_as
-from farcast.risk.model import Examples, RiskModel, as_rank, check_share, score_quantiles
-from farcast.risk.rejection import HELD_OUT, HoldoutCorrelation
+from farcast.risk.error_model import ErrorModel
+from farcast.risk.examples import Examples
+from farcast.risk.fitting import HoldoutCorrelation, RiskModel, fit_and_test, unfitted_model
+from farcast.risk.lag_model import LagModel
+from farcast.risk.metrics import as_rank, score_quantiles
+from farcast.risk.options import check_share
 from farcast.runtime import tell
 
 LEAST_WINDOWS = 30  # past forecasts, to fit a risk model on
@@ -28,7 +32,8 @@ LEAST_WINDOWS = 30  # past forecasts, to fit a risk model on
 def _examples(data: Source, options: Options, reading: ReadOptions) -> tuple[Panel, Examples]:
     panel = read(data, **reading)
     tell(summary(panel))
-    holdout = Holdout.of(options.training_rows(panel), options.steps(panel))
+    brief = not (options.risk.reads_lags_only or options.model.pretrained)
+    holdout = options.model.holdout(options.training_rows(panel), options.steps(panel), brief)
     forecast = options.model.cross_validate(holdout, FitContext.within(options.time_limit, options.seed))[1]
     examples = Examples.of(Residuals.of(holdout, forecast))
     if (number := len(examples.rows)) < LEAST_WINDOWS:
@@ -41,20 +46,35 @@ def _examples(data: Source, options: Options, reading: ReadOptions) -> tuple[Pan
 @saved_as("triage", "options model correlation")
 @dataclass(frozen=True, eq=False)
 class Triage:
-    """A risk model that reads histories alone, and so can move between data sets. Make one with `fit` or `load`.
+    """A risk model that reads histories alone, and so can move between data sets. Make one with `pretrained`, `fit` or `load`.
 
     Attributes:
         options: the horizon and the forecasting model whose errors it was fitted on.
-        model: the boosted trees that score a history.
-        correlation: the score's rank correlation with the error, on held-out windows.
+        model: what scores a history. None if it is the pretrained one.
+        correlation: the score's rank correlation with the error, on held-out windows. None without a fit.
 
     Example:
         >>> farcast.Triage.fit("sales.csv", horizon=6).score("other.csv", reject=0.2)
     """
 
     options: Options
-    model: RiskModel
-    correlation: HoldoutCorrelation
+    model: RiskModel | None
+    correlation: HoldoutCorrelation | None
+
+    @staticmethod
+    def pretrained(horizon: int | str) -> "Triage":
+        """A risk model that needs no fit: it reads the pretrained network's forecast of each history.
+
+        Args:
+            horizon: as for `Forecaster`.
+
+        Returns:
+            A Triage.
+
+        Example:
+            >>> farcast.Triage.pretrained(6).score("sales.csv")
+        """
+        return Triage(Options.of(horizon, "auto"), None, None)
 
     @staticmethod
     def fit(
@@ -63,7 +83,7 @@ class Triage:
         model: ModelChoice = "auto",
         *,
         rank: str = "all",
-        descriptors: str = "native",
+        descriptors: str = "forecast",
         time_limit: float | None = None,
         seed: int = 0,
         **reading: Unpack[ReadOptions],
@@ -83,12 +103,12 @@ class Triage:
         """
         options = Options.of(horizon, model, rank=rank, descriptors=descriptors, time_limit=time_limit, seed=seed)
         panel, examples = _examples(data, options, reading)
-        empty = RiskModel.empty(panel, examples.horizon, options.risk, with_past=False)
-        later = examples.later(panel, HELD_OUT)
-        correlation = _holdout_correlation(
-            empty.with_more_trees(panel, examples[~later], FitContext(seed)), panel, examples[later]
-        )
-        return Triage(options, empty.with_more_trees(panel, examples, FitContext(seed)), correlation)
+        start, ctx = unfitted_model(panel, examples.horizon, options.risk), FitContext(seed)
+        tested = fit_and_test(start, panel, examples, ctx, histories_alone=True)
+        if isinstance(start, ErrorModel):  # its few weights would gain little from the held-out windows
+            return Triage(options, tested.model, tested.correlation)
+        whole = start.fitted(panel, examples, np.ones(len(tested.held), bool), ctx, histories_alone=True)[0]
+        return Triage(options, whole, tested.correlation)
 
     def adapt(self, data: Source, share: float = 0.3, **reading: Unpack[ReadOptions]) -> "Triage":
         """Fine-tune on another data set.
@@ -105,9 +125,19 @@ class Triage:
         """
         check_share(share, "The share to adapt on")
         panel, examples = _examples(data, self.options, reading)
-        later = examples.later(panel, 1 - share)
-        model = self.model.with_more_trees(panel, examples[~later], FitContext(self.options.seed), trees=80)
-        return replace(self, model=model, correlation=_holdout_correlation(model, panel, examples[later]))
+        ctx = FitContext(self.options.seed)
+        tested = fit_and_test(self._model_for(panel), panel, examples, ctx, 1 - share, histories_alone=True)
+        return Triage(self.options, tested.model, tested.correlation)
+
+    def _model_for(self, panel: Panel) -> RiskModel:
+        if isinstance(self.model, LagModel):
+            return self.model
+        model = ErrorModel.unfitted(panel, self.options.steps(panel), self.options.risk)  # for this data's seasons
+        return replace(model, weights=self.model.weights) if self.model else model
+
+    def _scores(self, panel: Panel, origins: Origins) -> np.ndarray:
+        model = self._model_for(panel)
+        return model(model.features(panel, origins))
 
     def score(self, data: Source, reject: float = 0.2, **reading: Unpack[ReadOptions]) -> Table:
         """Rank each series' latest history by risk, and flag the riskiest.
@@ -127,9 +157,11 @@ class Triage:
         panel = read(data, **reading)
         recent = np.minimum(panel.ends, max(200 // len(panel), 1))
         among = Origins.sample(np.arange(len(panel)), panel.ends - recent + 1, recent, 5000)
-        risk = as_rank(self.model.score(panel, panel.latest), score_quantiles(self.model.score(panel, among)))
-        useful, note = self.correlation.useful, f"on the data that it was last fitted on, {self.correlation}"
-        tell([note if useful else f"{note}, so nothing is rejected"])
+        risk = as_rank(self._scores(panel, panel.latest), score_quantiles(self._scores(panel, among)))
+        useful = self.correlation is None or self.correlation.useful
+        if self.correlation:
+            note = f"on the data that it was last fitted on, {self.correlation}"
+            tell([note if useful else f"{note}, so nothing is rejected"])
         cutoff = times(panel, panel.starts + panel.ends - 1)
         return for_caller(panel.ids.assign(cutoff=cutoff, risk=risk, reject=(risk > 1 - reject) & useful), panel)
 
@@ -161,9 +193,3 @@ class Triage:
         if not isinstance(found, Triage):
             raise FarcastError(f"{path} holds a forecaster, not a risk model. Make one with `farcast triage --save`.")
         return found
-
-
-def _holdout_correlation(model: RiskModel, panel: Panel, held: Examples) -> HoldoutCorrelation:
-    return HoldoutCorrelation.of(
-        model.score(panel, held.origins), held, len(panel) == 1 or model.options.rank == "series"
-    )

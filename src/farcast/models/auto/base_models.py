@@ -15,11 +15,8 @@ from farcast.models.auto.closed import unrecorded_steps
 from farcast.models.auto.with_effect import with_effect
 from farcast.models.base import FITTED_STATE, FittedModel
 from farcast.models.zero_shot.model import FittedZeroShot
-from farcast.models.zero_shot.network import SHARES
+from farcast.models.zero_shot.network import INNER_SHARES
 from farcast.persistence.components import saved_as
-
-# The outermost quantiles allow for rare jumps, and would set an expected error alone. Their neighbours stand in for them.
-INNER_SHARES = np.r_[0, SHARES[:2].sum(), SHARES[2:-2], SHARES[-2:].sum(), 0]
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from farcast.data.panel import Origins, Panel
 from farcast.distribution.forecast import Forecast
 from farcast.evaluation.metrics import ratio
 from farcast.evaluation.splits import middle_windows
-from farcast.models.auto.base_models import INNER_SHARES
+from farcast.models.zero_shot.network import INNER_SHARES
 
 HEAVIEST = 2  # times the median weight, so that no series and no wild spell decides alone
 

@@ -16,6 +16,8 @@ PROBABILITIES = (0.005, 0.025, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97
 MEDIAN = PROBABILITIES.index(0.5)
 # A mean from the quantiles: each stands for the probabilities that are nearest to it.
 SHARES = np.diff(np.r_[0, np.convolve(PROBABILITIES, [0.5, 0.5], "valid"), 1]).astype(np.float32)
+# The outermost quantiles allow for rare jumps, and would set an expected error alone. Their neighbours stand in for them.
+INNER_SHARES = np.r_[0, SHARES[:2].sum(), SHARES[2:-2], SHARES[-2:].sum(), 0]
 # From the gaps between neighbouring quantiles to each quantile's distance from the median.
 OUTWARD = (np.arange(2 * MEDIAN)[:, None] < np.arange(2 * MEDIAN + 1)).astype(np.float32)
 OUTWARD -= OUTWARD[:, MEDIAN, None].copy()

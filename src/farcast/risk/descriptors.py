@@ -1,4 +1,4 @@
-"""The risk model's descriptors: scale-free, finite features of the window before an origin."""
+"""The lag model's descriptors: scale-free, finite features of the window before an origin."""
 
 import warnings
 
@@ -9,6 +9,11 @@ from farcast.errors import require
 from farcast.runtime import batches
 
 TINY = 1e-9
+
+
+def recent_window(panel: Panel, horizon: int) -> int:
+    """The steps that most descriptors read."""
+    return max(min(2 * panel.season, 1024), min(2 * horizon, 512), 12)
 
 
 def describe(panel: Panel, origins: Origins, lookback: int, kind: str = "native") -> dict[str, np.ndarray]:
