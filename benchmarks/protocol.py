@@ -40,12 +40,17 @@ def load(folder: Path, name: str) -> Splits:
     """`folder` holds NAME.parquet or NAME.csv, with `date` and one column a series."""
     path = folder / f"{name}.parquet"
     table = pd.read_parquet(path) if path.exists() else pd.read_csv(path.with_suffix(".csv"), parse_dates=["date"])
-    rows = len(table)
-    ends = (int(0.7 * rows), rows - int(0.2 * rows), rows)
+    dates, ends = table.pop("date"), None
     if name.startswith("ETT"):
         ends = tuple(end * (4 if name.startswith("ETTm") else 1) for end in (8640, 11520, 14400))
-    dates = table.pop("date")
+    return standardised(table, dates[0], dates[1] - dates[0], ends)
+
+
+def standardised(table, start, step, ends=None) -> Splits:
+    """By the training rows. `ends` are those of the three parts, by default at 70%, 80% and 100%."""
+    rows = len(table)
+    ends = ends or (int(0.7 * rows), rows - int(0.2 * rows), rows)
     table = (table - table[: ends[0]].mean()) / table[: ends[0]].std(ddof=0)
     # Published scores take the rows as they come, so a repeated or missing stamp must not move them.
-    table["date"] = pd.date_range(dates[0], periods=rows, freq=dates[1] - dates[0])
+    table["date"] = pd.date_range(start, periods=rows, freq=step)
     return Splits(farcast.read(table[: ends[2]]), *ends)

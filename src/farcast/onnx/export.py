@@ -91,21 +91,19 @@ def _build(pipeline: Pipeline, members: list[Any], weights: np.ndarray, rows: "R
     """Add the members, their weighted sum and the output columns to the graph."""
     from farcast.onnx import formulas
 
-    points, reaches, shares = [], [], []
+    points, shaped = [], []
     for member, weight in zip(members, weights, strict=True):
         if isinstance(member, FittedRidge):
-            point, reach = formulas.ridge(member, rows), None
+            point = formulas.ridge(member, rows)
         else:
             require("onnxscript", "onnx", "Exporting a network")
             from farcast.onnx.networks import network
 
-            point, reach = network(member, rows)
+            point, offsets = network(member, rows)
+            if offsets:
+                shaped.append(formulas.Quantiles(member.config.probabilities, offsets, weight))
         points.append(point * weight)
-        if reach:
-            reaches.append([side * weight for side in reach])
-            shares.append(weight)
-    sides = [reduce(add, side) / sum(shares) for side in zip(*reaches, strict=True)]
-    for name, value in formulas.columns(pipeline, rows, reduce(add, points), sides, asked).items():
+    for name, value in formulas.columns(pipeline, rows, reduce(add, points), shaped, asked).items():
         rows.output(name, value)
 
 

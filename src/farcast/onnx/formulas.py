@@ -1,10 +1,18 @@
 """Ridge, the calibration and the bounds as graph arithmetic, for windows with no gaps. `export` holds them to `predict`."""
 
+from functools import reduce
+from operator import add
+from typing import NamedTuple
+
 import numpy as np
+from scipy.special import ndtri
 
 from farcast.data.series_table import SeriesTable
 from farcast.distribution.bounds import SMALL_COUNT
+from farcast.distribution.calibration import NORMAL_SIZE
 from farcast.distribution.columns import OutputColumns
+from farcast.distribution.conformal import normal_width
+from farcast.distribution.forecast import Probabilities, piecewise_linear
 from farcast.distribution.scale import history_needed, recent_steps
 from farcast.models.ridge.cycles import HARMONICS
 from farcast.models.ridge.model import FittedRidge
@@ -77,19 +85,39 @@ def _rolled(linear: LinearMap, x: Value, mean: Value, deviation: Value, horizon:
     return path[lookback : lookback + horizon]
 
 
-def columns(pipeline: Pipeline, rows: Rows, point: Value, sides: list[Value], asked: OutputColumns) -> dict[str, Value]:
-    """The forecast and its calibrated quantiles. `sides` are the model's distances to its own 80% interval's ends."""
+class Quantiles(NamedTuple):
+    """A member's own."""
+
+    probabilities: Probabilities
+    offsets: list[Value]  # from its point forecast
+    weight: np.ndarray  # by step
+
+
+def _offset(members: list[Quantiles], rows: Rows, normal: np.ndarray) -> Value:
+    """The members' mean quantile at a normal score for each series and step, less the point forecast."""
+    terms, total = [], sum(member.weight for member in members)
+    for member in members:
+        shares = piecewise_linear(normal, ndtri(member.probabilities), np.eye(len(member.offsets))[..., None, None])
+        pairs = zip(member.offsets, shares * member.weight / total, strict=True)
+        terms += [offset * rows.of_series(share) for offset, share in pairs if share.any()]
+    return reduce(add, terms)
+
+
+def columns(
+    pipeline: Pipeline, rows: Rows, point: Value, own: list[Quantiles], asked: OutputColumns
+) -> dict[str, Value]:
+    """The forecast and its calibrated quantiles."""
     calibration, (floor, cap) = pipeline.calibration, _limits(pipeline, rows)
-    point = point.to("Max", floor).to("Min", cap)
-    dispersion = (sides[0] + sides[1]) / 2.0 if sides else None
+    point, end = point.to("Max", floor).to("Min", cap), np.full((len(rows.panel), 1), normal_width(0.8))
+    dispersion = (_offset(own, rows, end) - _offset(own, rows, -end)) / 2.0 if own else None
     scale, found = _scale(pipeline, rows, point, dispersion), {"forecast": point}
     scores = calibration.scores(asked.probabilities, pipeline.series["multiples_row"])
     for name, of_series in zip(asked.named_quantiles, scores, strict=True):
         score = rows.of_series(of_series)
         if dispersion and calibration.shape_weight:
-            own = score.to("Less", 0.0).to("Where", *sides) / dispersion.positive_or(1.0)
-            own = dispersion.to("Greater", 0.0).to("Where", own, 1.0)
-            score = score * (own * calibration.shape_weight + (1 - calibration.shape_weight))
+            shaped = _offset(own, rows, of_series * NORMAL_SIZE) / dispersion.positive_or(1.0)
+            shaped = dispersion.to("Greater", 0.0).to("Where", shaped * float(normal_width(0.8) / NORMAL_SIZE), score)
+            score = shaped * calibration.shape_weight + score * (1 - calibration.shape_weight)
         found[name] = (point + scale * score).to("Max", floor).to("Min", cap)
         if pipeline.whole_counts and pipeline.series["counts"].any():
             whole = found[name].to("Round").to("Max", floor.to("Ceil")).to("Min", cap.to("Floor"))

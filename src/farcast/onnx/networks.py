@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from farcast.errors import MachineError
 from farcast.models.neural.fitted import FittedNetwork
+from farcast.models.neural.inference import sampled_offsets
 from farcast.models.neural.settings import torch_defaults
 from farcast.models.neural.windows import Batch
 from farcast.onnx.graph import OPSET, Value
@@ -39,11 +40,9 @@ class _Core(nn.Module):
         batch = Batch(x, torch.ones_like(x), *parts, series, series >= 0, tick)  # type: ignore[call-arg]
         if len(self.members) > 1:
             means = torch.stack([member(batch)[0] for member in self.members])
-            spread = means.std(0)
-            spread = (spread + spread.mean(-1, keepdim=True)) / 2
-            return means.mean(0), spread, spread.clone()
-        mean, distances = self.members[0](batch)
-        return (mean,) if distances is None else (mean, *distances.unbind(-2))
+            return means.mean(0), *sampled_offsets(means)
+        mean, offsets = self.members[0](batch)
+        return (mean,) if offsets is None else (mean, *offsets.unbind(-2))
 
 
 @contextmanager
@@ -60,11 +59,11 @@ def _quiet() -> Iterator[None]:
 
 
 def network(fitted: FittedNetwork, rows: Rows) -> tuple[Value, list[Value]]:
-    """The forecast, and if the network has quantiles, its distances down to the 10% and up to the 90% one."""
+    """The forecast, and how far above it each of the network's quantiles lies, if it has any."""
     if torch.__version__ < LEAST_TORCH:  # torch compares these as versions
         raise MachineError(
             f"Exporting a network needs torch {LEAST_TORCH} or later, and this is {torch.__version__}. "
-            f'FitContext: pip install "torch>={LEAST_TORCH}"'
+            f'Run: pip install "torch>={LEAST_TORCH}"'
         )
     inputs, channels = fitted.inputs, fitted.inputs.channel_groups.shape[1]
     window = rows.history[-inputs.lookback :]
@@ -74,8 +73,8 @@ def network(fitted: FittedNetwork, rows: Rows) -> tuple[Value, list[Value]]:
     given = _given(fitted, rows, (window - centre) / scale.positive_or(1.0), window[:1] * 0.0)
     batched = {name: value.reshape(-1, channels, *shape) for name, (value, shape) in given.items()}
     outputs = rows.graph.include(_traced(fitted, given, channels), batched)
-    mean, *spread = (output.reshape(-1, fitted.horizon) * scale for output in outputs)
-    return mean + centre, spread
+    mean, *offsets = (output.reshape(-1, fitted.horizon) * scale for output in outputs)
+    return mean + centre, offsets
 
 
 def _given(fitted: FittedNetwork, rows: Rows, x: Value, zeros: Value) -> Given:

@@ -14,7 +14,7 @@ from farcast.persistence.components import Node, State
 
 # Classes whose fields are a component's state as they are.
 UNCHANGED = {
-    "TCN": "tcn", "AOSNet": "aosnet", "NHITS": "nhits", "KAN": "kan",
+    "TCN": "tcn", "NHITS": "nhits", "KAN": "kan",
     "Best": "best", "Ensemble": "ensemble", "Ridge": "ridge", "Boosted": "boosted", "Theta": "theta",
     "ETS": "ets", "SeasonalNaive": "seasonal-naive", "Chronos2": "chronos-2", "Panel": "panel", "Style": "style",
     "TimeAxis": "time_axis", "Encoder": "encoder", "Trees": "trees", "Leaderboard": "ensemble.leaderboard",
@@ -24,6 +24,7 @@ UNCHANGED = {
 # The same, with the values that older files imply for the fields gained since.
 GAINED: dict[str, tuple[str, State]] = {
     "Informer": ("informer", {"patch": 1}),
+    "AOSNet": ("aosnet", {"prior_rate": 1.0, "activation": False, "quantile_grid": False}),
     "Spec": (
         "spec",
         dict.fromkeys(("events", "blank_end", "by", "row_axis", "period_margins", "holidays_worked"))

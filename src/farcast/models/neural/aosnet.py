@@ -56,13 +56,18 @@ class Net(nn.Module):
         self.prior = nn.Parameter(0.1 * trainable * torch.randn(inputs.series_rows, length), requires_grad=trainable)
         self.gate = nn.Sequential(nn.Conv1d(8, 8, 5, padding=2), nn.GELU(), nn.Conv1d(8, 1, 5, padding=2), nn.Sigmoid())
         self.template = nn.Parameter(torch.zeros(inputs.series_rows, config.period)) if config.period else None
-        self.embed = nn.Linear(length, width)
+        self.embed, self.dropout = nn.Linear(length, width), Dropout(config.dropout)
         self.attention = nn.ModuleList(ChannelAttention(config) for _ in range(config.depth or 1))
         self.mlp = nn.Sequential(
             nn.Linear(width, width), nn.GELU(), Dropout(config.dropout), nn.Linear(width, inputs.horizon)
         )
         self.linear = nn.Linear(length, inputs.horizon)
         self.fusion = nn.Parameter(torch.zeros(()))
+
+    def learning_rates(self) -> dict[Tensor, float]:
+        """Multiples of the usual one. Adam moves a weight by about the rate at each step, and the prior must reach the
+        size of a window, which is far further than a layer's weights go."""
+        return {self.prior if self.template is None else self.template: self.config.prior_rate}
 
     def align(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The aligned windows, and the gate."""
@@ -75,7 +80,7 @@ class Net(nn.Module):
     def _heads(self, x: Tensor, present: Tensor) -> Tensor:
         if not self.config.attention_head:
             return self.linear(x)
-        tokens = self.embed(x)
+        tokens = self.dropout(F.gelu(self.embed(x))) if self.config.activation else self.embed(x)
         for attend in self.attention:
             tokens = attend(tokens, present)
         share = torch.sigmoid(self.fusion)

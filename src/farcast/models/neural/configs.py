@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from farcast.data.panel import Panel
-from farcast.distribution.forecast import Forecast
+from farcast.distribution.forecast import BAND, Forecast, Probabilities
 from farcast.errors import FarcastError
 from farcast.evaluation.residuals import Holdout
 from farcast.memory import check_memory
@@ -138,6 +138,9 @@ class AOSNet(Network):
         prior: the prior is learned; if off, it is zero.
         attention_head, linear_head: the two forecasting heads. At least one must be on.
         period: replace prior and gate by a learned template of this fixed period, the paper's baseline.
+        prior_rate: the learning rate of the prior or the template, as a multiple of the other weights'.
+        activation: a GELU and dropout follow each series' embedding.
+        quantile_grid: the quantile head gives seven quantiles, from 2.5% to 97.5%; if off, only the 80% interval.
 
     Example:
         >>> farcast.forecast("load.csv", 48, model=farcast.AOSNet(width=128))
@@ -147,9 +150,7 @@ class AOSNet(Network):
     horizons_back = 1
     width: int = 512
     depth: int | None = 1
-    dropout: float = 0.4
     loss: str = "frequency"
-    learning_rate: float = 3e-3
     max_steps: int = 600
     heads: int = 4
     alignment: bool = True
@@ -157,6 +158,9 @@ class AOSNet(Network):
     attention_head: bool = True
     linear_head: bool = True
     period: int | None = None
+    prior_rate: float = 100.0
+    activation: bool = True
+    quantile_grid: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -166,6 +170,11 @@ class AOSNet(Network):
     @property
     def across_series(self) -> bool:
         return True
+
+    @property
+    def probabilities(self) -> Probabilities:
+        has_grid = self.quantile_grid and self.uncertainty not in ("seeds", "dropout")
+        return (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975) if has_grid else BAND
 
 
 @registered

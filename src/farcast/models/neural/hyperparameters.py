@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from farcast.distribution.forecast import BAND, Probabilities
 from farcast.errors import FarcastError, require
 from farcast.models.base import ModelConfig
 
@@ -12,7 +13,7 @@ CHOICES = {
     "uncertainty": ("quantile", "dropout", "seeds", None),
     "decoder": ("one-pass", "autoregressive"),
 }
-POSITIVE = ("lookback", "width", "depth", "heads", "learning_rate", "batch_size", "max_steps", "patience", "samples", "kernel", "patch", "factor", "grid")  # fmt: skip
+POSITIVE = ("lookback", "width", "depth", "heads", "learning_rate", "batch_size", "max_steps", "patience", "samples", "kernel", "patch", "factor", "grid", "prior_rate")  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,11 @@ class Hyperparameters(ModelConfig):
     @property
     def has_quantile_head(self) -> bool:
         return "quantile" in (self.uncertainty, self.loss)
+
+    @property
+    def probabilities(self) -> Probabilities:
+        """Those of its quantiles, if it gives any. The median is the point forecast."""
+        return BAND
 
     @property
     def sample_values(self) -> float:

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from farcast.distribution.forecast import Probabilities
+
 
 def pinball(error: Tensor, quantile: float) -> Tensor:
     return torch.maximum(quantile * error, (quantile - 1) * error)
@@ -19,6 +21,9 @@ def point_loss(name: str, error: Tensor, scored: Tensor) -> Tensor:
     return (error.square() if name == "mse" else error.abs() if name == "mae" else pinball(error, 0.5)).sum()
 
 
-def band_loss(error: Tensor, distances: Tensor, scored: Tensor) -> Tensor:
-    below, above = distances.unbind(-2)
-    return ((pinball(error + below, 0.1) + pinball(error - above, 0.9)) * scored).sum()
+def quantile_loss(error: Tensor, offsets: Tensor, probabilities: Probabilities, scored: Tensor) -> Tensor:
+    """`offsets` are from the point forecast. The median's is 0, and is left to the point loss."""
+    others = [(place, probability) for place, probability in enumerate(probabilities) if probability != 0.5]
+    sides = offsets.unbind(-2)
+    total = torch.stack([(pinball(error - sides[place], probability) * scored).sum() for place, probability in others])
+    return 2 * total.mean()

@@ -31,6 +31,14 @@ def device() -> torch.device:
     return torch.device(asked)
 
 
+def has_bfloat16(where: torch.device) -> bool:
+    """Whether it is a card that computes in bfloat16. Older ones only emulate it, more slowly than float32."""
+    if where.type != "cuda":
+        return False
+    with torch.cuda.device(where):
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+
+
 @process_wide
 @contextmanager
 def _float32() -> Iterator[None]:

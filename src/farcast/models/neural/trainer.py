@@ -15,8 +15,8 @@ from farcast.models.naive import FittedNaive
 from farcast.models.neural.fitted import FittedNetwork
 from farcast.models.neural.hyperparameters import Hyperparameters
 from farcast.models.neural.inputs import Inputs, describe, scales, training_ends
-from farcast.models.neural.losses import band_loss, point_loss
-from farcast.models.neural.settings import device, exact, threads_at_most, torch_defaults
+from farcast.models.neural.losses import point_loss, quantile_loss
+from farcast.models.neural.settings import device, exact, has_bfloat16, threads_at_most, torch_defaults
 from farcast.models.neural.windows import Windows
 from farcast.models.neural.wrapper import Wrapper
 from farcast.runtime import batches, cores, track
@@ -112,12 +112,12 @@ def _descend(
     share = CONTINUED if continued else 1.0
     steps = math.ceil(config.max_steps * share)
     size = max(config.batch_size // max(windows.groups.shape[1], config.least_channels), min(8, config.batch_size))
-    optimiser = torch.optim.AdamW(module.parameters(), weight_decay=0.01, fused=where.type != "mps")
+    optimiser = torch.optim.AdamW(module.parameter_groups(), weight_decay=0.01, fused=where.type != "mps")
     rng = np.random.default_rng([ctx.seed, continued])
     module.draw_from(torch.Generator(where).manual_seed(ctx.seed))
     series, first, count = runs
     stops = np.cumsum(count)
-    mixed = where.type == "cuda" and windows.inputs.lookback * config.width * size >= MIXED_PRECISION
+    mixed = has_bfloat16(where) and windows.inputs.lookback * config.width * size >= MIXED_PRECISION
 
     def snapshot() -> dict[str, torch.Tensor]:
         return {name: tensor.clone() for name, tensor in module.state_dict().items()}
@@ -128,17 +128,19 @@ def _descend(
         # Under a time limit the schedule follows the clock, so that it still comes to its end.
         progress = min(max((step - 1) / steps, (time.monotonic() - started) / allowed), 1)
         rate = config.learning_rate * share * min(step / 20, 1) * (1 + math.cos(math.pi * progress)) / 2
-        optimiser.param_groups[0]["lr"] = rate
+        for group in optimiser.param_groups:
+            group["lr"] = rate * group["multiple"]
         drawn = rng.integers(stops[-1], size=size)
         which = np.searchsorted(stops, drawn, "right")
         batch = windows.gather(Origins(series[which], first[which] + drawn - (stops - count)[which]), cut)[0]
         assert batch.target is not None and batch.scored is not None
         with torch.autocast("cuda", torch.bfloat16) if mixed else torch.enable_grad():
-            forecast, distances = module(batch)
+            forecast, offsets = module(batch)
         error = batch.target - forecast
         loss = point_loss(config.loss, error, batch.scored)
-        if distances is not None:
-            loss = loss + band_loss(error if config.loss == "quantile" else error.detach(), distances, batch.scored)
+        if offsets is not None:
+            error = error if config.loss == "quantile" else error.detach()
+            loss = loss + quantile_loss(error, offsets, config.probabilities, batch.scored)
         optimiser.zero_grad()
         (loss / batch.scored.sum().clamp(min=1)).backward()
         torch.nn.utils.clip_grad_norm_(module.parameters(), 1.0, foreach=where.type != "mps")

@@ -3,6 +3,7 @@
 import importlib
 import threading
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -43,7 +44,9 @@ class Wrapper(nn.Module):
         self.band = None
         if config.has_quantile_head:
             self.band = nn.Sequential(
-                nn.Linear(2 * inputs.lookback + 1, 32), nn.GELU(), nn.Linear(32, 2 * inputs.horizon)
+                nn.Linear(2 * inputs.lookback + 1, 32),
+                nn.GELU(),
+                nn.Linear(32, (len(config.probabilities) - 1) * inputs.horizon),
             )
 
     @staticmethod
@@ -52,6 +55,12 @@ class Wrapper(nn.Module):
         with _building, torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             return Wrapper(config, inputs)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """For the optimiser, each with its `multiple` of the learning rate."""
+        own = self.net.learning_rates() if hasattr(self.net, "learning_rates") else {}
+        groups = [{"params": [one], "multiple": multiple, "weight_decay": 0} for one, multiple in own.items()]
+        return [{"params": [one for one in self.parameters() if one not in own], "multiple": 1}, *groups]
 
     def draw_from(self, generator: torch.Generator | None, shared: bool = False) -> None:
         for module in self.modules():
@@ -67,11 +76,13 @@ class Wrapper(nn.Module):
         return replace(batch, x=(batch.x - mean) / deviation, target=target), mean, deviation
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
-        """The forecast, and its distances to the 10% and 90% quantiles (x 2 x horizon) if there is that head."""
+        """The forecast; and with a quantile head, how far above it each quantile lies, as x quantiles x horizon."""
         batch, mean, deviation = self.normalised(batch)
         forecast = self.net(batch).float() * deviation + mean
         if self.band is None:
             return forecast, None
         change = (batch.x - torch.cat([batch.x[..., :1], batch.x[..., :-1]], -1)).abs()
-        distances = nn.functional.softplus(self.band(torch.cat([batch.x, change, deviation.log()], -1)).float())
-        return forecast, distances.unflatten(-1, (2, -1)) * deviation[..., None]
+        gaps = nn.functional.softplus(self.band(torch.cat([batch.x, change, deviation.log()], -1)).float()) * deviation
+        # Each lies a positive gap beyond the last, so none cross.
+        below, above = gaps.unflatten(-1, (2, -1, forecast.shape[-1])).cumsum(-2).unbind(-3)
+        return forecast, torch.cat([-below.flip(-2), torch.zeros_like(below[..., :1, :]), above], -2)
