@@ -21,22 +21,27 @@ LOOKS = ONSET + np.array([24, 48, 96, 192, 288, 432, 600])
 CHANGES = ("none", "level", "noise", "shape")
 
 
+def generated(process, series, rng, phase=None):
+    """Unchanged values, and what each change adds to them."""
+    hour = np.arange(len(TIME))[:, None]
+    noise = rng.standard_normal((len(TIME), series))
+    angle = 2 * np.pi * hour / 24 + (rng.uniform(0, 7, series) if phase is None else phase)
+    noise = lfilter([np.sqrt(0.19)], [1, -0.9], noise, axis=0) if process == "AR(0.9)" else noise
+    changes = {
+        name: (hour >= ONSET) * added for name, added in zip(CHANGES, (0, 2, noise, 2 * np.sin(2 * angle)), strict=True)
+    }
+    return 50 + noise + 3 * np.sin(angle) * (process == "seasonal"), changes
+
+
 def run(job):
     """The delay in steps for each change, or NaN where no drift was declared."""
     process, series, seed = job
-    rng, hour, after = (
-        np.random.default_rng(seed),
-        np.arange(len(TIME))[:, None],
-        (np.arange(len(TIME)) >= ONSET)[:, None],
-    )
-    noise, angle = rng.standard_normal((len(TIME), series)), 2 * np.pi * hour / 24 + rng.uniform(0, 7, series)
-    noise = lfilter([np.sqrt(0.19)], [1, -0.9], noise, axis=0) if process == "AR(0.9)" else noise
-    values = 50 + noise + 3 * np.sin(angle) * (process == "seasonal")
+    values, changes = generated(process, series, np.random.default_rng(seed))
     # A panel is pooled, which is what its search would choose, to keep 200 runs short.
     ridge = farcast.Ridge(series_group=series) if series > 1 else "ridge"
     model, delays = farcast.Forecaster(24, ridge).fit(pd.DataFrame(values, TIME)[:TRAINED]), []
-    for change, looks in ((0, [len(TIME)]), (2, LOOKS), (noise, LOOKS), (2 * np.sin(2 * angle), LOOKS)):
-        panel = model.read(pd.DataFrame(values + after * change, TIME))
+    for name, change in changes.items():
+        panel, looks = model.read(pd.DataFrame(values + change, TIME)), [len(TIME)] if name == "none" else LOOKS
         alarms = (now for now in looks if model.monitor(panel.until(np.full(series, now))).verdict == "drift")
         delays.append(next(alarms, np.nan) - ONSET)
     return delays

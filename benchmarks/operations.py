@@ -1,4 +1,4 @@
-"""Retraining policies on a replay of AEP load, and anomalies on NAB's machine temperature.
+"""Retraining policies on a replay of AEP load.
 
 python benchmarks/operations.py DATA_FOLDER
 """
@@ -9,7 +9,6 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import farcast
 from farcast.data.panel import Origins
@@ -17,13 +16,6 @@ from farcast.monitoring.retraining import review
 from farcast.pipeline import Pipeline
 
 WEEK, WEEKS, HISTORY = 168, 40, 52 * 168
-# Numenta's labelled windows. They are used only to count, after the events are found.
-LABELS = [
-    ("2013-12-10 06:25", "2013-12-12 05:35"),
-    ("2013-12-15 17:50", "2013-12-17 17:00"),
-    ("2014-01-27 14:20", "2014-01-29 13:30"),
-    ("2014-02-07 14:55", "2014-02-09 14:05"),
-]
 
 
 def replay(folder):
@@ -47,18 +39,5 @@ def replay(folder):
         print(f"{policy}, window {window}: MAE {np.mean(errors):.0f} MW, {fits} fits", flush=True)
 
 
-def machine(folder):
-    for model in sys.argv[2:] or ("ridge", "tcn"):
-        events = farcast.anomalies(folder / "nab_machine_temperature_system_failure.csv", model=model).events
-        inside = np.array(
-            [(events.start <= pd.Timestamp(end)) & (events.end >= pd.Timestamp(start)) for start, end in LABELS]
-        )
-        print(
-            f"NAB, {model}: {inside.any(axis=1).sum()} of 4 windows, {(~inside.any(axis=0)).sum()} false events",
-            flush=True,
-        )
-
-
 if __name__ == "__main__":
     replay(Path(sys.argv[1]))
-    machine(Path(sys.argv[1]))

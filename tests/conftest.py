@@ -28,12 +28,33 @@ def chronos():
     from farcast.models import chronos
 
     try:
-        pipeline = chronos._pipeline(chronos.Chronos2().weights)[0]
+        pipeline = chronos._pipeline("chronos-2", chronos.Chronos2().weights)[0]
     except FarcastError as error:
         pytest.skip(str(error))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chronos, "CALIBRATION_PATCHES", 1)
         yield pipeline
+
+
+@pytest.fixture(scope="session")
+def tiny_chronos_3(tmp_path_factory):
+    """The library's Chronos-3 with a few random weights. It tests the adapter, and can forecast nothing."""
+    import torch
+    from chronos.chronos3 import Chronos3Config, Chronos3Model, Chronos3Pipeline
+
+    import farcast
+
+    patches = dict.fromkeys(("input_patch_size", "input_patch_stride", "output_patch_size"), 16)
+    quantiles = [0.01, 0.05, *(tenth / 10 for tenth in range(1, 10)), 0.95, 0.99]
+    settings = patches | {"context_length": 512, "max_output_patches": 2, "quantiles": quantiles}
+    folder = tmp_path_factory.mktemp("chronos-3")
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        model = Chronos3Model(Chronos3Config(16, 8, 32, 1, 2, chronos_config=settings))
+        for weight in model.parameters():  # some start at 0, which would hide what attention reads
+            torch.nn.init.normal_(weight, std=0.3)
+    Chronos3Pipeline(model).save_pretrained(folder)
+    return farcast.Chronos3(str(folder), context=64)
 
 
 @pytest.fixture

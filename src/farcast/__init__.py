@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from farcast.io.reading import read as read
     from farcast.models.boosted.model import Boosted as Boosted
     from farcast.models.chronos import Chronos2 as Chronos2
+    from farcast.models.chronos import Chronos3 as Chronos3
     from farcast.models.custom import Model as Model
     from farcast.models.custom import Windows as Windows
     from farcast.models.naive import Naive as Naive
@@ -55,6 +56,7 @@ _HOMES = {
     "ETS": "models.smoothing.ets",
     "Boosted": "models.boosted.model",
     "Chronos2": "models.chronos",
+    "Chronos3": "models.chronos",
     "ZeroShot": "models.zero_shot.model",
     "TCN": "models.neural.configs",
     "Informer": "models.neural.configs",

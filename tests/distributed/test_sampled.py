@@ -32,7 +32,7 @@ def quick(name):
     return replace(model, rows=1500) if name == "boosted" else model
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("best", "chronos-2")])
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("best", "chronos-2", "chronos-3")])
 def test_shards_files_and_parts_change_no_forecast(name, shop, shrink, folder, tmp_path):
     tolerance = 1e-4 if name in ("zero-shot", "auto") else 1e-5  # the network's features are in float32 too
     shrink(10**6)

@@ -72,7 +72,7 @@ def test_a_constant_covariate_gives_the_same_in_any_batch(chronos):
 
 def test_a_model_of_0_2_0_still_reads_text_as_codes(chronos):
     panel = farcast.read(with_weather(), known="k")
-    old = FittedChronos(8, 4096, "amazon/chronos-2", None, encode_covariates=False)
+    old = FittedChronos(8, 4096, "chronos-2", "amazon/chronos-2", None, encode_covariates=False)
     np.testing.assert_array_equal(
         forecasts(panel, old), forecasts(replace(panel, spec=replace(panel.spec, levels={})), old)
     )
@@ -110,7 +110,6 @@ def test_cached_weights_need_no_hub_and_a_saved_model_keeps_its_revision(chronos
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_past_its_native_horizon_it_follows_covariates_with_a_note_and_no_warning(chronos, monkeypatch):
     monkeypatch.setattr(chronos.model.chronos_config, "max_output_patches", 1)  # 16 steps, which is quick
-    monkeypatch.setattr(module, "NATIVE_HORIZON", 16)
     panel = farcast.read(DATA, known="x")
     fitted = Chronos2().fit(panel, 32)
     mean = fitted.predict(panel, Origins(np.array([0]), np.array([176]))).point[0]
@@ -123,3 +122,37 @@ def test_the_callers_torch_settings_change_nothing(chronos, odd_torch):
     expected = forecasts(panel)
     with odd_torch():
         np.testing.assert_array_equal(forecasts(panel), expected)
+
+
+def test_chronos_3_equals_its_pipeline_on_each_series_alone(tiny_chronos_3):
+    from chronos import Chronos3Pipeline
+
+    panel, pipeline = farcast.read(DATA, known="x"), Chronos3Pipeline.from_pretrained(tiny_chronos_3.weights)
+    origins, y, x = Origins(np.zeros(2, int), np.array([190, 200])), DATA.y.to_numpy(), DATA.x.to_numpy()
+    found = tiny_chronos_3.fit(panel, 8).predict(panel, origins)
+    for end, point in zip(origins.position, found.point, strict=True):
+        task = {
+            "target": y[end - 64 : end],
+            "past_covariates": {"x": x[end - 64 : end]},
+            "future_covariates": {"x": x[end : end + 8]},
+        }
+        np.testing.assert_allclose(
+            point, pipeline.predict_quantiles([task], 8, clip_nonnegative=False)[1][0][0], atol=1e-3
+        )
+
+
+def test_chronos_3_would_read_later_origins_if_it_were_let(tiny_chronos_3, monkeypatch):
+    def moved():
+        both = [farcast.read(DATA.assign(y=DATA.y.where(DATA.index < 190, later))) for later in (DATA.y, -DATA.y)]
+        origins = Origins(np.zeros(2, int), np.array([190, 200]))
+        first, second = (tiny_chronos_3.fit(panel, 8).predict(panel, origins).point[0] for panel in both)
+        return np.abs(first - second).max()
+
+    assert moved() < 1e-5
+    monkeypatch.setitem(module.CHRONOS_3_SETTINGS, "cross_learning", True)
+    assert moved() > 1e-3
+
+
+def test_weights_of_the_other_chronos_are_refused(tiny_chronos_3):
+    with pytest.raises(FarcastError, match="Chronos3Pipeline, and not for chronos-2"):
+        Chronos2(tiny_chronos_3.weights).fit(farcast.read(DATA), 4)

@@ -44,6 +44,8 @@ def close(left, right, tolerance=1e-5):
 def model(request):
     if request.param not in MODELS:
         return own_model()() if request.param == "own" else Ridge(alpha=1000)
+    if request.param == "chronos-3":
+        return request.getfixturevalue("tiny_chronos_3")
     if request.param in ("chronos-2", "best"):
         request.getfixturevalue("chronos")
     return small(request.param)
@@ -99,7 +101,9 @@ def test_a_huge_level_keeps_its_sine(model):
     sine = np.sin(2 * np.pi * np.arange(300 + HORIZON) / 24)
     high, low = (fit(model, long({"a": level + sine[:300]})).predict().forecast - level for level in (1e9, 10))
     np.testing.assert_allclose(high, low, atol=0.05)
-    assert model == farcast.Naive() or np.corrcoef(high, sine[300:])[0, 1] > 0.9
+    assert (
+        isinstance(model, farcast.Naive | farcast.Chronos3) or np.corrcoef(high, sine[300:])[0, 1] > 0.9
+    )  # whose weights are random
 
 
 def test_odd_series_give_finite_forecasts(model):

@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,7 @@ from farcast.distribution.forecast import BAND
 from farcast.models.base import FitContext
 from farcast.models.neural import aosnet, informer, kan, losses, tcn, trainer
 from farcast.models.neural.inputs import describe, scales
+from farcast.models.neural.settings import has_bfloat16
 from farcast.models.neural.windows import Windows
 from farcast.models.neural.wrapper import Wrapper
 
@@ -208,6 +211,53 @@ def test_a_networks_quantiles_are_repeatable_and_widen_the_bands(uncertainty):
     unsure = replace(both, quantiles=both.point + 3 * (both.quantiles - both.point))
     usual, wider = (pipeline.calibration.apply(panel, origins, one, pipeline.series, BAND) for one in (both, unsure))
     assert (wider.dispersion > 1.2 * usual.dispersion).all()
+
+
+def test_aosnets_quantiles_follow_skewed_noise_before_calibration():
+    noise = np.random.default_rng(0).exponential(size=3000)
+    panel = farcast.read(long({"a": wave(3000, noise=0) + noise}))
+    fitted = AOSNet(**TINY | {"loss": "mae", "max_steps": 250}).fit(panel.until(np.array([2400])), 4)
+    origins = Origins(np.zeros(590, int), np.arange(2400, 2990))
+    forecast = fitted.predict(panel, origins)
+    assert len(forecast.probabilities) == 7 and (np.diff(forecast.quantiles, axis=0) > 0).all()
+    below = np.mean(panel.actuals(origins, 4) <= forecast.quantiles, axis=(1, 2))
+    np.testing.assert_allclose(below, forecast.probabilities, atol=0.05)
+    low, high = forecast.interval(95)
+    assert np.mean(high - forecast.point) > 2 * np.mean(forecast.point - low)
+
+
+def test_aosnets_prior_learns_faster_than_its_layers():
+    panel = farcast.read(hourly(3))
+    slow, fast = (
+        AOSNet(**QUICK | {"learning_rate": 1e-3}, **rate).fit(panel, 8).prior for rate in ({"prior_rate": 1}, {})
+    )
+    assert fast.std() > 2 * slow.std()
+
+
+def test_tcn_knows_a_sensors_next_value_as_well_as_a_random_walk_allows():
+    steps = np.random.default_rng(0).standard_normal(2000)
+    panel, origins = farcast.read(long({"a": steps.cumsum()})), Origins(np.zeros(400, int), np.arange(1500, 1900))
+    errors = []
+    for blend in (False, True):
+        point = (
+            TCN(width=8, max_steps=60, batch_size=48, blend=blend)
+            .fit(panel.until(np.array([1500])), 48)
+            .predict(panel, origins)
+            .point
+        )
+        errors.append(np.abs(point - panel.actuals(origins, 48))[:, 0].mean() / np.abs(steps[1500:1900]).mean())
+    assert errors[1] < 1.05 and errors[0] > 2
+
+
+@pytest.mark.parametrize(("major", "expected"), [(7, False), (8, True)])
+def test_bfloat16_is_used_only_on_a_card_that_has_it(major, expected, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: SimpleNamespace(major=major))
+    monkeypatch.setattr(torch.version, "cuda", "12.8")
+    assert has_bfloat16(torch.device("cuda")) == expected
+    assert not has_bfloat16(torch.device("cpu"))
 
 
 def test_seeds_differ_and_leave_torchs_generator_alone():

@@ -22,6 +22,18 @@ def test_anomalies_finds_spikes_and_slow_departures_from_the_past_alone():
     pd.testing.assert_frame_equal(early[early.ds <= data.ds[1500]], found.points[found.points.ds <= data.ds[1500]])
 
 
+@pytest.mark.parametrize("model", [RIDGE, farcast.TCN(width=8, max_steps=40, batch_size=48)], ids=["ridge", "tcn"])
+@pytest.mark.parametrize("fault", ["vibration", "noise"])
+def test_a_fault_that_lasts_is_slow_though_its_errors_take_both_sides(model, fault):
+    step, y = np.arange(1500), wave(1500)
+    added = 1.5 * np.sin(2 * np.pi * step / 7) if fault == "vibration" else np.random.default_rng(1).normal(size=1500)
+    data = long({"a": y + 5 * (step == 1100) + added * (step >= 1300)})
+    events = farcast.Forecaster(24, model).fit(data[:1000]).anomalies(data, rate=1e-4).events
+    assert events.anomaly.tolist() == ["spike", "slow"]
+    assert events.peak[0] == data.ds[1100] and data.ds[1300] <= events.start[1] < data.ds[1324]
+    assert events.points[1] > 72
+
+
 def test_clean_data_keeps_to_the_false_alarm_rate():
     data = hourly(5, 5000)
     model = farcast.Forecaster(6, RIDGE).fit(data[data.ds < data.ds[1000]])

@@ -51,8 +51,12 @@ def test_accepted_and_rejected_forecasts_both_get_their_coverage(result):
     np.testing.assert_allclose(rows.actual.between(rows.lo_80, rows.hi_80).groupby(rows.reject).mean(), 0.8, atol=0.05)
 
 
-def test_risk_is_saved_and_sees_nothing_after_the_origin(tmp_path):
-    model, cutoff = farcast.Forecaster(6, ["theta", "ridge"], reject=0.2).fit(PAST), DATA.ds[75]
+@pytest.mark.parametrize("descriptors", ["forecast", "native"])
+def test_risk_is_saved_and_sees_nothing_after_the_origin(tmp_path, descriptors):
+    model, cutoff = (
+        farcast.Forecaster(6, ["theta", "ridge"], reject=0.2, descriptors=descriptors).fit(PAST),
+        DATA.ds[75],
+    )
     model.save(tmp_path / "m")
     garbage = DATA.assign(y=DATA.y.where(DATA.ds <= cutoff, -1))
     pd.testing.assert_frame_equal(

@@ -25,7 +25,7 @@ Models = Annotated[
         "--model",
         "-m",
         help="auto (the default), best, zero-shot, ridge, naive, seasonal-naive, theta, ets, boosted, tcn, informer, aosnet, "
-        "nhits, kan or chronos-2, with any settings as in tcn:lookback=96,tune=4. Repeat it for an ensemble.",
+        "nhits, kan, chronos-2 or chronos-3, with any settings as in tcn:lookback=96,tune=4. Repeat it for an ensemble.",
     ),
 ]
 Output = Annotated[Path | None, Option("--output", "-o", help="A .csv, .tsv, .parquet, .json or .xlsx file.")]

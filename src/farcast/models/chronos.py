@@ -1,36 +1,114 @@
-"""Chronos-2 (Ansari et al., 2025), a pretrained model, used zero-shot through `chronos-forecasting`."""
+"""Chronos-2 (Ansari et al., 2025) and Chronos-3, pretrained models that are used zero-shot through `chronos-forecasting`."""
 
 import contextlib
 import io
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from farcast.data.panel import Origins, Panel, scattered
 from farcast.distribution.forecast import Forecast
-from farcast.errors import FarcastError, require
+from farcast.errors import FarcastError, MachineError, require
 from farcast.evaluation.residuals import Holdout
 from farcast.models.base import DEFAULT_CONTEXT, FITTED_STATE, FitContext, FittedModel, ModelConfig, registered
 from farcast.persistence.components import saved_as
 from farcast.runtime import batches, track
 
 PATCH = 16  # the steps in one of the network's input tokens
-NATIVE_HORIZON = 1024  # the steps that one pass gives
 PATHS = 9  # for each pass after the first, the library continues this many quantiles of the earlier ones
 QUANTILES = (0.01, 0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95, 0.99)
 CENTRAL = slice(2, -2)  # of those: the middles of five equal shares, so their mean is near the distribution's
 FILES = ("config.json", "model.safetensors")
-CALIBRATION_PATCHES = 25_000  # the budget of input patches for cross-validation, which limits its origins
+CALIBRATION_PATCHES = 25_000  # the budget for cross-validation, in input patches of a network of Chronos-2's size
+CHRONOS_2_WEIGHTS = 120e6
+LEAST_ORIGINS = 24
+# Chronos-3 would read the other forecasts of a batch, which may start later, and so hold this one's future. It would
+# also clip and round, but it is given values that are centred and scaled.
+CHRONOS_3_SETTINGS = {"cross_learning": False, "clip_nonnegative": False, "snap_integers": False}
+
+
+@dataclass(frozen=True)
+class Chronos(ModelConfig):
+    """What the Chronos models share."""
+
+    uses = ("known", "past")
+    costly = True
+    cost = 10
+    readings: ClassVar[int] = 1  # how many times over the library reads a history, by default
+    weights: str = ""
+    context: int = 4096
+
+    def __post_init__(self) -> None:
+        if self.context < 1:
+            raise FarcastError(f"{type(self).__name__}'s context must be above 0, not {self.context!r}.")
+
+    def check_installed(self) -> None:
+        """Raise if the `pretrained` extra is missing."""
+        _pipeline_class(self.name)
+
+    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> "FittedChronos":
+        """Load the weights, and record their revision. Nothing is estimated."""
+        folder = Path(self.weights).expanduser()
+        weights = str(folder.resolve()) if folder.is_dir() else str(self.weights)
+        pipeline, revision = _pipeline(self.name, weights)
+        notes: tuple[str, ...] = ()
+        if horizon > (native := pipeline.model_prediction_length):
+            notes = (f"{self.name} was trained for {native:,} steps, and continues its own forecast after them",)
+        return FittedChronos(horizon, self.context, self.name, weights, revision, notes=notes)
+
+    def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
+        """Forecast a sample of the folds' origins, as each forecast is costly. The other origins are NaN."""
+        return self.sampled(holdout, ctx)
+
+    def sampled(
+        self, holdout: Holdout, ctx: FitContext, budget: float = 1.0, enough: Callable[[Forecast], bool] | None = None
+    ) -> tuple[FittedModel, Forecast]:
+        """As `cross_validate`, with control of the cost.
+
+        Args:
+            holdout, ctx: as for `cross_validate`.
+            budget: a share of the usual work.
+            enough: is asked after each batch, with the forecasts so far, whether to stop.
+
+        Returns:
+            The fitted model, and its forecasts, which are NaN for the origins that were left out.
+
+        Example:
+            >>> farcast.Chronos2().sampled(Holdout.of(panel, 12), FitContext(), budget=0.5)
+        """
+        panel, horizon, origins = holdout.panel, holdout.horizon, holdout.origins
+        fitted, shape = self.fit(panel, horizon), (len(origins), horizon)
+        point, quantiles = np.full(shape, np.nan), np.full((len(QUANTILES), *shape), np.nan)
+        forecast, patches = Forecast(point, QUANTILES, quantiles), self._patches(fitted, panel)
+        order = np.argsort(scattered(np.arange(len(origins))))
+        order = order[: max(int(budget * CALIBRATION_PATCHES / patches), LEAST_ORIGINS)]
+        parts = batches(len(order), int(1500 / patches))
+        for part in track(parts, f"{self.name}: validating", len(parts)):
+            found = fitted.predict(panel, origins[order[part]])
+            point[order[part]], quantiles[:, order[part]] = found.point, found.quantiles
+            if ctx.expired or (enough and enough(forecast)):
+                break
+        return fitted, forecast
+
+    def _patches(self, fitted: "FittedChronos", panel: Panel) -> float:
+        """The work of one forecast."""
+        pipeline, horizon = fitted.pipeline(), fitted.horizon
+        channels, native = 1 + panel.known_covariates.shape[1] + panel.past.shape[1], pipeline.model_prediction_length
+        passes = self.readings * (1 + PATHS * (math.ceil(horizon / native) - 1))
+        steps = min(self.context, panel.ends.mean()) + min(horizon, native) + 2 * PATCH
+        size = max(pipeline.model.num_parameters() / CHRONOS_2_WEIGHTS, 0.1)
+        return float(size * passes * channels * steps / PATCH)
 
 
 @registered
 @dataclass(frozen=True)
-class Chronos2(ModelConfig):
+class Chronos2(Chronos):
     """Chronos-2 (Ansari et al., 2025), a pretrained transformer that is used zero-shot. Needs the `pretrained` extra.
 
     Args:
@@ -43,66 +121,51 @@ class Chronos2(ModelConfig):
     """
 
     name = "chronos-2"
-    uses = ("known", "past")
-    costly = True
-    cost = 10
     weights: str = "amazon/chronos-2"
-    context: int = 4096
-
-    def __post_init__(self) -> None:
-        if self.context < 1:
-            raise FarcastError(f"Chronos2's context must be above 0, not {self.context!r}.")
-
-    def check_installed(self) -> None:
-        """Raise if the `pretrained` extra is missing."""
-        require("chronos", "pretrained", "The model chronos-2")
-
-    def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
-        """Load the weights, and record their revision. Nothing is estimated."""
-        folder = Path(self.weights).expanduser()
-        weights = str(folder.resolve()) if folder.is_dir() else str(self.weights)
-        revision = _pipeline(weights)[1]
-        notes: tuple[str, ...] = ()
-        if horizon > NATIVE_HORIZON:
-            notes = (f"chronos-2 was trained for {NATIVE_HORIZON:,} steps, and continues its own forecast after them",)
-        return FittedChronos(horizon, self.context, weights, revision, notes=notes)
-
-    def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
-        """Forecast a sample of the folds' origins, as each forecast is costly. The other origins are NaN."""
-        panel, horizon, origins = holdout.panel, holdout.horizon, holdout.origins
-        fitted = self.fit(panel, horizon)
-        point = np.full((len(origins), horizon), np.nan)
-        quantiles = np.full((len(QUANTILES), *point.shape), np.nan)
-        channels = 1 + panel.known_covariates.shape[1] + panel.past.shape[1]
-        passes = 1 + PATHS * (math.ceil(horizon / NATIVE_HORIZON) - 1)
-        steps = min(self.context, panel.ends.mean()) + min(horizon, NATIVE_HORIZON)
-        patches = passes * channels * (steps + 2 * PATCH) / PATCH
-        order = np.argsort(scattered(np.arange(len(origins))))[: max(int(CALIBRATION_PATCHES / patches), 24)]
-        parts = batches(len(order), int(1500 / patches))
-        for part in track(parts, "chronos-2: calibrating", len(parts)):
-            found = fitted.predict(panel, origins[order[part]])
-            point[order[part]], quantiles[:, order[part]] = found.point, found.quantiles
-            if ctx.expired:
-                break
-        return fitted, Forecast(point, QUANTILES, quantiles)
 
 
-def _pipeline(weights: str, revision: str | None = None) -> tuple[Any, str | None]:
+@registered
+@dataclass(frozen=True)
+class Chronos3(Chronos):
+    """Chronos-3, its successor, by default in the smallest size. Needs the `pretrained` extra.
+
+    Args:
+        weights: as for `Chronos2`. The larger sizes end in mini, small, base and large.
+        context: the steps of history that the network reads.
+
+    Example:
+        >>> farcast.forecast("load.csv", 48, model=farcast.Chronos3("amazon/chronos-3-small"))
+    """
+
+    name = "chronos-3"
+    readings = 4  # with its sign flipped too, and four times as finely if it is short
+    weights: str = "amazon/chronos-3-tiny"
+
+
+def _pipeline_class(family: str) -> Any:
+    library = require("chronos", "pretrained", f"The model {family}")
+    if not hasattr(library, name := f"Chronos{family[-1]}Pipeline"):
+        raise MachineError(f"The model {family} needs a newer library. Run: pip install --upgrade chronos-forecasting")
+    return getattr(library, name)
+
+
+def _pipeline(family: str, weights: str, revision: str | None = None) -> tuple[Any, str | None]:
     """The library's pipeline, and the revision of its weights if they are from the hub."""
-    Chronos2().check_installed()
+    kind = _pipeline_class(family)
     from farcast.models.neural.settings import device
 
-    where = str(device())
+    is_folder, where = Path(weights).is_dir(), str(device())
     try:
-        if Path(weights).is_dir():
-            return _loaded(Path(weights), where), None
-        folder = _from_hub(weights, revision)
-        return _loaded(folder, where), folder.name
+        folder = Path(weights) if is_folder else _from_hub(weights, revision)
+        pipeline = _loaded(folder, where)
     except (OSError, ValueError) as error:
         wanted = f"{weights!r} at revision {revision}" if revision else repr(weights)
         raise FarcastError(
-            f"Cannot load the Chronos-2 weights {wanted}. Check the name, the folder, the network and the disk's space."
+            f"Cannot load the {family.title()} weights {wanted}. Check the name, the folder, the network and the disk's space."
         ) from error
+    if not isinstance(pipeline, kind):
+        raise FarcastError(f"The weights {weights!r} are for {type(pipeline).__name__}, and not for {family}.")
+    return pipeline, None if is_folder else folder.name
 
 
 def _from_hub(name: str, revision: str | None) -> Path:
@@ -119,22 +182,24 @@ def _from_hub(name: str, revision: str | None) -> Path:
 @lru_cache(2)
 def _loaded(folder: Path, device: str) -> Any:
     import torch
-    from chronos import Chronos2Pipeline
+    from chronos import BaseChronosPipeline
 
     from farcast.models.neural.settings import torch_defaults
 
     with torch_defaults(), torch.random.fork_rng(devices=[]), contextlib.redirect_stderr(io.StringIO()):
-        return Chronos2Pipeline.from_pretrained(str(folder), device_map=device)
+        return BaseChronosPipeline.from_pretrained(str(folder), device_map=device, dtype=torch.float32)
 
 
-def _quantiles(pipeline: Any, tasks: list[dict[str, Any]], horizon: int, length: int) -> np.ndarray:
+def _quantiles(pipeline: Any, tasks: list[dict[str, Any]], horizon: int, length: int, **settings: bool) -> np.ndarray:
     """Tasks x steps x QUANTILES. `length` is that of the longest history."""
     from farcast.models.neural.settings import torch_defaults
 
-    size = max(16, 8192 // length) if horizon <= NATIVE_HORIZON else 1  # one task is then PATHS long series already
+    size = (
+        max(16, 8192 // length) if horizon <= pipeline.model_prediction_length else 1
+    )  # one task is then PATHS long series already
     with torch_defaults(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "We recommend keeping prediction length")  # the fit has a note on that
-        found = pipeline.predict_quantiles(tasks, horizon, list(QUANTILES), batch_size=size)[0]
+        found = pipeline.predict_quantiles(tasks, horizon, list(QUANTILES), batch_size=size, **settings)[0]
         return np.array([one[0].float().cpu().numpy() for one in found], float)
 
 
@@ -153,15 +218,19 @@ def _encoded(column: np.ndarray, target: np.ndarray, is_text: bool) -> np.ndarra
     return np.asarray(column - column[np.argmax(~np.isnan(column))])
 
 
-@saved_as("chronos-2.fitted", f"{FITTED_STATE} weights revision encode_covariates")
+@saved_as("chronos.fitted", f"{FITTED_STATE} family weights revision encode_covariates")
 @dataclass(frozen=True, eq=False)
 class FittedChronos(FittedModel):
+    family: str  # the model's name
     weights: str
     revision: str | None = None  # the hub's commit; None for a folder
     encode_covariates: bool = True  # otherwise text goes in as its codes, as in model files before format 3
 
+    def pipeline(self) -> Any:
+        return _pipeline(self.family, self.weights, self.revision)[0]
+
     def predict(self, panel: Panel, origins: Origins) -> Forecast:
-        pipeline = _pipeline(self.weights, self.revision)[0]
+        pipeline, settings = self.pipeline(), CHRONOS_3_SETTINGS if self.family == Chronos3.name else {}
         point = np.empty((len(origins), self.horizon))
         quantiles = np.empty((len(QUANTILES), *point.shape))
         order = np.argsort(origins.position, kind="stable")
@@ -181,7 +250,7 @@ class FittedChronos(FittedModel):
                 self._task(panel, x[i, start:], rows[i, start:], after[i], varies[i])
                 for i, start in enumerate(np.maximum(length - some.position, 0))
             ]
-            found = last + size * _quantiles(pipeline, tasks, self.horizon, length).transpose(2, 0, 1)
+            found = last + size * _quantiles(pipeline, tasks, self.horizon, length, **settings).transpose(2, 0, 1)
             # The median, except of sparse demand, whose median is 0.
             sparse = np.sum((panel.values[rows] == 0) & ~np.isnan(x), axis=1) > 0.4 * np.sum(~np.isnan(x), axis=1)
             point[order[part]] = np.where(sparse[:, None], found[CENTRAL].mean(axis=0), found[QUANTILES.index(0.5)])

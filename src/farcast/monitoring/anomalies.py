@@ -1,7 +1,7 @@
 """Points that a fitted model did not expect, and the events that they form.
 
 A spike is a large error one step ahead. A slow departure is an error a horizon ahead that stays on one side for
-a quarter of a horizon. Both are measured against the series' own earlier errors.
+a quarter of a horizon, or errors one step ahead that stay large. All are measured against the series' own earlier errors.
 """
 
 from collections.abc import Sequence
@@ -24,6 +24,9 @@ from farcast.pipeline import Pipeline
 from farcast.runtime import batches
 
 RATE = 0.001  # the default false-alarm rate, for each point
+LASTING_SHARE = 0.2  # of that rate, for errors that stay large. The other tests split the rest.
+SPIKE_POINTS = 6  # that a spike and its echoes may flag; or a quarter of a horizon, if that is more
+LASTING_STEPS = 24  # over which errors must stay large; or a horizon, if that is more
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,46 +113,49 @@ def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: floa
         raise FarcastError(f"There is no value after the model's training end, {end}. Give newer data.")
     scored = scored.sort_values(["series", "position"], ignore_index=True)
     series, position, horizon = scored["series"].to_numpy(), scored["position"].to_numpy(), first.model.horizon
-    ticks, share = panel.starts[series] + position, rate / 2 if horizon > 1 else rate  # two tests share the rate
+    ticks, share = panel.starts[series] + position, rate * (1 - LASTING_SHARE) / min(horizon, 2)
     least = 1e-9 * scored["spike_expected"].abs().to_numpy() + 1e-100
     spike = thresholds.relative(scored["spike"], scored["spike_size"], series, 1, least)
-    prior = _validation_scores(first.calibration)
+    prior, span = _validation_scores(first.calibration), max(horizon // 4, 1)
+    large = thresholds.stay_large(spike, series, max(horizon, LASTING_STEPS), rate * LASTING_SHARE)
     spike = np.nan_to_num(spike / thresholds.thresholds(spike, ticks, share, prior))
-    span = max(horizon // 4, 1)
     lasting = scored["slow"].groupby(series).rolling(span).mean().reset_index(drop=True)
     slow = thresholds.relative(lasting, scored["slow_size"], series, span, least)
     # A mean of many errors is near normal, and its few independent examples could not support a fitted tail.
     limit = -ndtri(share / 2) / ndtri(0.9) if span >= 12 else thresholds.thresholds(slow, ticks, share, prior)
     slow = np.nan_to_num(slow / limit)
     score = np.maximum(spike, slow)
-    is_slow = slow > np.maximum(spike, 1)
-    expected = np.where(is_slow, scored["slow_expected"], scored["spike_expected"])
-    return scored[["series", "position"]].assign(score=score, expected=expected, slow=is_slow)
+    expected = np.where(slow > np.maximum(spike, 1), scored["slow_expected"], scored["spike_expected"])
+    return scored[["series", "position"]].assign(score=score, expected=expected, slow=slow > spike, large=large)
 
 
 def find_anomalies(panel: Panel, stages: Sequence[Stage], rate: float) -> Anomalies:
     """An anomaly in a model's input spoils its next forecasts, and echoes a season later. So a point is flagged only
-    if it is also unexpected when the flagged points before it are taken for gaps."""
+    if it is also unexpected when the flagged points before it are taken for gaps, or if errors have stayed large."""
     scored = _scores(panel, panel.values, stages, rate)
-    series, position, score, expected, slow = (scored[name].to_numpy() for name in scored)
+    series, position, score, expected, slow, large = (scored[name].to_numpy() for name in scored)
     first, rows, ticks = stages[0].pipeline, panel.offsets[series] + position, panel.starts[series] + position
     if (score > 1).any():
         kept = panel.observed.copy()
         kept[rows[score > 1]] = False
         cleaned = replace(panel, values=gaps.fill(panel.values, kept, panel.offsets, first.history.season))
         score = np.minimum(score, _scores(cleaned, panel.values, stages, rate)["score"].to_numpy())
+    slow, score = slow | (large > score), np.maximum(score, large)
     flagged = score > 1
     points = panel.ids.iloc[series].reset_index(drop=True).assign(**{panel.style.time_name: times(panel, ticks)})
     points = points.assign(actual=panel.values[rows], expected=expected, score=score, anomaly=flagged)
     event = thresholds.merge(series[flagged], ticks[flagged], max(first.model.horizon, 2))
-    events = _events(panel, points[flagged], event, np.where(slow, "slow", "spike"))
+    events = _events(panel, points[flagged], event, slow, max(first.model.horizon // 4, SPIKE_POINTS))
     return Anomalies(for_caller(events, panel), for_caller(points, panel), rate)
 
 
-def _events(panel: Panel, flagged: pd.DataFrame, event: np.ndarray, kinds: np.ndarray) -> pd.DataFrame:
+def _events(
+    panel: Panel, flagged: pd.DataFrame, event: np.ndarray, slow: np.ndarray, longest_spike: int
+) -> pd.DataFrame:
+    """An event is a spike if its peak is one, and it has few points."""
     time, grouped = panel.style.time_name, flagged.groupby(event)
     highest = grouped["score"].idxmax().to_numpy(int)
     peaks = flagged.loc[highest].reset_index(drop=True)
     events = peaks[list(panel.ids)].assign(start=grouped[time].min(), end=grouped[time].max(), peak=peaks[time])
     events = events.assign(**peaks[["actual", "expected", "score"]], points=grouped.size())
-    return events.assign(anomaly=kinds[highest])
+    return events.assign(anomaly=np.where(slow[highest] | (events["points"] > longest_spike), "slow", "spike"))

@@ -2,9 +2,15 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 TAIL = 0.05  # the share of scores that the generalised Pareto tail is fitted on
 MEDIAN_TO_80TH = 1.9  # the ratio of those two quantiles of an absolute normal error
+CAP = 3.0  # on an error's size, in units of its 80th percentile, when sizes are averaged
+NORMAL_MEAN, NORMAL_VARIATION = (
+    0.62,
+    0.76,
+)  # of a normal error's size in those units: its mean, and its deviation over that
 UPDATES = 200  # how many times the thresholds are refitted over the data
 
 
@@ -19,6 +25,19 @@ def relative(errors: pd.Series, predicted: pd.Series, series: np.ndarray, span: 
     weight = np.where(found > 0, number / (number + 10), 0)
     usual = weight * np.nan_to_num(found) + (1 - weight) * predicted.to_numpy() + least
     return np.minimum(errors.abs().to_numpy() / usual, 1e6)
+
+
+def stay_large(sizes: np.ndarray, series: np.ndarray, steps: int, rate: float) -> np.ndarray:
+    """How far the mean of the last `steps` of these `relative` errors lies above the usual, where 1 is the threshold.
+
+    Each error is capped, so that a spike and its echoes cannot pass it. The mean is judged by how far the series'
+    earlier means strayed, which is further if calm and wild spells are usual for it.
+    """
+    means = pd.Series(np.minimum(sizes, CAP)).groupby(series).rolling(steps).mean().reset_index(drop=True)
+    excess, limit = np.log(means + 1e-3) - np.log(NORMAL_MEAN), -ndtri(rate) / ndtri(0.9)
+    by_chance = pd.Series(np.full(len(sizes), ndtri(0.9) * NORMAL_VARIATION / np.sqrt(steps)))
+    strayed = np.minimum(relative(excess, by_chance, series, steps, np.zeros(len(sizes))), excess / by_chance)
+    return np.nan_to_num(np.asarray(strayed) / limit).clip(min=0)
 
 
 def thresholds(scores: np.ndarray, ticks: np.ndarray, rate: float, prior: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from farcast.persistence.components import Node, State
 
 # Classes whose fields are a component's state as they are.
 UNCHANGED = {
-    "TCN": "tcn", "NHITS": "nhits", "KAN": "kan",
+    "NHITS": "nhits", "KAN": "kan",
     "Best": "best", "Ensemble": "ensemble", "Ridge": "ridge", "Boosted": "boosted", "Theta": "theta",
     "ETS": "ets", "SeasonalNaive": "seasonal-naive", "Chronos2": "chronos-2", "Panel": "panel", "Style": "style",
     "TimeAxis": "time_axis", "Encoder": "encoder", "Trees": "trees", "Leaderboard": "ensemble.leaderboard",
@@ -24,6 +24,7 @@ UNCHANGED = {
 # The same, with the values that older files imply for the fields gained since.
 GAINED: dict[str, tuple[str, State]] = {
     "Informer": ("informer", {"patch": 1}),
+    "TCN": ("tcn", {"blend": False}),
     "AOSNet": ("aosnet", {"prior_rate": 1.0, "activation": False, "quantile_grid": False}),
     "Spec": (
         "spec",
@@ -149,7 +150,7 @@ REBUILT: dict[str, Callable[[State], Node]] = {
     "FittedTheta": lambda old: _fitted("theta", old),
     "FittedETS": lambda old: _fitted("ets", old),
     "FittedChronos": lambda old: _fitted(
-        "chronos-2", old, weights=old["weights"], revision=None, encode_covariates=False
+        "chronos", old, family="chronos-2", weights=old["weights"], revision=None, encode_covariates=False
     ),
     "FittedEnsemble": lambda old: _fitted("ensemble", old, **_take(old, "members names weights leaderboard")),
     "FittedRidge": _ridge,

@@ -65,6 +65,7 @@ class TCN(Network):
         tune: the Optuna trials over lookback, width, depth, dropout and any heads. Needs the `tune` extra.
         kernel: the positions that one convolution reads.
         patch: the steps in one position; by default a 16th of the horizon, which keeps long horizons cheap.
+        blend: mix each step with a ridge regression on the same window, as far as validation favours that.
 
     Example:
         >>> farcast.forecast("load.csv", 48, model=farcast.TCN(lookback=168))
@@ -78,6 +79,11 @@ class TCN(Network):
     learning_rate: float = 2e-3
     kernel: int = 3
     patch: int | None = None
+    blend: bool = True
+
+    @property
+    def blends_with_ridge(self) -> bool:
+        return self.blend
 
 
 @registered

@@ -66,6 +66,10 @@ class Hyperparameters(ModelConfig):
         return False
 
     @property
+    def blends_with_ridge(self) -> bool:
+        return False
+
+    @property
     def has_quantile_head(self) -> bool:
         return "quantile" in (self.uncertainty, self.loss)
 

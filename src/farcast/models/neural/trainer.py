@@ -15,6 +15,7 @@ from farcast.models.naive import FittedNaive
 from farcast.models.neural.fitted import FittedNetwork
 from farcast.models.neural.hyperparameters import Hyperparameters
 from farcast.models.neural.inputs import Inputs, describe, scales, training_ends
+from farcast.models.neural.linear_blend import fit_linear_blend
 from farcast.models.neural.losses import point_loss, quantile_loss
 from farcast.models.neural.settings import device, exact, has_bfloat16, threads_at_most, torch_defaults
 from farcast.models.neural.windows import Windows
@@ -23,6 +24,7 @@ from farcast.runtime import batches, cores, track
 
 CHECKS = 20  # of the validation loss, over `max_steps`
 VALIDATION_WINDOWS = 3000
+RIDGE_WINDOWS = 8000
 CONTINUED = 0.4  # the share of the steps and of the learning rate for a warm start
 MIXED_PRECISION = 1 << 24  # window x width x batch from which bfloat16 pays on a GPU
 
@@ -71,11 +73,15 @@ def train(
         module = Wrapper.seeded(config, inputs, seed)
         if earlier:
             module.load_state_dict({name: torch.tensor(array) for name, array in earlier.weights[member].items()})
+        if config.blends_with_ridge:
+            module.set_blend()
         own = replace(ctx.share(1 / (members - member)), seed=seed)
         # Rounding depends on the number of threads, and training magnifies it, so one thread keeps a fit repeatable.
         # A fit under a time limit is not repeatable anyway, so it takes all the cores.
         with exact(), threads_at_most(cores() if ctx.limited else 1):
             losses.append(_descend(module.to(where), windows, runs, cut, held, own, bool(earlier)))
+            if config.blends_with_ridge:
+                fit_linear_blend(module, windows, Origins.sample(*runs, RIDGE_WINDOWS), cut, held)
         weights.append({name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()})
     context, loss = max(lookback, panel.season), float(np.mean(losses))
     return FittedNetwork(horizon, context, config, inputs, tuple(weights), ctx.seed, loss, series=table)

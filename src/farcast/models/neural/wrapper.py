@@ -1,10 +1,11 @@
-"""What surrounds every network: window normalisation, the quantile head and dropout."""
+"""What surrounds every network: window normalisation, the blend with ridge, the quantile head and dropout."""
 
 import importlib
 import threading
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -49,6 +50,17 @@ class Wrapper(nn.Module):
                 nn.Linear(32, (len(config.probabilities) - 1) * inputs.horizon),
             )
 
+        self.share: Tensor
+        self.linear: Tensor
+        if config.blends_with_ridge:
+            self.register_buffer("share", torch.ones(inputs.horizon))
+            self.register_buffer("linear", torch.zeros(inputs.horizon, inputs.lookback))
+
+    def set_blend(self, share: np.ndarray | float = 1.0, linear: np.ndarray | float = 0.0) -> None:
+        """The network's share at each step, and the weights on the window that make up the rest. By default, no blend."""
+        self.share.copy_(torch.as_tensor(share))
+        self.linear.copy_(torch.as_tensor(linear))
+
     @staticmethod
     def seeded(config: Hyperparameters, inputs: Inputs, seed: int) -> "Wrapper":
         """Layers draw their first weights from torch's global generator, which is put back as it was."""
@@ -77,8 +89,10 @@ class Wrapper(nn.Module):
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
         """The forecast; and with a quantile head, how far above it each quantile lies, as x quantiles x horizon."""
-        batch, mean, deviation = self.normalised(batch)
+        window, (batch, mean, deviation) = batch.x, self.normalised(batch)
         forecast = self.net(batch).float() * deviation + mean
+        if self.config.blends_with_ridge and not self.training:
+            forecast = self.share * forecast + window @ self.linear.T
         if self.band is None:
             return forecast, None
         change = (batch.x - torch.cat([batch.x[..., :1], batch.x[..., :-1]], -1)).abs()
