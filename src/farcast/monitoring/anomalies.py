@@ -16,7 +16,8 @@ from farcast.data import gaps
 from farcast.data.panel import Origins, Panel, ragged
 from farcast.distribution.calibration import Calibration
 from farcast.distribution.conformal import LEVELS, normal_width
-from farcast.distribution.forecast import interval_ends
+from farcast.distribution.forecast import Forecast, interval_ends
+from farcast.distribution.scale import ScaleFeatures
 from farcast.errors import FarcastError
 from farcast.io.tables import Table, for_caller, times
 from farcast.monitoring import thresholds
@@ -51,14 +52,19 @@ def check_rate(rate: float) -> None:
 
 
 def _forecasts(pipeline: Pipeline, panel: Panel, origins: Origins, steps: slice) -> list[np.ndarray]:
-    """At some steps, the forecast and its 80% interval's half-width; and the mean half-width over all steps."""
-    pipeline, parts = replace(pipeline, whole_counts=False), []
+    """At some steps: the forecast; its 80% interval's half-width; and the factor in that for the time of season."""
+    pipeline, calibration, parts = replace(pipeline, whole_counts=False), pipeline.calibration, []
     for part in batches(len(origins), 2_000_000 // pipeline.model.horizon):
         forecast = pipeline.replay(panel, origins[part], slice(None), interval_ends(80))
         low, high = forecast.interval(80)
         # An end that a bound has cut says nothing of the error's size, so take the wider side.
         half_width = np.maximum(high - forecast.point, forecast.point - low)
-        parts.append((forecast.point[:, steps].copy(), half_width[:, steps].copy(), half_width.mean(axis=1)))
+        if calibration.applied:  # a network's own quantiles are left out: they vary by chance from step to step
+            pattern = ScaleFeatures.of(panel, origins[part], Forecast(forecast.point)).scale(calibration.powers)
+        else:
+            pattern = half_width / (_usual_half_width(calibration) * calibration.step_sizes + 1e-12)
+        pattern = np.where(pattern > 0, pattern / (pattern.mean(axis=1, keepdims=True) + 1e-300), 1)
+        parts.append([array[:, steps].copy() for array in (forecast.point, half_width, pattern)])
     return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
 
@@ -84,8 +90,6 @@ def _errors(stage: Stage, panel: Panel, truth: np.ndarray) -> pd.DataFrame:
     seen = panel.observed[panel.offsets[series] + position]
     series, position = series[seen], position[seen]
     table = pd.DataFrame({"series": series, "position": position})
-    by_step = _usual_half_width(pipeline.calibration) * pipeline.calibration.step_sizes + 1e-12
-    by_step /= by_step.mean()
     actual = truth[panel.offsets[series] + position]
     far = (position + panel.starts[series]) // stride * stride - panel.starts[series] - (horizon - stride)
     for kind, origin, steps in (
@@ -96,12 +100,9 @@ def _errors(stage: Stage, panel: Panel, truth: np.ndarray) -> pd.DataFrame:
         table[names] = np.nan
         if len(rows):
             distinct, which = np.unique(np.c_[series[rows], origin[rows]], axis=0, return_inverse=True)
-            point, widths, mean_widths = _forecasts(pipeline, panel, Origins(*distinct.T), steps)
             cell = which.ravel(), (position - origin)[rows] - steps.start
-            expected, width, overall = point[cell], widths[cell], mean_widths[cell[0]]
-            usual = by_step[steps][cell[1]]
-            pattern = np.where(width > 0, width / (overall * usual + 1e-300), 1)
-            table.loc[rows, names] = np.c_[(actual[rows] - expected) / pattern, expected, overall * usual]
+            expected, width, pattern = (one[cell] for one in _forecasts(pipeline, panel, Origins(*distinct.T), steps))
+            table.loc[rows, names] = np.c_[(actual[rows] - expected) / pattern, expected, width / pattern]
     return table
 
 
