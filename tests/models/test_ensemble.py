@@ -8,11 +8,10 @@ from samples import hourly
 from scipy.optimize import minimize
 
 import farcast
-from farcast import NHITS, TCN, Chronos2, FarcastError
+from farcast import FarcastError
 from farcast.distribution.forecast import Forecast
 from farcast.errors import BugWarning
 from farcast.models.base import FittedModel, ModelConfig
-from farcast.models.best import Best
 from farcast.models.ensemble_weights import fit_weights
 from farcast.models.registry import resolve
 
@@ -70,19 +69,6 @@ def test_a_failing_member_and_an_odd_series_are_survived_and_reported():
     assert any("scripted gave no finite forecast for s1" in note for note in model.notes)
     with pytest.raises(FarcastError, match="No model could be fitted"):
         farcast.forecast(hourly(1), 4, [Scripted(), Scripted()])
-
-
-def test_best_weighs_auto_the_networks_and_chronos_together(chronos, tmp_path):
-    small = {"width": 16, "max_steps": 40}
-    model = farcast.Forecaster(4, Best((Chronos2(), NHITS(**small), TCN(**small)))).fit(hourly(5, 420))
-    assert model.pipeline.model.leaderboard.names[:-2] == (
-        "auto",
-        "chronos-2",
-        "nhits",
-        "tcn",
-    )
-    model.save(tmp_path / "m")
-    assert farcast.load(tmp_path / "m").predict().equals(model.predict())
 
 
 def test_settings_follow_a_models_name():

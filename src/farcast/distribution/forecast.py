@@ -92,7 +92,9 @@ class Forecast:
 
     def at(self, probabilities: Probabilities) -> "Forecast":
         """With quantiles at these rising probabilities in place of its own."""
-        quantiles = np.array([self.quantile(one) for one in probabilities]).reshape(-1, *self.point.shape)
+        quantiles = np.array([self.quantile(one) for one in probabilities]).reshape(
+            len(probabilities), *self.point.shape
+        )
         return Forecast(self.point, probabilities, quantiles, self.mean)
 
     def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:

@@ -250,11 +250,12 @@ class FittedChronos(FittedModel):
                 self._task(panel, x[i, start:], rows[i, start:], after[i], varies[i])
                 for i, start in enumerate(np.maximum(length - some.position, 0))
             ]
-            found = last + size * _quantiles(pipeline, tasks, self.horizon, length, **settings).transpose(2, 0, 1)
+            found = _quantiles(pipeline, tasks, self.horizon, length, **settings)
+            found = last + size * np.sort(found).transpose(2, 0, 1)
             # The median, except of sparse demand, whose median is 0.
             sparse = np.sum((panel.values[rows] == 0) & ~np.isnan(x), axis=1) > 0.4 * np.sum(~np.isnan(x), axis=1)
             point[order[part]] = np.where(sparse[:, None], found[CENTRAL].mean(axis=0), found[QUANTILES.index(0.5)])
-            quantiles[:, order[part]] = np.sort(found, axis=0)
+            quantiles[:, order[part]] = found
         return Forecast(point, QUANTILES, quantiles)
 
     def _task(self, panel: Panel, x: np.ndarray, rows: np.ndarray, after: np.ndarray, varies: bool) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A weighted mean of any models, with weights learned by horizon range from their out-of-fold residuals."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -41,20 +41,16 @@ class Ensemble(ModelConfig):
     def sample_values(self) -> float:
         return max((member.sample_values for member in self.members), default=super().sample_values)
 
-    def choose(self, panel: Panel, horizon: int) -> tuple[ModelConfig, ...]:
-        """The members to try on this data."""
-        return self.members
-
     def check_installed(self) -> None:
         for member in self.members:
             member.check_installed()
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
-        return self.cross_validate(Holdout.of(panel, horizon), ctx)[0]
+        return self.cross_validate(self.holdout(panel, horizon, brief=True), ctx)[0]
 
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
         panel, notes = holdout.panel, list[str]()
-        tried = _cross_validate_each(self.choose(panel, holdout.horizon), holdout, ctx, notes)
+        tried = _cross_validate_each(self.members, holdout, ctx, notes)
         errors = np.array([holdout.scaled_errors(one.forecast.point) for one in tried])
         common = ~np.isnan(errors[:, :, 0]).any(axis=0)  # the origins on which all the members can be compared
         places, weights = weights_by_step(errors, holdout.origins[common], panel)
@@ -84,7 +80,7 @@ class Ensemble(ModelConfig):
         return fitted, forecast
 
 
-class _Tried(NamedTuple):
+class Tried(NamedTuple):
     config: ModelConfig
     fitted: FittedModel
     forecast: Forecast  # NaN where it gave no finite one
@@ -92,33 +88,44 @@ class _Tried(NamedTuple):
 
 def _cross_validate_each(
     members: Sequence[ModelConfig], holdout: Holdout, ctx: FitContext, notes: list[str]
-) -> list[_Tried]:
-    """In turn, each with its share of the time that is left. Those that fail are noted."""
-    tried: list[_Tried] = []
-    panel, ctx = holdout.panel, replace(ctx, shared={Ensemble: holdout.panel})
+) -> list[Tried]:
+    """In turn, each with its share of the time that is left."""
+    tried: list[Tried] = []
+    ctx = replace(ctx, shared={Ensemble: holdout.panel})
     for place, member in enumerate(track(members, "fitting members", len(members))):
+        share = member.cost / sum(later.cost for later in members[place:])
         if tried and ctx.expired:
             notes.append(f"no time was left for {member.name}")
-            continue
-        try:
-            with memory_explained():
-                share = member.cost / sum(later.cost for later in members[place:])
-                fitted, forecast = member.cross_validate(holdout, ctx.share(share))
-        except MachineError:
-            raise
-        except Exception as error:
-            if not isinstance(error, FarcastError | np.linalg.LinAlgError):  # what odd data can cause
-                warnings.warn(f"{member.name} raised {error!r}, which is a bug", BugWarning, stacklevel=1)
-            notes.append(f"{member.name} failed and was left out: {error}")
-            continue
-        forecast = forecast.map(lambda values: np.where(np.isfinite(values), values, np.nan))
-        failed = np.isin(np.arange(len(panel)), holdout.origins.series[np.isnan(forecast.point).any(axis=1)])
-        if failed.any() and not member.costly:
-            notes.append(f"{member.name} gave no finite forecast for {panel.names(failed)}; the others stand in")
-        tried.append(_Tried(member, fitted, forecast))
+        elif found := attempt(member, member.cross_validate, holdout, ctx.share(share), notes):
+            tried.append(found)
     if not tried:
         raise FarcastError(f"No model could be fitted. {'; '.join(notes)}")
     return tried
+
+
+def attempt(
+    member: ModelConfig,
+    cross_validate: Callable[[Holdout, FitContext], tuple[FittedModel, Forecast]],
+    holdout: Holdout,
+    ctx: FitContext,
+    notes: list[str],
+) -> Tried | None:
+    """If the member fails, for all series or for some, that goes in the `notes`."""
+    try:
+        with memory_explained():
+            fitted, forecast = cross_validate(holdout, ctx)
+    except MachineError:
+        raise
+    except Exception as error:
+        if not isinstance(error, FarcastError | np.linalg.LinAlgError):  # what odd data can cause
+            warnings.warn(f"{member.name} raised {error!r}, which is a bug", BugWarning, stacklevel=1)
+        notes.append(f"{member.name} failed and was left out: {error}")
+        return None
+    panel, forecast = holdout.panel, forecast.map(lambda values: np.where(np.isfinite(values), values, np.nan))
+    failed = holdout.origins.mask(np.isnan(forecast.point).any(axis=1), len(panel))
+    if failed.any() and not member.costly:
+        notes.append(f"{member.name} gave no finite forecast for {panel.names(failed)}; the others stand in")
+    return Tried(member, fitted, forecast)
 
 
 def combine(forecasts: Sequence[Forecast], weights: np.ndarray, fallback: np.ndarray) -> Forecast:

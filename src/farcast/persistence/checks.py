@@ -11,6 +11,7 @@ from farcast.distribution.forecast import BAND
 from farcast.io.tables import forecast_table
 from farcast.models.auto.fitted import FittedAuto
 from farcast.models.base import FittedModel
+from farcast.models.best import FittedBest
 from farcast.models.ensemble import FittedEnsemble
 from farcast.models.naive import FittedNaive
 from farcast.models.ridge.model import FittedRidge
@@ -67,7 +68,10 @@ def _model_shapes(model: FittedModel) -> Iterator[tuple[np.ndarray, tuple[int, .
 def try_forecast(pipeline: Pipeline) -> None:
     """Forecast one series, which shows whether the weights and the calibration fit together."""
     panel = pipeline.history.select(np.array([len(pipeline.history) - 1]))
-    if pipeline.options.model.costly:  # a pretrained model's weights are not in the file, and are slow to load
+    # A pretrained model's weights are not in the file, and are slow to load.
+    if isinstance(pipeline.model, FittedBest):
+        pipeline = dataclasses.replace(pipeline, model=pipeline.model.members[0])
+    elif pipeline.options.model.costly:
         pipeline = dataclasses.replace(pipeline, model=FittedNaive(pipeline.model.horizon, panel.season))
     with np.errstate(all="ignore"):
         forecast = pipeline.replay(panel, panel.latest, slice(None), BAND)
