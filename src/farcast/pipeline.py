@@ -253,10 +253,15 @@ class Pipeline:
     @cached_property
     def context(self) -> int:
         """The steps of history that a forecast reads."""
-        season, risk = self.history.season, self.selector.model.lookback if self.selector else 1
+        return self.steps_read(np.inf)
+
+    def steps_read(self, available: float) -> int:
+        """As `context`, for series of at most this length. Some models pad a short one, and some read only what is there."""
+        season, readers = self.history.season, (self.model, *([self.selector.model] if self.selector else []))
+        own = (min(one.context, max(one.padded, available)) for one in readers)
         spikes = outliers.reach(season) if self.options.clip_outliers else 0
-        own = max(self.model.context, history_needed(self.model.horizon, season), risk) + spikes
-        return max(own, self.totals.context) if self.totals else own
+        steps = int(max(*own, history_needed(self.model.horizon, season))) + spikes
+        return max(steps, self.totals.steps_read(available)) if self.totals else steps
 
     @property
     def training_series(self) -> Panel:

@@ -156,3 +156,12 @@ def test_chronos_3_would_read_later_origins_if_it_were_let(tiny_chronos_3, monke
 def test_weights_of_the_other_chronos_are_refused(tiny_chronos_3):
     with pytest.raises(FarcastError, match="Chronos3Pipeline, and not for chronos-2"):
         Chronos2(tiny_chronos_3.weights).fit(farcast.read(DATA), 4)
+
+
+def test_a_launch_is_not_taken_for_a_steep_trend(chronos):
+    panel = farcast.read(long({"new": [0.0] * 46 + [6, 8], **{name: wave(48) for name in "abc"}}, "MS"))
+    new = panel.latest[panel.keys == "new"]
+    fitted = Chronos2().fit(panel, 6)
+    assert (
+        fitted.predict(panel, new).point.max() < 12 < replace(fitted, from_launch=False).predict(panel, new).point.max()
+    )

@@ -1,12 +1,14 @@
 """What every model must do: those that are registered, the manual's example of a user's own, and a regressor."""
 
 import pickle
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from manual import own_model
+from manual import ROOT, own_model
 from samples import hourly, long, wave
 from sklearn.linear_model import Ridge
 
@@ -160,3 +162,11 @@ def test_a_saved_model_answers_as_the_live_one(model, fitted, tmp_path):
     loaded = farcast.load(tmp_path / "m.farcast")
     pd.testing.assert_frame_equal(loaded.predict(), fitted.predict())
     pd.testing.assert_frame_equal(loaded.predict(DATA, cutoffs=CUTOFFS), fitted.predict(DATA, cutoffs=CUTOFFS))
+
+
+def test_a_fresh_process_knows_every_model_and_component():
+    """Here, other tests' imports would register them."""
+    code = "import farcast; farcast.Triage; farcast.load; from farcast.persistence.components import BY_TAG; print(*BY_TAG)"
+    tags = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    listed = (ROOT / "tests/persistence/components.txt").read_text().splitlines()
+    assert set(tags) == {line.split()[0] for line in listed} > set(MODELS)

@@ -29,9 +29,28 @@ def test_a_fault_that_lasts_is_slow_though_its_errors_take_both_sides(model, fau
     added = 1.5 * np.sin(2 * np.pi * step / 7) if fault == "vibration" else np.random.default_rng(1).normal(size=1500)
     data = long({"a": y + 5 * (step == 1100) + added * (step >= 1300)})
     events = farcast.Forecaster(24, model).fit(data[:1000]).anomalies(data, rate=1e-4).events
-    assert events.anomaly.tolist() == ["spike", "slow"]
+    assert events.anomaly[0] == "spike" and set(events.anomaly[1:]) == {"slow"}
     assert events.peak[0] == data.ds[1100] and data.ds[1300] <= events.start[1] < data.ds[1324]
-    assert events.points[1] > 72
+    assert events.points[1:].sum() > 72
+
+
+def test_one_wild_reading_is_one_spike_however_long_it_stays_in_the_window():
+    y = wave(1500)
+    y[1200] = 9999
+    events = farcast.Forecaster(24, RIDGE).fit(long({"a": y[:1000]})).anomalies(long({"a": y})).events
+    assert events.anomaly.tolist() == ["spike"]
+
+
+def test_errors_that_grow_with_the_level_are_no_fault():
+    noise = np.random.default_rng(0).normal(size=(10, 240))
+    data = long(dict(enumerate(100 * 1.015 ** np.arange(240) * (1 + 0.05 * noise))), "MS")
+    assert farcast.anomalies(data).points.anomaly.mean() < 0.015
+
+
+def test_a_few_sales_close_together_are_no_fault():
+    rng = np.random.default_rng(0)
+    data = long(dict(enumerate((rng.random((10, 800)) < 0.1) * rng.integers(1, 30, (10, 800)))), "D")
+    assert farcast.anomalies(data).points.anomaly.mean() < 0.0015
 
 
 def test_clean_data_keeps_to_the_false_alarm_rate():

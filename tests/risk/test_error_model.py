@@ -44,6 +44,7 @@ def test_the_moments_weights_are_a_regression_with_an_intercept_for_each_series(
     examples = Examples(series, Origins(series, np.tile(100 + 6 * np.arange(400), 3)), np.exp(logs), Forecast(x[:, :6]))
     monkeypatch.setattr(ErrorModel, "_signals", lambda *arguments: x)
     monkeypatch.setattr(error_model, "PRIOR_WINDOWS", 1e-6)
+    monkeypatch.setattr(error_model, "LEAST_WEIGHTS", {})
     model, features, _ = ErrorModel.unfitted(panel, 6, RiskOptions()).fitted(panel, examples, series >= 0, FitContext())
     np.testing.assert_allclose(model.weights, np.linalg.lstsq(np.c_[x, np.eye(3)[series]], logs)[0][:-3], atol=1e-3)
     assert abs(model.weights[1]) < 0.05
@@ -75,3 +76,17 @@ def test_pretrained_triage_needs_no_fit_and_can_be_saved(tmp_path):
     farcast.Triage.pretrained(6).save(tmp_path / "risk")
     table = farcast.Triage.load(tmp_path / "risk").score(long(dict(enumerate(np.exp(noise))), "MS"))
     assert spearmanr(table.unique_id, table.risk).statistic > 0.9 and 15 <= table.reject.sum() <= 25
+
+
+def test_triage_by_series_ranks_each_against_its_own_past():
+    rng, noise = np.random.default_rng(0), np.geomspace(0.01, 0.1, 40)[:, None]
+    wild = np.where((np.arange(40)[:, None] % 2 == 0) & (np.arange(300) >= 270), 3, 1)
+    data = long(dict(enumerate(np.exp(noise * wild * rng.normal(size=(40, 300))))), "D")
+    table = farcast.Triage.fit(data, 6, "theta", rank="series").score(data)
+    risk = table.risk.to_numpy()
+    assert risk[0:10:2].mean() > risk[31::2].mean() + 0.3
+
+
+def test_a_short_history_does_not_count_for_the_years_that_risk_could_read():
+    pipeline = farcast.Forecaster(6, "seasonal-naive", reject=0.2).fit(long({"a": wave(240)})).pipeline
+    assert pipeline.steps_read(240) < pipeline.context / 5

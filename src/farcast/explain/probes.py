@@ -82,8 +82,8 @@ def rejections(selector: Selector, panel: Panel, features: np.ndarray) -> pd.Dat
     model, usual, x = selector.model, selector.typical, features[series]
     restored = [model(np.where(one, usual, x)) for one in np.eye(len(usual), dtype=bool)]
     drops = (model(x) - np.array(restored)).T
-    reasons = []
+    reasons, slight = [], 0.05 * np.ptp(selector.quantiles[[50, 150]])  # of the scores' interquartile range
     for sides, drop in zip(np.where(x > usual, "high", "low"), drops, strict=True):
         largest = np.argsort(-drop)[:3]
-        reasons.append(some(f"{sides[place]} {model.names[place]}" for place in largest if drop[place] > 0))
+        reasons.append(some(f"{sides[place]} {model.names[place]}" for place in largest if drop[place] > slight))
     return panel.ids.iloc[series].reset_index(drop=True).assign(risk=risk[series], reasons=reasons)

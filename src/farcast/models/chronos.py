@@ -60,7 +60,9 @@ class Chronos(ModelConfig):
         notes: tuple[str, ...] = ()
         if horizon > (native := pipeline.model_prediction_length):
             notes = (f"{self.name} was trained for {native:,} steps, and continues its own forecast after them",)
-        return FittedChronos(horizon, self.context, self.name, weights, revision, notes=notes)
+        return FittedChronos(
+            horizon, self.context, self.name, weights, revision, from_launch=not panel.sparse, notes=notes
+        )
 
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
         """Forecast a sample of the folds' origins, as each forecast is costly. The other origins are NaN."""
@@ -194,9 +196,8 @@ def _quantiles(pipeline: Any, tasks: list[dict[str, Any]], horizon: int, length:
     """Tasks x steps x QUANTILES. `length` is that of the longest history."""
     from farcast.models.neural.settings import torch_defaults
 
-    size = (
-        max(16, 8192 // length) if horizon <= pipeline.model_prediction_length else 1
-    )  # one task is then PATHS long series already
+    # Past the native horizon, one task is PATHS long series already.
+    size = max(16, 8192 // length) if horizon <= pipeline.model_prediction_length else 1
     with torch_defaults(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "We recommend keeping prediction length")  # the fit has a note on that
         found = pipeline.predict_quantiles(tasks, horizon, list(QUANTILES), batch_size=size, **settings)[0]
@@ -218,13 +219,15 @@ def _encoded(column: np.ndarray, target: np.ndarray, is_text: bool) -> np.ndarra
     return np.asarray(column - column[np.argmax(~np.isnan(column))])
 
 
-@saved_as("chronos.fitted", f"{FITTED_STATE} family weights revision encode_covariates")
+@saved_as("chronos.fitted", f"{FITTED_STATE} family weights revision encode_covariates from_launch")
 @dataclass(frozen=True, eq=False)
 class FittedChronos(FittedModel):
     family: str  # the model's name
     weights: str
     revision: str | None = None  # the hub's commit; None for a folder
     encode_covariates: bool = True  # otherwise text goes in as its codes, as in model files before format 3
+    # Whether it skips the zeros before a series' first other value. It would take that step up for a steep trend.
+    from_launch: bool = False
 
     def pipeline(self) -> Any:
         return _pipeline(self.family, self.weights, self.revision)[0]
@@ -240,7 +243,11 @@ class FittedChronos(FittedModel):
             rows, after = panel.rows_before(some, length), panel.rows_after(some, self.horizon)
             # Centre and scale first: the network works in float32, where a large level would round the signal away.
             last = panel.values[rows[:, -1:]]
-            x = np.where(panel.seen(some, length), panel.values[rows] - last, np.nan)
+            seen = panel.seen(some, length)
+            if self.from_launch:
+                begun = np.logical_or.accumulate(seen & (panel.values[rows] != 0), axis=1)
+                seen &= begun | ~begun[:, -1:]
+            x = np.where(seen, panel.values[rows] - last, np.nan)
             x[np.isnan(x).all(axis=1), -1] = 0
             size = np.nanmax(np.abs(x), axis=1, keepdims=True)
             x /= np.where(size > 0, size, 1)

@@ -8,6 +8,7 @@ from typing import Any, get_args
 import farcast.models.best
 import farcast.models.boosted.model
 import farcast.models.naive
+import farcast.models.neural.configs
 import farcast.models.neural.fitted
 import farcast.models.smoothing.ets
 import farcast.models.zero_shot.model  # noqa: F401

@@ -27,6 +27,7 @@ from farcast.runtime import batches
 RATE = 0.001  # the default false-alarm rate, for each point
 LASTING_SHARE = 0.2  # of that rate, for errors that stay large. The other tests split the rest.
 SPIKE_POINTS = 6  # that a spike and its echoes may flag; or a quarter of a horizon, if that is more
+NEGLIGIBLE = 1e-5  # an error, as a share of the level
 LASTING_STEPS = 24  # over which errors must stay large; or a horizon, if that is more
 
 
@@ -106,6 +107,26 @@ def _errors(stage: Stage, panel: Panel, truth: np.ndarray) -> pd.DataFrame:
     return table
 
 
+def _stay_large(scored: pd.DataFrame, actual: np.ndarray, steps: int, rate: float) -> np.ndarray:
+    """The score for errors that stay large, both as they are and beside the level: they may grow with that.
+
+    Zeros are left out, or a few sales close together would be a fault of a slow seller.
+    """
+    rows, found = np.flatnonzero(actual), np.zeros(len(actual))
+    series, errors, sizes = (
+        scored[name].iloc[rows].reset_index(drop=True) for name in ("series", "spike", "spike_size")
+    )
+    level = pd.Series(np.abs(actual[rows])).groupby(series).rolling(steps, min_periods=1).median().to_numpy()
+    zeros = pd.Series(actual == 0).groupby(scored["series"]).expanding().mean().to_numpy()
+    sizes += zeros[rows] * level  # the intervals' size allows for the zeros, and so is too small for the rest
+    both = (
+        thresholds.relative(errors / unit, sizes / unit, series.to_numpy(), 1, NEGLIGIBLE * level / unit)
+        for unit in (1, level)
+    )
+    found[rows] = np.minimum(*(thresholds.stay_large(one, series.to_numpy(), steps, rate) for one in both))
+    return found
+
+
 def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: float) -> pd.DataFrame:
     first = stages[0].pipeline  # its validation errors give the first thresholds
     scored = pd.concat(_errors(stage, panel, truth) for stage in stages)
@@ -118,7 +139,9 @@ def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: floa
     least = 1e-9 * scored["spike_expected"].abs().to_numpy() + 1e-100
     spike = thresholds.relative(scored["spike"], scored["spike_size"], series, 1, least)
     prior, span = _validation_scores(first.calibration), max(horizon // 4, 1)
-    large = thresholds.stay_large(spike, series, max(horizon, LASTING_STEPS), rate * LASTING_SHARE)
+    large = _stay_large(
+        scored, truth[panel.offsets[series] + position], max(horizon, LASTING_STEPS), rate * LASTING_SHARE
+    )
     spike = np.nan_to_num(spike / thresholds.thresholds(spike, ticks, share, prior))
     lasting = scored["slow"].groupby(series).rolling(span).mean().reset_index(drop=True)
     slow = thresholds.relative(lasting, scored["slow_size"], series, span, least)
@@ -132,7 +155,7 @@ def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: floa
 
 def find_anomalies(panel: Panel, stages: Sequence[Stage], rate: float) -> Anomalies:
     """An anomaly in a model's input spoils its next forecasts, and echoes a season later. So a point is flagged only
-    if it is also unexpected when the flagged points before it are taken for gaps, or if errors have stayed large."""
+    if it is also unexpected when the flagged points before it are taken for gaps."""
     scored = _scores(panel, panel.values, stages, rate)
     series, position, score, expected, slow, large = (scored[name].to_numpy() for name in scored)
     first, rows, ticks = stages[0].pipeline, panel.offsets[series] + position, panel.starts[series] + position
@@ -140,7 +163,9 @@ def find_anomalies(panel: Panel, stages: Sequence[Stage], rate: float) -> Anomal
         kept = panel.observed.copy()
         kept[rows[score > 1]] = False
         cleaned = replace(panel, values=gaps.fill(panel.values, kept, panel.offsets, first.history.season))
-        score = np.minimum(score, _scores(cleaned, panel.values, stages, rate)["score"].to_numpy())
+        score, large = np.minimum(
+            [score, large], _scores(cleaned, panel.values, stages, rate)[["score", "large"]].to_numpy().T
+        )
     slow, score = slow | (large > score), np.maximum(score, large)
     flagged = score > 1
     points = panel.ids.iloc[series].reset_index(drop=True).assign(**{panel.style.time_name: times(panel, ticks)})

@@ -7,10 +7,8 @@ from scipy.special import ndtri
 TAIL = 0.05  # the share of scores that the generalised Pareto tail is fitted on
 MEDIAN_TO_80TH = 1.9  # the ratio of those two quantiles of an absolute normal error
 CAP = 3.0  # on an error's size, in units of its 80th percentile, when sizes are averaged
-NORMAL_MEAN, NORMAL_VARIATION = (
-    0.62,
-    0.76,
-)  # of a normal error's size in those units: its mean, and its deviation over that
+NORMAL_MEAN = 0.62  # of a normal error's size, in those units
+NORMAL_VARIATION = 0.76  # its deviation over its mean
 UPDATES = 200  # how many times the thresholds are refitted over the data
 
 
@@ -30,7 +28,7 @@ def relative(errors: pd.Series, predicted: pd.Series, series: np.ndarray, span: 
 def stay_large(sizes: np.ndarray, series: np.ndarray, steps: int, rate: float) -> np.ndarray:
     """How far the mean of the last `steps` of these `relative` errors lies above the usual, where 1 is the threshold.
 
-    Each error is capped, so that a spike and its echoes cannot pass it. The mean is judged by how far the series'
+    Each error is capped, so that a few cannot pass it. The mean is judged by how far the series'
     earlier means strayed, which is further if calm and wild spells are usual for it.
     """
     means = pd.Series(np.minimum(sizes, CAP)).groupby(series).rolling(steps).mean().reset_index(drop=True)

@@ -150,7 +150,13 @@ REBUILT: dict[str, Callable[[State], Node]] = {
     "FittedTheta": lambda old: _fitted("theta", old),
     "FittedETS": lambda old: _fitted("ets", old),
     "FittedChronos": lambda old: _fitted(
-        "chronos", old, family="chronos-2", weights=old["weights"], revision=None, encode_covariates=False
+        "chronos",
+        old,
+        family="chronos-2",
+        weights=old["weights"],
+        revision=None,
+        encode_covariates=False,
+        from_launch=False,
     ),
     "FittedEnsemble": lambda old: _fitted("ensemble", old, **_take(old, "members names weights leaderboard")),
     "FittedRidge": _ridge,

@@ -34,15 +34,17 @@ PRIOR = {
     "forecast level": (0.0, 0.45),
     "unusual covariates or events": (0.02, 1.2),
 }
+# On a history that was calm throughout, these signals varied only by chance. They must still count when trouble comes.
+LEAST_WEIGHTS = {"expected error": 0.4, "recent volatility": -0.03}
 PRIOR_WINDOWS = 60  # the independent windows that those weights count for
 LEVEL_WINDOWS = 20  # with so many independent windows, a series' past errors set half of its level
 # A series' first windows do not count toward the weights. Among a few, each large error widens the intervals after
 # it, which would teach that wide intervals are safe.
 FEW_WINDOWS = 8
-LEVEL = "past errors of the series"
+LEVEL = "past errors, beyond those expected"
 
 
-@saved_as("risk.error_model", "options network lookback names weights across intercept")
+@saved_as("risk.error_model", "options network context names weights across intercept")
 @dataclass(frozen=True, eq=False)
 class ErrorModel:
     """Its features are the signals, and then what the series' level adds. The series table's `risk_level` gives that,
@@ -50,7 +52,7 @@ class ErrorModel:
 
     options: RiskOptions
     network: FittedZeroShot
-    lookback: int
+    context: int  # the rows before an origin that it may read
     names: tuple[str, ...]
     weights: np.ndarray  # of the signals, within a series
     across: (
@@ -65,6 +67,10 @@ class ErrorModel:
         return ErrorModel(
             options, network, network.context + year_back(panel, horizon), (*PRIOR, LEVEL), weights, across
         )
+
+    @property
+    def padded(self) -> int:
+        return self.network.padded
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         weights = np.r_[1 if self.across else self.weights[0], self.weights[1:], 1]
@@ -119,7 +125,8 @@ class ErrorModel:
             return self.weights
         noise = products[-1, -1] / evidence.sum()
         pull = PRIOR_WINDOWS * noise * np.array([PRIOR[name][1] for name in self.names[:-1]]) ** 2
-        return np.asarray(self.weights + np.linalg.solve(products[:-1, :-1] + np.diag(pull), products[:-1, -1]))
+        weights = self.weights + np.linalg.solve(products[:-1, :-1] + np.diag(pull), products[:-1, -1])
+        return np.maximum(weights, [LEAST_WEIGHTS.get(name, -np.inf) for name in self.names[:-1]])
 
     def _levels(self, panel: Panel, examples: Examples, x: np.ndarray, training: np.ndarray) -> np.ndarray:
         """Series x 2. Errors are read only from the `training` examples."""

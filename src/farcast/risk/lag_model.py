@@ -40,6 +40,12 @@ class LagModel:
         names = tuple(describe(panel, panel.latest[:1], lookback, options.descriptors))
         return LagModel(options, lookback, names, fit_trees(np.zeros((0, 1)), np.zeros(0), FitContext(), **BOOSTING))
 
+    @property
+    def context(self) -> int:
+        return self.lookback
+
+    padded = context
+
     def __call__(self, features: np.ndarray) -> np.ndarray:
         return self.trees(features)
 

@@ -26,6 +26,7 @@ from farcast.risk.metrics import as_rank, score_quantiles
 from farcast.risk.options import check_share
 from farcast.runtime import tell
 
+EARLIER = np.linspace(0.3, 0.95, 8)  # shares of a history: the origins that say what is usual for it
 LEAST_WINDOWS = 30  # past forecasts, to fit a risk model on
 
 
@@ -137,7 +138,11 @@ class Triage:
 
     def _scores(self, panel: Panel, origins: Origins) -> np.ndarray:
         model = self._model_for(panel)
-        return model(model.features(panel, origins))
+        scores = model(model.features(panel, origins))
+        if isinstance(model, ErrorModel) and model.options.rank == "series":  # less the series' usual score
+            earlier = (Origins(origins.series, np.ceil(share * origins.position).astype(np.int64)) for share in EARLIER)
+            scores -= np.mean([model(model.features(panel, some)) for some in earlier], axis=0)
+        return scores
 
     def score(self, data: Source, reject: float = 0.2, **reading: Unpack[ReadOptions]) -> Table:
         """Rank each series' latest history by risk, and flag the riskiest.

@@ -123,7 +123,7 @@ def _history(pipeline: Pipeline, request: dict[str, Any], encoding: str | None, 
     finally:
         max_grid.reset(token)
     span = max(newer.last, stored.last) + 1 - min(newer.starts.min(), stored.starts.min())
-    steps = pipeline.context - max(pipeline.model.context - max(pipeline.model.padded, span), 0)
+    steps = pipeline.steps_read(span)
     most = max(min(MAX_HISTORY // steps, MAX_NUMBERS // (pipeline.model.horizon * columns)), 1)
     if (request.get("paths") or 0) * pipeline.model.horizon > MAX_NUMBERS:
         raise FarcastError(f"With this model, a request may ask for {MAX_NUMBERS // pipeline.model.horizon:,} paths.")
