@@ -58,7 +58,7 @@ def test_a_single_series_is_rejected_when_its_promotions_come():
     )
     result = farcast.backtest(data, 7, "ridge", windows=30, refit=False, reject=0.2, known="promotion")
     rows = result.forecasts.merge(data[["ds", "promotion"]])
-    assert rows.reject[rows.promotion == 1].mean() > 0.6 and rows.reject[rows.promotion == 0].mean() < 0.1
+    assert rows.reject[rows.promotion == 1].mean() > 0.9 and rows.reject[rows.promotion == 0].mean() < 0.2
 
 
 @pytest.mark.parametrize("model", ["auto", "ridge"])
