@@ -16,7 +16,7 @@ import farcast
 ROWS, CHANNELS, PERIOD, HORIZON, SEEDS = 6000, 4, 24, 48, 3
 VARIANTS = {
     "AOSNet": {},
-    "No alignment": {"alignment": False},
+    "A constant gate": {"alignment": False},
     "No prior": {"prior": False},
     "Fixed period": {"period": PERIOD},
 }

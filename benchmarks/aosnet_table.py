@@ -45,7 +45,7 @@ def splits_of(folder, name):
         return load(folder / "long_horizon", name)
     rows = pd.read_parquet(folder / "tasks/aws_cloudwatch_5min.parquet")
     table = rows.assign(row=rows.groupby("unique_id").cumcount()).pivot(index="row", columns="unique_id", values="y")
-    table = table.ffill()[: rows.groupby("unique_id").size().min()]
+    table = table.ffill().reset_index(drop=True)[: rows.groupby("unique_id").size().min()]
     return standardised(table, pd.Timestamp("2014"), "5min")
 
 

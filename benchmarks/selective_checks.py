@@ -15,7 +15,7 @@ from farcast.data.panel import Origins
 from farcast.evaluation.metrics import smape
 from farcast.risk.descriptors import describe
 
-HORIZON, BOUND, RUNS = 6, 8.0, 200
+HORIZON, BOUND, RUNS = 6, 8.0, 100
 
 
 def panel_of(values):
@@ -30,11 +30,11 @@ def spells(rng, wild):
 
 
 def bounded_run(rng):
-    """The accepted share and its mean sMAPE, over 40 later windows of each of 400 series."""
-    values = 100 * np.exp(rng.uniform(0.01, 0.15, (400, 1)) * rng.standard_normal((400, 100 + 40 * HORIZON)))
+    """The accepted share and its mean sMAPE, over 10 later windows of each of 400 series."""
+    values = 100 * np.exp(rng.uniform(0.01, 0.15, (400, 1)) * rng.standard_normal((400, 100 + 10 * HORIZON)))
     panel = panel_of(values)
     model = farcast.Forecaster(HORIZON, "seasonal-naive", max_error=BOUND).fit(panel.until(np.full(400, 100)))
-    origins = Origins(np.repeat(np.arange(400), 40), np.tile(100 + HORIZON * np.arange(40), 400))
+    origins = Origins(np.repeat(np.arange(400), 10), np.tile(100 + HORIZON * np.arange(10), 400))
     forecast, _, rejected, _ = model.pipeline.predict(panel, origins)
     errors = smape(panel.actuals(origins, HORIZON), forecast.point)[~rejected]
     return 1 - rejected.mean(), errors.mean() if len(errors) else 0

@@ -1,1 +1,1 @@
-"""Which forecasts not to trust: features, the meta-model, rejection, the error bound and triage."""
+"""Which forecasts not to trust: the risk models and what they read, rejection, the error bound and triage."""
