@@ -55,12 +55,14 @@ def test_traffic(cook):
     edge, expected = cook("Traffic"), farcast.load("road.farcast").predict()
     for name in ("forecast", "lo_80", "hi_80"):
         np.testing.assert_allclose(edge[name][0], expected[name], atol=0.5)
-    assert expected["forecast"][8] > 5 * expected["forecast"][2]  # Monday's rush hour
+    assert expected["forecast"][8] > 1000 > 5 * expected["forecast"][2]  # Monday's rush hour is about 1,230
 
 
 def test_sensor(cook):
     cook("sensor")
     daily = pd.read_csv("wear.csv")["forecast"].to_numpy().reshape(30, 24).mean(axis=1)
     np.testing.assert_allclose(daily, 2 + (100.5 + np.arange(30)) * 24 / 1200, atol=0.1)
-    assert pd.read_csv("events.csv")["start"].str[:10].tolist() == ["2024-04-13", "2024-04-20"]
+    events = pd.read_csv("events.csv")
+    assert events["start"].str[:10].tolist() == ["2024-04-13", "2024-04-20"]
+    assert events["anomaly"].tolist() == ["spike", "slow"]
     assert farcast.load("watch.farcast").predict()["time"][0] == pd.Timestamp("2024-04-30")

@@ -98,7 +98,7 @@ def test_files_from_every_release_open_and_answer_as_they_did(path, request):
 
 def test_a_risk_model_from_the_first_release_scores_as_it_did():
     panel = farcast.read(long({"a": wave(80, period=7), "b": wave(80, period=7, noise=0.01, level=99)}, "D"))
-    scores = farcast.Triage.load(FIXTURES / "format1-triage.risk").model.score(panel, panel.latest)
+    scores = farcast.Triage.load(FIXTURES / "format1-triage.risk")._scores(panel, panel.latest)
     np.testing.assert_allclose(scores, [0.52553588, 0.61676219], rtol=1e-5)
 
 
