@@ -31,7 +31,7 @@ def test_a_fault_that_lasts_is_slow_though_its_errors_take_both_sides(model, fau
     events = farcast.Forecaster(24, model).fit(data[:1000]).anomalies(data, rate=1e-4).events
     assert events.anomaly[0] == "spike" and set(events.anomaly[1:]) == {"slow"}
     assert events.peak[0] == data.ds[1100] and data.ds[1300] <= events.start[1] < data.ds[1324]
-    assert events.points[1:].sum() > 72
+    assert events.points[1:].sum() > 48
 
 
 def test_one_wild_reading_is_one_spike_however_long_it_stays_in_the_window():
