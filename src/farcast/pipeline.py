@@ -180,7 +180,7 @@ class Pipeline:
             moved.append(bounds.exceeded(forecast.point, floor, cap))
             forecast = bounds.moved_within(forecast, floor, cap)
             if self.selector:
-                judged.append(self.selector.judge(panel, some, forecast, self.series))
+                judged.append(self.selector.judge(self.selector.model.features(panel, some, forecast, self.series)))
             flags = judged[-1][1] if judged else None
             forecast = self.calibration.apply(panel, some, forecast, self.series, grid, flags)
             if mean and limits.given:

@@ -62,8 +62,8 @@ def explain(pipeline: Pipeline, panel: Panel, latest: Origins) -> tuple[Explanat
     found: dict[str, Any] = {}
     if selector:
         features = pipeline.risk_features(panel, latest)
-        risk, reject = selector.judged(features)
-        found["rejections"] = probes.rejections(selector, panel, features)
+        risk, reject = selector.judge(features)
+        found["rejections"] = probes.rejections(selector, panel, features, risk, reject)
     by_series = _by_series(pipeline, panel, risk, reject)
     series = _shown(pipeline, panel, by_series)
     summary = [*accuracy(pipeline), _checks(panel, by_series, reject.any())]

@@ -75,9 +75,10 @@ def oscillation(network: FittedNetwork, panel: Panel, origins: Origins) -> pd.Da
     return forecast_table(panel, Origins(origins.series, origins.position - length), columns)
 
 
-def rejections(selector: Selector, panel: Panel, features: np.ndarray) -> pd.DataFrame:
+def rejections(
+    selector: Selector, panel: Panel, features: np.ndarray, risk: np.ndarray, reject: np.ndarray
+) -> pd.DataFrame:
     """For the riskiest rejected series, the features whose return to their usual value would lower the score most."""
-    risk, reject = selector.judged(features)
     series = np.argsort(-risk, kind="stable")[: min(reject.sum(), 200)]
     model, usual, x = selector.model, selector.typical, features[series]
     restored = [model(np.where(one, usual, x)) for one in np.eye(len(usual), dtype=bool)]

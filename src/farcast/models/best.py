@@ -1,6 +1,6 @@
 """`best`: the quantiles of `auto`, averaged with those of Chronos-2.
 
-Of the other models, none earned a share beside those two on public data, so none is tried unless it is asked for.
+Beside those two, NHITS, ETS and ridge gained next to nothing on public data, so no other model is tried unless asked for.
 """
 
 from dataclasses import dataclass

@@ -242,12 +242,12 @@ class FittedChronos(FittedModel):
             length = min(self.context, int(some.position.max()))
             rows, after = panel.rows_before(some, length), panel.rows_after(some, self.horizon)
             # Centre and scale first: the network works in float32, where a large level would round the signal away.
-            last = panel.values[rows[:, -1:]]
-            seen = panel.seen(some, length)
+            values, seen = panel.values[rows], panel.seen(some, length)
+            last = values[:, -1:]
             if self.from_launch:
-                begun = np.logical_or.accumulate(seen & (panel.values[rows] != 0), axis=1)
+                begun = np.logical_or.accumulate(seen & (values != 0), axis=1)
                 seen &= begun | ~begun[:, -1:]
-            x = np.where(seen, panel.values[rows] - last, np.nan)
+            x = np.where(seen, values - last, np.nan)
             x[np.isnan(x).all(axis=1), -1] = 0
             size = np.nanmax(np.abs(x), axis=1, keepdims=True)
             x /= np.where(size > 0, size, 1)
@@ -260,7 +260,7 @@ class FittedChronos(FittedModel):
             found = _quantiles(pipeline, tasks, self.horizon, length, **settings)
             found = last + size * np.sort(found).transpose(2, 0, 1)
             # The median, except of sparse demand, whose median is 0.
-            sparse = np.sum((panel.values[rows] == 0) & ~np.isnan(x), axis=1) > 0.4 * np.sum(~np.isnan(x), axis=1)
+            sparse = np.sum((values == 0) & ~np.isnan(x), axis=1) > 0.4 * np.sum(~np.isnan(x), axis=1)
             point[order[part]] = np.where(sparse[:, None], found[CENTRAL].mean(axis=0), found[QUANTILES.index(0.5)])
             quantiles[:, order[part]] = found
         return Forecast(point, QUANTILES, quantiles)

@@ -55,9 +55,8 @@ class ErrorModel:
     context: int  # the rows before an origin that it may read
     names: tuple[str, ...]
     weights: np.ndarray  # of the signals, within a series
-    across: (
-        bool  # whether it compares series. The expected error then stands in for the level of one with no past errors.
-    )
+    # Whether it compares series. The expected error then stands in for the level of one with no past errors.
+    across: bool
     intercept: float = 0.0
 
     @staticmethod

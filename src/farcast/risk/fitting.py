@@ -82,10 +82,6 @@ def fit_and_test(
     held = examples.later(panel, share or HELD_OUT) | whole
     model, features, columns = start.fitted(panel, examples, ~held | whole, ctx, histories_alone)
     scores = start(np.c_[features[:, :-1], np.zeros(len(held))]) if whole else model(features[held])
-    by_series, critical = (
-        len(panel) == 1 or start.options.rank == "series",
-        CRITICAL_Z_UNFITTED if whole else CRITICAL_Z,
-    )
-    return Tested(
-        model, columns, features, held, scores, HoldoutCorrelation.of(scores, examples[held], by_series, critical)
-    )
+    by_series = len(panel) == 1 or start.options.rank == "series"
+    correlation = HoldoutCorrelation.of(scores, examples[held], by_series, CRITICAL_Z_UNFITTED if whole else CRITICAL_Z)
+    return Tested(model, columns, features, held, scores, correlation)

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from farcast.data.panel import Origins, Panel
-from farcast.data.series_table import Columns, SeriesTable
-from farcast.distribution.forecast import Forecast
+from farcast.data.series_table import Columns
 from farcast.evaluation import metrics
 from farcast.evaluation.residuals import Residuals
 from farcast.evaluation.splits import non_overlapping
@@ -35,13 +33,8 @@ class Selector:
     curve: pd.DataFrame | None  # risk against coverage, on the held-out windows
     notes: tuple[str, ...]
 
-    def judge(
-        self, panel: Panel, origins: Origins, forecast: Forecast, series: SeriesTable
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each forecast's risk, and whether it is rejected. `forecast` is the model's, before calibration."""
-        return self.judged(self.model.features(panel, origins, forecast, series))
-
-    def judged(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each forecast's risk, and whether it is rejected, from the risk model's features of it."""
         scores = self.model(features)
         return as_rank(scores, self.quantiles), scores > self.threshold
 

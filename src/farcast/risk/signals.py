@@ -92,10 +92,8 @@ def _earlier(
     The network was fitted to none of them, so its errors are out of sample, as the fitted model's would not be.
     """
     rows = np.flatnonzero(origins.position - back >= min(panel.season, steps))
-    earlier, found = (
-        Origins(origins.series[rows], origins.position[rows] - back),
-        np.full((2, len(origins), steps), np.nan),
-    )
+    earlier = Origins(origins.series[rows], origins.position[rows] - back)
+    found = np.full((2, len(origins), steps), np.nan)
     if len(rows):
         found[:, rows] = panel.actuals(earlier, steps), replace(network, horizon=steps).predict(panel, earlier).point
     return found[0], found[1]

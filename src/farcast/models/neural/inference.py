@@ -87,11 +87,8 @@ class Predictor:
         when = np.c_[windows.group[origins.series], panel.starts[origins.series] + origins.position]
         _, example, window = np.unique(when, axis=0, return_index=True, return_inverse=True)
         order, window = np.argsort(window.ravel(), kind="stable"), window.ravel()
-        found, centre, scale = (
-            np.zeros((shape[0], len(origins), shape[1])),
-            np.zeros(len(origins)),
-            np.zeros(len(origins)),
-        )
+        found = np.zeros((shape[0], len(origins), shape[1]))
+        centre, scale = np.zeros(len(origins)), np.zeros(len(origins))
         with torch.no_grad(), exact():
             for part in batches(len(example), max(self.config.batch_size, 256) // windows.groups.shape[1]):
                 batch, centres, scales = windows.gather(origins[example[part]])
