@@ -17,7 +17,7 @@ from farcast.data.panel import Origins
 from farcast.models.base import FitContext
 from farcast.models.ridge import search
 from farcast.models.ridge.objective import Objective, splits
-from farcast.models.ridge.space import Space
+from farcast.models.ridge.space import Space, scored_steps
 from farcast.runtime import single_blas
 
 HORIZON, SAMPLED = 720, 8
@@ -63,7 +63,7 @@ if __name__ == "__main__":
 
     data, space = load(folder, "ETTh1"), Space(scope="local", augmentation="none")
     panel, edges = data.until(data.validation), space.edges(HORIZON)
-    folds, steps = splits(panel, HORIZON, "calm"), np.linspace(edges[:-1], edges[1:], 9)[1::2].T.astype(int)
+    folds, steps = splits(panel, HORIZON, "calm"), scored_steps(edges)
     objective = Objective(folds, [np.arange(len(panel))], steps)
     with single_blas():
         fast = timed(lambda: search.grid(objective, space, 2048, panel.season, FitContext()))[0]

@@ -1,3 +1,21 @@
-from farcast.cli.main import main
+"""The `farcast` program: settings that suit a process of its own, and then the command."""
 
-main()
+import gc
+
+YOUNG_OBJECTS = 50_000  # between two collections. At Python's 700, collecting takes a fifth of the time to import.
+
+
+def run() -> None:
+    gc.set_threshold(YOUNG_OBJECTS)
+    from farcast.cli.main import main
+    from farcast.heap import heap_kept
+
+    try:
+        with heap_kept():
+            main()
+    finally:
+        gc.freeze()  # Python would otherwise search every object once more as it exits
+
+
+if __name__ == "__main__":
+    run()

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, _GeneratorContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
@@ -68,7 +68,7 @@ def cores() -> int:
     return min(available, 8)
 
 
-def process_wide(setting: Callable[[], AbstractContextManager[None]]) -> Callable[[], AbstractContextManager[None]]:
+def process_wide(setting: Callable[[], AbstractContextManager[None]]) -> Callable[[], "_GeneratorContextManager[None]"]:
     """For a setting that all threads share: the first thread to enter applies it, and the last to leave undoes it."""
     lock, applied, inside = threading.Lock(), ExitStack(), 0
 
@@ -90,14 +90,12 @@ def process_wide(setting: Callable[[], AbstractContextManager[None]]) -> Callabl
     return shared
 
 
+@process_wide
 @contextmanager
 def single_blas() -> Iterator[None]:
     """NumPy's and SciPy's BLAS pools compete for the cores. One thread each is faster, and repeatable."""
-    if confined.get():
+    with threadpool_limits(1, user_api="blas"):
         yield
-    else:
-        with threadpool_limits(1, user_api="blas"):
-            yield
 
 
 def _threaded(work: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
@@ -117,7 +115,10 @@ def _threaded(work: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterato
 
 def thread_map(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Map small steps over the cores with threads. Inside a pool it runs in place, so threads never multiply."""
-    return list(map(work, items) if confined.get() or len(items) < 2 else _threaded(work, items, len(items)))
+    if len(items) < 2:
+        return list(map(work, items))
+    with single_blas():
+        return list(map(work, items) if cores() == 1 else _threaded(work, items, len(items)))
 
 
 def parallel_map(

@@ -167,7 +167,7 @@ def _task(job: bytes, idle_slots: bool) -> bytes:
     with ExitStack() as stack:
         stack.callback(pyarrow.default_memory_pool().release_unused)
         stack.enter_context(heap_kept())
-        stack.enter_context(_single_blas())
+        stack.enter_context(runtime.single_blas())
         stack.callback(runtime.confined.reset, runtime.confined.set(True))
         stack.callback(runtime.workers.reset, runtime.workers.set(_NestedCluster() if idle_slots else None))
         try:
@@ -178,11 +178,6 @@ def _task(job: bytes, idle_slots: bool) -> bytes:
             return pickle.dumps(error)
 
 
-@runtime.process_wide
-@contextmanager
-def _single_blas() -> Iterator[None]:
-    with threadpool_limits(1, user_api="blas"):
-        yield
 
 
 @contextmanager

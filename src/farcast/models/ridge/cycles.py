@@ -10,8 +10,9 @@ HARMONICS = 4
 
 def waves(ticks: np.ndarray, cycle: float) -> np.ndarray:
     """Ticks x each harmonic's sine and cosine."""
-    angles = 2 * np.pi * ticks[:, None] / cycle * np.arange(1, HARMONICS + 1)
-    return np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(ticks), -1)
+    turn = np.exp(2j * np.pi * (ticks % cycle / cycle))
+    powers = np.cumprod(np.broadcast_to(turn[:, None], (len(ticks), HARMONICS)), axis=1)
+    return np.stack([powers.imag, powers.real], axis=2).reshape(len(ticks), -1)
 
 
 def fit_amplitudes(panel: Panel, cycle: float) -> np.ndarray:

@@ -11,6 +11,7 @@ from farcast.distribution.forecast import Forecast
 from farcast.errors import count, some
 from farcast.evaluation.metrics import seasonal_naive
 from farcast.evaluation.residuals import Holdout
+from farcast.evaluation.splits import Fold
 from farcast.models.base import (
     DEFAULT_CONTEXT,
     FITTED_STATE,
@@ -29,6 +30,8 @@ from farcast.models.ridge.preparation import Preparation, Transforms, choose_tra
 from farcast.models.ridge.space import Space
 from farcast.persistence.components import saved_as
 from farcast.runtime import single_blas
+
+AMPLE_WINDOWS, AMPLE_ROWS = 5, 2000
 
 
 @registered
@@ -75,13 +78,19 @@ class Ridge(Space, ModelConfig):
         return self.cross_validate(Holdout(panel, horizon), ctx)[0]
 
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
-        """Search the settings once, and then solve for the weights before each fold and on all the rows."""
-        panel, horizon, folds = holdout.panel, holdout.horizon, holdout.folds
+        """Search the settings once, and then solve for the weights before each fold and on all the rows.
+
+        With ample rows before the first fold, more would hardly change the weights, so its model serves all the folds.
+        """
+        panel, horizon = holdout.panel, holdout.horizon
         with single_blas():
             searched = self.searched(panel, horizon, ctx.share(0.6))
 
+            if holdout.folds and searched.has_ample(first := holdout.folds[0].ends):
+                holdout = replace(holdout, folds=[Fold(first, holdout.origins)])
+
             def fit_fold(place: int) -> FittedModel:
-                return searched.fit(panel.until(folds[place].ends))
+                return searched.fit(panel.until(holdout.folds[place].ends))
 
             in_turn = bool(searched.plan and searched.plan.units)
             early, forecast = forecast_folds(holdout, fit_fold, ctx, "ridge: calibrating", in_turn)
@@ -127,6 +136,13 @@ class Searched:
     plan: Plan | None
     transforms: Transforms
     keys: np.ndarray  # of the series that were searched
+
+    def has_ample(self, rows: np.ndarray) -> bool:
+        """Whether every series has many times the rows that one training window spans."""
+        if self.plan is None or self.transforms.cycle or self.transforms.weighting == "recent":
+            return False
+        lookback = max(setting.lookback for setting in self.plan.pooled.settings)
+        return bool(rows.min() >= max(AMPLE_WINDOWS * (lookback + self.plan.edges[-1]), AMPLE_ROWS))
 
     def pooled(self) -> "Searched":
         return replace(self, plan=self.plan and replace(self.plan, units=()))

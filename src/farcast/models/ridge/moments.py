@@ -4,7 +4,7 @@ For windows of width W, G[i, j] = sum over t of x[t + i] * x[t + j]. Row 0 is on
 down a diagonal drops the first window and adds one past the last, so the rest costs O(W^2) whatever the length.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from scipy import fft
@@ -26,6 +26,18 @@ class Runs:
 
     def __getitem__(self, which: slice | np.ndarray) -> "Runs":
         return Runs(self.series[which], self.first[which], self.count[which], self.weight[which])
+
+    def edges(self) -> "Runs":
+        """The origins at which the weight changes, each with that change. Where two runs meet, that is one origin."""
+        series, first = np.tile(self.series, 2), np.r_[self.first + self.count, self.first]
+        _, example, same = np.unique(series * (first.max() + 1) + first, return_index=True, return_inverse=True)
+        return Runs(series[example], first[example], 0 * example, np.bincount(same, np.r_[self.weight, -self.weight]))
+
+    def joined(self) -> "Runs":
+        """With each run that follows straight on from the one before joined to it, under that one's weight."""
+        follows = (np.diff(self.series) == 0) & (np.diff(self.first) == self.count[:-1])
+        heads = np.flatnonzero(np.r_[True, ~follows])
+        return replace(self[heads], count=np.add.reduceat(self.count, heads))
 
     def split(self, size: int) -> "Runs":
         run, piece = ragged(-(-self.count // size))
@@ -93,10 +105,10 @@ def window_moments(data: Scaled, runs: Runs, lookback: int, steps: np.ndarray, s
     total = own[-1, -1]
     cross, own = cross / total, own / total
     gram, squares = np.empty((lookback, width)), np.zeros(width)
-    for part in batches(len(runs.count), BATCH // width):
-        some, places = runs[part], np.arange(-lookback - 1, width - lookback - 1)
-        edges = np.r_[data.read(some, places + some.count[:, None]), data.read(some, places)]
-        signed = edges * np.r_[some.weight, -some.weight][:, None] / total
+    changes = runs.edges()
+    for part in batches(len(changes.count), 2 * BATCH // width):
+        edges = data.read(changes[part], np.arange(-lookback - 1, width - lookback - 1))
+        signed = edges * (changes.weight[part, None] / total)
         if part.start:
             gram += signed[:, :lookback].T @ edges
         else:
@@ -129,10 +141,12 @@ def _correlations(
     data: Scaled, runs: Runs, lookback: int, width: int, spans: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each window's first value, deviations and 1, times the whole window; and all but the first times each other."""
+    weights, runs = np.repeat(runs.weight, runs.count), runs.joined()
     pieces = -(-runs.count // (8 * width))
     size = int(np.quantile(-(-runs.count // pieces), 0.9, method="higher"))
     blocks, length = runs.split(size), fft.next_fast_len(size + width - 1, real=True)
     spectrum, own = np.zeros((len(spans) + 2, length // 2 + 1), complex), np.zeros((len(spans) + 1,) * 2)
+    before = np.cumsum(blocks.count) - blocks.count  # each block's first place in the weights
     for part in batches(len(blocks.count), BATCH // length // 4):
         some = blocks[part]
         x = data.read(some, np.arange(-lookback, size + width - 1 - lookback))
@@ -144,7 +158,8 @@ def _correlations(
             now, then = slice(lookback, None), slice(lookback - span, lookback - span + size)
             mean_square = (sums_of_squares[:, now] - sums_of_squares[:, then]) / span
             signal[:] = np.sqrt(np.maximum(mean_square - ((sums[:, now] - sums[:, then]) / span) ** 2, 0)) * (span > 1)
-        weighted = signals * ((np.arange(size) < some.count[:, None]) * some.weight[:, None])
+        weight = weights.take(before[part, None] + np.arange(size), mode="clip")
+        weighted = signals * (weight * (np.arange(size) < some.count[:, None]))
         own += weighted[1:].reshape(len(own), -1) @ signals[1:].reshape(len(own), -1).T
         spectrum += np.einsum("sbf,bf->sf", fft.rfft(weighted, length), fft.rfft(x, length).conj()).conj()
     return fft.irfft(spectrum, length)[:, :width], own

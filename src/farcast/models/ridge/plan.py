@@ -8,7 +8,7 @@ from farcast.data.panel import Panel
 from farcast.models.base import FitContext
 from farcast.models.ridge import search, similarity
 from farcast.models.ridge.objective import Objective, Split, splits
-from farcast.models.ridge.space import LONGEST, Space
+from farcast.models.ridge.space import LONGEST, Space, scored_steps
 from farcast.models.ridge.weights import Choice
 from farcast.runtime import parallel_map, track
 
@@ -72,13 +72,13 @@ def make_plan(panel: Panel, reach: int, space: Space, ctx: FitContext) -> Plan |
     """None if the series are too short to validate anything."""
     weighting = space.weighting or "calm"
     folds, edges, all_series = splits(panel, reach, weighting), space.edges(reach), np.arange(len(panel))
-    steps = np.linspace(edges[:-1], edges[1:], 9)[1::2].T.astype(int)
+    steps = scored_steps(edges)
     if not _longest(folds, [all_series], 1):
         return None
 
     level_variation = _level_variation(panel)
 
-    def searched(units: list[np.ndarray], limit: int) -> tuple[Choice, np.ndarray]:
+    def searched(units: list[np.ndarray], limit: int, space: Space = space) -> tuple[Choice, np.ndarray]:
         """One choice for these units, and its error for each validation origin."""
         values = panel.ends[np.concatenate(units)].sum()
         sample = [series[:: int(np.ceil(values / SEARCH_VALUES))] for series in units]
@@ -102,7 +102,10 @@ def make_plan(panel: Panel, reach: int, space: Space, ctx: FitContext) -> Plan |
     # With fewer training windows, a group has little use for a longer lookback than the pool's.
     usual = np.exp(np.average([np.log(s.lookback) for s in pooled.settings], weights=pooled.shares.sum(axis=1)))
     limit = space.lookback or (512 if usual < 700 else 1024)
-    found = list(parallel_map(lambda cell: searched(cell, limit), cells, len(cells), "ridge: searching by series"))
+    # Nor does it try the costly noise on frequencies, unless the pool gained from that.
+    noisy = any(setting.noise != "none" for setting in pooled.settings)
+    own = space if noisy or space.augmentation or space.search != "grid" else replace(space, augmentation="none")
+    found = list(parallel_map(lambda cell: searched(cell, limit, own), cells, len(cells), "ridge: searching by series"))
     length = int(np.median(panel.ends))
     spectra = similarity.spectra(panel, length) if cells else np.zeros((0, 0))
     units = tuple(

@@ -90,7 +90,7 @@ def grid(objective: Objective, space: Space, longest: int, season: int, ctx: Fit
                 break
             centre = np.average([np.log(s.alpha) for s in chosen.settings], weights=chosen.shares.sum(axis=1)) + 0.5
             nearest = sorted(ALPHAS, key=lambda alpha: abs(np.log(alpha) - centre))
-            alphas = tuple(nearest[: 2 if warmup > 1100 else 3 if warmup > 600 else 4 if warmup > 200 else None])
+            alphas = tuple(nearest[: 2 if warmup > 600 else 3 if warmup > 200 else None])
         objective.evaluate(space.settings(warmup, lookbacks, alphas, season))
     # Noise in time equals a larger penalty, so the grid has covered it. Noise in frequency is tried on the best.
     if space.augmentation is None and not ctx.expired:

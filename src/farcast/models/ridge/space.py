@@ -13,6 +13,13 @@ SPANS = (1, 4, 16, 64, 256, 1024)
 ALPHAS = (0.0004, 0.002, 0.01, 0.05, 0.25, 1.25, 6.25)
 STRENGTHS = (0.1, 0.5)  # of the augmentation noise
 GROUP = 48  # the steps in a horizon group, by default
+SCORED_STEPS = 24  # about this many steps of the horizon stand for all in the search
+
+
+def scored_steps(edges: np.ndarray) -> np.ndarray:
+    """Horizon groups x the steps that stand for each. Over all origins, neighbouring steps have nearly the same error."""
+    each = int(np.clip(SCORED_STEPS // (len(edges) - 1), 1, 4))
+    return np.linspace(edges[:-1], edges[1:], 2 * each + 1)[1::2].T.astype(int)
 
 
 @dataclass(frozen=True)
