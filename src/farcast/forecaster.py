@@ -17,7 +17,7 @@ from farcast.distributed.forecasts import check_future_of_shards, forecast_shard
 from farcast.distributed.output import check_reachable
 from farcast.distributed.parts import Parts
 from farcast.distributed.reading import as_shards, continued_shards, opened
-from farcast.distributed.sampling import fit_each
+from farcast.distributed.sampling import Job, fit_each
 from farcast.distributed.shards import Shards
 from farcast.distribution.bounds import Limit
 from farcast.distribution.columns import DEFAULT_LEVELS, Levels, OutputColumns, Point, Quantiles
@@ -169,7 +169,7 @@ class Forecaster(Viewed):
     def _fit(self, data: Panel | Shards) -> Pipeline:
         tell(summary(data, self.options.steps(data)))
         if isinstance(data, Shards):
-            pipeline = next(fit_each([(data, self.options)]))[0]
+            pipeline = next(fit_each([Job(data, self.options)]))[0]
         else:
             pipeline = Pipeline.fit(data, self.options)
         self.notes = list(pipeline.notes)

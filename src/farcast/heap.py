@@ -12,12 +12,23 @@ from farcast.runtime import process_wide
 # glibc's settings by name: mallopt's number for each, and the bytes that it has while the heap is kept.
 MALLOC = {"trim_threshold": (-1, 256 << 20), "top_pad": (-2, 64 << 20), "mmap_threshold": (-3, 32 << 20)}
 MALLOC_DEFAULT = 128 << 10
+ARENA_MAX = -8  # mallopt's number
+
+
+def _is_glibc() -> bool:
+    return platform.libc_ver()[0] == "glibc"
+
+
+def share_one_heap() -> None:
+    """Otherwise each thread keeps freed memory of its own, which the others cannot use. This cannot be undone."""
+    if _is_glibc():
+        ctypes.CDLL(None).mallopt(ARENA_MAX, 1)
 
 
 @contextmanager
 def heap_kept() -> Iterator[None]:
     """Keep freed memory for as long as this lasts, and then give it back."""
-    if platform.libc_ver()[0] != "glibc":
+    if not _is_glibc():
         yield
         return
     try:

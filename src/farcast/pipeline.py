@@ -86,8 +86,13 @@ class Pipeline:
     drift_since: int | None = None  # the tick of a drift that retraining is still catching up with
 
     @staticmethod
-    def fit(panel: Panel, options: Options, sampled: bool = False) -> "Pipeline":
-        """Cross-validate the model, and then fit rejection, calibration and the drift reference to its residuals."""
+    def fit(panel: Panel, options: Options, sampled: bool = False, earlier: "Pipeline | None" = None) -> "Pipeline":
+        """Cross-validate the model, and then fit rejection, calibration and the drift reference to its residuals.
+
+        An `earlier` fit, on the first rows of the same series, saves all that if its model can be refitted alone.
+        """
+        if earlier and not sampled and not earlier.sampled and (found := earlier._refitted(panel)):
+            return found
         ctx = replace(FitContext.within(options.time_limit, options.seed), sampled=sampled)
         if panel.spec.by is None:
             return Pipeline._validated(panel, options, ctx)[0]._trimmed()
@@ -130,6 +135,17 @@ class Pipeline:
             cutoffs=holdout.cutoffs, end=panel.last, mase_by_step=mase_by_step, sampled=ctx.sampled,
             read_as=tuple(summary(panel, options.steps(panel))), notes=tuple(notes), dependence=dependence,
         ), found  # fmt: skip
+
+    def _refitted(self, panel: Panel) -> "Pipeline | None":
+        if panel.seasons != self.history.seasons or not np.array_equal(panel.keys, self.series.keys):
+            return None
+        rows, totals = self.options.training_rows(panel), None
+        if self.totals:
+            history = TrainingTotals.of(rows, panel.running(self.steps(), panel.last)).history
+            if not (totals := self.totals._refitted(history)):
+                return None
+        model, series = self.model.refitted(rows), self.series.with_columns(_row_columns(panel))
+        return replace(self, model=model, series=series, totals=totals) if model else None
 
     def for_series(self, panel: Panel) -> "Pipeline":
         """A pipeline that was fitted on a sample, for a shard of all the series. Each series is forecast from a few
@@ -294,12 +310,16 @@ def new_series_notes(series: SeriesTable, data: SeriesIndex) -> list[str]:
     return notes + data.noted(older, data.starts + data.ends <= until)
 
 
+def _row_columns(panel: Panel) -> Columns:
+    """What the series table holds of the training rows themselves."""
+    return {"training_rows": panel.ends, "training_end": panel.starts + panel.ends - 1} | bounds.bound_columns(panel)
+
+
 def _residuals_and_series(
     panel: Panel, options: Options, holdout: Holdout, forecast: Forecast, last: int
 ) -> tuple[Residuals, SeriesTable, np.ndarray]:
     """The residuals of a forecast within its bounds; the series table's first columns; and the MASE by step."""
-    extent = {"training_rows": panel.ends, "training_end": panel.starts + panel.ends - 1}
-    series = SeriesTable(panel.keys, extent | bounds.bound_columns(panel))
+    series = SeriesTable(panel.keys, _row_columns(panel))
     limits = options.bounds.limits(holdout.panel, holdout.origins, holdout.horizon, series)
     residuals = Residuals.of(holdout, bounds.moved_within(forecast, *limits))
     by_step, by_series = residuals.mase()

@@ -12,7 +12,7 @@ from samples import SHOP, assert_same, long, wave
 import farcast
 from farcast import FarcastError, Ridge
 from farcast.answering import table_of_series
-from farcast.distributed.sampling import fit_each, sample_of
+from farcast.distributed.sampling import Job, fit_each, sample_of
 from farcast.distributed.shards import Shards
 from farcast.distribution.columns import OutputColumns
 from farcast.models.base import MODELS
@@ -57,7 +57,7 @@ def test_pooled_weights_are_those_of_all_the_series_at_once(shop, shrink):
     shrink(700)
     panel = farcast.read(shop[["item", "day", "sold"]].dropna())
     options = farcast.Forecaster(7, Ridge(log=False, weighting="recent")).options
-    model = next(fit_each([(Shards.of(panel).divided(), options)]))[0].model
+    model = next(fit_each([Job(Shards.of(panel).divided(), options)]))[0].model
     lags, plan = model.lags, model.searched.plan
     training = Training(panel, panel.ends, int(plan.edges[-1]), plan.weighting)
     at_once = solve_map(map_moments(training, np.arange(48), plan.pooled, plan.extent), plan.pooled, plan.edges)

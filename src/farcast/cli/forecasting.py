@@ -196,7 +196,13 @@ def backtest(
     by: By = None,
     windows: Annotated[int | None, Option(help="How many windows. Default: 5, if the data allows.")] = None,
     stride: Annotated[str | None, Option(help="Steps between cutoffs. Default: the horizon.")] = None,
-    refit: Annotated[bool, Option(help="Fit anew at each cutoff, or once at the first.")] = True,
+    refit: Annotated[
+        bool | None,
+        Option(
+            help="Search and calibrate anew at each cutoff, or fit only once. Default: new weights at each cutoff.",
+            show_default=False,
+        ),
+    ] = None,
     by_series: Annotated[bool, Option("--by-series", help="Score each series.")] = False,
     output: Table = None,
     forecasts: Annotated[Path | None, Option(help="Also write every forecast, beside its actual value.")] = None,

@@ -5,11 +5,17 @@ import numpy as np
 DECAY = 0.9  # for each step into a gap, of the last value's departure from its seasonal value
 
 
-def _last_seen(observed: np.ndarray, period: int) -> np.ndarray:
-    """For each row, the latest observed row a whole number of periods back (itself included), or -1."""
-    rows = np.full(-(-len(observed) // period) * period, -1)
-    rows[: len(observed)] = np.where(observed, np.arange(len(observed)), -1)
-    return np.maximum.accumulate(rows.reshape(-1, period), axis=0).ravel()[: len(observed)]
+def _last_seen(holes: np.ndarray, period: int, rows: np.ndarray) -> np.ndarray:
+    """For some rows, the latest row that is no hole, a whole number of periods back (itself included). It may be negative."""
+    cycles = int(max(holes[-1], rows.max())) // period + 2
+
+    def by_phase(rows: np.ndarray) -> np.ndarray:
+        return rows % period * cycles + rows // period
+
+    ordered, wanted = np.sort(by_phase(holes), kind="stable"), by_phase(rows)
+    run_start = np.maximum.accumulate(np.where(np.diff(ordered, prepend=-2) > 1, ordered, 0))
+    place = np.minimum(np.searchsorted(ordered, wanted), len(ordered) - 1)
+    return np.where(ordered[place] == wanted, rows - (wanted - run_start[place] + 1) * period, rows)
 
 
 def fill(values: np.ndarray, observed: np.ndarray, offsets: np.ndarray, season: int) -> np.ndarray:
@@ -20,12 +26,11 @@ def fill(values: np.ndarray, observed: np.ndarray, offsets: np.ndarray, season: 
         return values
     holes = np.flatnonzero(~observed)
     start = offsets[np.searchsorted(offsets, holes, "right") - 1]
-    last = np.maximum(_last_seen(observed, 1)[holes], start)
+    last = np.maximum(_last_seen(holes, 1, holes), start)
     filled = values.copy()
     filled[holes] = values[last]
     if season > 1:
-        in_phase = _last_seen(observed, season)
-        same, before = in_phase[holes], in_phase[np.maximum(last - season, 0)]
+        same, before = _last_seen(holes, season, np.array([holes, np.maximum(last - season, 0)])).clip(-1)
         usable = (same >= start) & (last - season >= start) & (before >= start)
         guess = values[same] + DECAY ** (holes - last) * (values[last] - values[before])
         low, high = np.minimum(values[same], values[last]), np.maximum(values[same], values[last])

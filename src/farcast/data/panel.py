@@ -68,10 +68,17 @@ class Origins:
         )
 
 
+def consecutive(first: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
+    """Runs of consecutive numbers, laid end to end."""
+    numbers = np.repeat(first + lengths - np.cumsum(lengths), lengths)
+    numbers += np.arange(len(numbers))
+    return numbers
+
+
 def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For runs of these lengths laid end to end: each element's run, and its place in the run."""
     run = np.repeat(np.arange(len(lengths)), lengths)
-    return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
+    return run, consecutive(0, lengths)
 
 
 @saved_as("panel", "values observed offsets starts axis seasons ids known past static spec style notes")
@@ -332,7 +339,7 @@ class Panel(SeriesIndex):
     @property
     def row_ticks(self) -> np.ndarray:
         """Each row's tick."""
-        return np.arange(len(self.values)) + (self.starts - self.offsets[:-1])[self.row_series]
+        return consecutive(self.starts, self.lengths)
 
     @property
     def known_covariate_names(self) -> tuple[str, ...]:
@@ -402,10 +409,12 @@ class Panel(SeriesIndex):
         Example:
             >>> panel.cut(np.array([0]), np.array([12]), np.array([36]))
         """
-        run, place = ragged(stop - begin)
-        place += begin[run]
-        added = place >= self.lengths[series][run]
-        rows = self.offsets[series][run] + np.minimum(place, self.lengths[series][run] - 1)
+        rows, last = (
+            consecutive(self.offsets[series] + begin, stop - begin),
+            np.repeat(self.offsets[series + 1] - 1, stop - begin),
+        )
+        added = rows > last
+        np.minimum(rows, last, out=rows)
         return replace(
             self,
             values=self.values[rows],
@@ -413,8 +422,8 @@ class Panel(SeriesIndex):
             offsets=np.r_[0, np.cumsum(stop - begin)],
             starts=self.starts[series] + begin,
             ids=self.ids.iloc[series].reset_index(drop=True),
-            known=np.where(added[:, None], np.nan, self.known[rows]),
-            past=self.past[rows],
+            known=np.where(added[:, None], np.nan, self.known.take(rows, axis=0)),
+            past=self.past.take(rows, axis=0),
             static=self.static[series],
         )
 

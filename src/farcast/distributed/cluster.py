@@ -14,8 +14,6 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from farcast import runtime
 from farcast.errors import ClusterError, FarcastError, require
 from farcast.heap import heap_kept
@@ -176,8 +174,6 @@ def _task(job: bytes, idle_slots: bool) -> bytes:
                 return bytes(cloudpickle.dumps(work(item)))
         except FarcastError as error:  # the user's mistake, which needs no traceback in the worker's log
             return pickle.dumps(error)
-
-
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,25 +35,33 @@ def sample_of(shards: Shards, values: float) -> np.ndarray | None:
     return np.union1d(order[:number], negative[:1]) if 2 * number < len(shards) else None
 
 
-def fit_each(jobs: Sequence[tuple[Shards, Options]], stage: str = "") -> Iterator[tuple[Pipeline, float]]:
+class Job(NamedTuple):
+    """The arguments of one `Pipeline.fit`."""
+
+    data: Shards
+    options: Options
+    earlier: Pipeline | None = None
+
+
+def fit_each(jobs: Sequence[Job], stage: str = "") -> Iterator[tuple[Pipeline, float]]:
     """Each pipeline, with the seconds that it took. One that is `sampled` needs `for_series` on each shard.
 
     Each fit is a task, which submits its own folds and trials if workers are idle.
     """
-    samples = [sample_of(shards, options.model.sample_values) for shards, options in jobs]
+    samples = [sample_of(shards, options.model.sample_values) for shards, options, _ in jobs]
     tasks = (
-        (shards if sample is None else shards.select(sample), options, sample is not None)
-        for (shards, options), sample in zip(jobs, samples, strict=True)
+        (job, False) if sample is None else (Job(job.data.select(sample), job.options), True)
+        for job, sample in zip(jobs, samples, strict=True)
     )
     fits = parallel_map(_fit, tasks, len(jobs), stage, in_turn=True)
-    for (shards, _), (pipeline, seconds) in zip(jobs, fits, strict=True):
-        pipeline, more = timed(_solved_on_all, pipeline, shards) if pipeline.sampled else (pipeline, 0)
+    for job, (pipeline, seconds) in zip(jobs, fits, strict=True):
+        pipeline, more = timed(_solved_on_all, pipeline, job.data) if pipeline.sampled else (pipeline, 0)
         yield pipeline, seconds + more
 
 
-def _fit(task: tuple[Shards, Options, bool]) -> tuple[Pipeline, float]:
-    shards, options, sampled = task
-    pipeline, seconds = timed(Pipeline.fit, shards.whole(), options, sampled)
+def _fit(task: tuple[Job, bool]) -> tuple[Pipeline, float]:
+    (shards, options, earlier), sampled = task
+    pipeline, seconds = timed(Pipeline.fit, shards.whole(), options, sampled, earlier)
     if sampled:
         note = f"fitted and calibrated on a sample of {len(shards):,} series, and then adapted to every series"
         if options.model.pretrained and not options.learns_from_residuals:

@@ -87,7 +87,7 @@ def _range_of(ids: pd.DataFrame, bounds: pd.DataFrame) -> np.ndarray:
     """For each row, how many bounds come at or before its id."""
     codes = ids.groupby(list(ids), sort=False).ngroup().to_numpy()
     order = id_order(pd.concat([bounds, ids.iloc[cells.examples(codes)]]))
-    passed = np.empty(len(order), np.int32)
+    passed = np.empty(len(order), np.min_scalar_type(len(bounds)))  # a small type sorts much faster
     passed[order] = np.cumsum(order < len(bounds))
     return np.asarray(passed[len(bounds) :][codes])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -65,16 +66,13 @@ class JointForecast:
     @staticmethod
     def join(parts: "Sequence[JointForecast]") -> "JointForecast":
         """The origins of several. An optional array is kept if all of them have it."""
+        return JointForecast(**{name: _joined([getattr(part, name) for part in parts]) for name in vars(parts[0])})
 
-        def joined(values: list) -> object:
-            if isinstance(values[0], Forecast):
-                return Forecast.join(values, 0)
-            if isinstance(values[0], dict):
-                return {
-                    name: joined([one[name] for one in values])
-                    for name in values[0]
-                    if all(name in one for one in values)
-                }
-            return None if values[0] is None else np.concatenate(values)
 
-        return JointForecast(**{name: joined([getattr(part, name) for part in parts]) for name in vars(parts[0])})  # type: ignore[arg-type]
+def _joined(values: list[Any]) -> Any:
+    if isinstance(values[0], Forecast):
+        return Forecast.join(values, 0)
+    if isinstance(values[0], dict):
+        names = (name for name in values[0] if all(name in one for one in values))
+        return {name: _joined([one[name] for one in values]) for name in names}
+    return None if values[0] is None else np.concatenate(values)

@@ -12,12 +12,12 @@ from farcast.data.panel import Panel, ragged
 from farcast.data.series_table import Columns
 from farcast.data.time.axis import DAY
 from farcast.effects.daily import Departures, baseline, daily_means, days_of
-from farcast.effects.day_search import CLOSED, as_effect, find_sizes
+from farcast.effects.day_search import CLOSED, as_effect, find_sizes, on_days
 from farcast.effects.effect import Effect
 from farcast.effects.named_days import NamedDays, named_days
 from farcast.evaluation.metrics import mean, ratio
 from farcast.persistence.components import saved_as
-from farcast.runtime import batches
+from farcast.runtime import batches, thread_map
 
 LEAST_DAYS = 56
 OWN_NAMES = 48  # the most that one series keeps
@@ -51,34 +51,36 @@ class CalendarEffects:
             usual = baseline(values)
             levels = mean(values, axis=1)[:, None]
             total = (np.nansum(ratio(part + 0 * (values + usual), levels), axis=0) for part in (values, usual))
-            pooled = find_sizes(ratio(*total)[None], days, relative=True)[0]
+            pooled = find_sizes(ratio(*total)[None], days, relative=True)[0][0]
         return CalendarEffects(days.names, pooled.astype(np.float32))
 
     def measure(self, panel: Panel) -> Columns:
         """Each series' own effects, from its own days."""
-        runs = batches(len(panel), BATCH_CELLS // max(int(panel.ends.max() * panel.axis.duration / DAY), 1))
-        parts = [self._measured(panel if len(runs) == 1 else panel.select(np.arange(len(panel))[run])) for run in runs]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-    def _measured(self, panel: Panel) -> Columns:
         first, values = daily_means(panel)
         days = named_days(first, values.shape[1], panel.spec.holidays).only(self.names)
+        runs = batches(len(values), BATCH_CELLS // values.shape[1])
+        parts = thread_map(lambda run: self._measured(values[run], days), runs)
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _measured(self, values: np.ndarray, days: NamedDays) -> Columns:
         positive, pooled = _never_negative(values), self.pooled @ days.falls_on
         share = _pooled_share(values, pooled) * positive
-        multiplied, sizes = np.exp(share[:, None] * pooled), np.zeros((len(values), len(self.names)))
-        sizes[positive] = find_sizes(
-            Effect(multiplied, 0 * multiplied).taken_from(values)[positive], days, relative=True
-        )
-        sizes += np.log(CLOSED**2) * _always_shut(values, days, share[:, None] * self.pooled + sizes)
-        multiplied *= np.exp(sizes @ days.falls_on)
+        multiplied, own = np.exp(share[:, None] * pooled), values
+        if pooled.any():
+            own = Effect(multiplied, 0 * multiplied).taken_from(values)
+        sizes, is_certain = np.zeros((len(values), len(self.names))), np.zeros(len(values), bool)
+        sizes[positive], is_certain[positive] = find_sizes(own[positive], days, relative=True)
+        sizes[shut := _always_shut(values, days, share[:, None] * self.pooled + sizes)] += np.log(CLOSED**2)
+        multiplied *= np.exp(on_days(sizes, days))
 
-        mostly_zero = mean(np.where(np.isnan(values), np.nan, values == 0), axis=1) > 0.5
-        tried = np.flatnonzero(~positive | mostly_zero | sizes.any(axis=1))
-        amounts = find_sizes(values[tried], days, relative=False)
-        wins = ~positive[tried] | _adds_better(values[tried], multiplied[tried], amounts @ days.falls_on)
+        mostly_zero = np.sum(values == 0, axis=1) > 0.5 * np.sum(~np.isnan(values), axis=1)
+        tried = np.flatnonzero(~positive | mostly_zero | is_certain | shut.any(axis=1))
+        amounts = find_sizes(values[tried], days, relative=False)[0]
+        wins = ~positive[tried] | _adds_better(values[tried], multiplied[tried], on_days(amounts, days))
         additive = np.isin(np.arange(len(values)), tried[wins])
         sizes[additive], share[additive] = amounts[wins], 0
-        chosen = Effect(np.where(additive[:, None], 1, multiplied), additive[:, None] * (sizes @ days.falls_on))
+        chosen = Effect(multiplied, np.zeros(values.shape))
+        chosen.factor[additive], chosen.offset[additive] = 1, on_days(amounts[wins], days)
         places = np.argsort(-np.abs(sizes), axis=1, kind="stable")[:, :OWN_NAMES]
         return {
             "pooled_share": share.astype(np.float32),
@@ -101,13 +103,14 @@ class CalendarEffects:
             return effect
         day = days_of(panel, panel.row_ticks)
         first, width = int(day.min()), int(np.ptp(day)) + 1
-        falls_on = named_days(first, width, panel.spec.holidays).only(self.names).falls_on
+        days = named_days(first, width, panel.spec.holidays).only(self.names)
         for run in batches(int(touched.sum()), 16 * BATCH_CELLS // (width + len(self.names))):
             some = np.flatnonzero(touched)[run]
             which, place = ragged(panel.lengths[some])
-            rows, by_day = panel.offsets[some][which] + place, self.sizes(series, some) @ falls_on
-            found = as_effect(by_day[which, day[rows] - first], series["day_additive"][some][which])
-            effect.factor[rows], effect.offset[rows] = found.factor, found.offset
+            rows, by_day = panel.offsets[some][which] + place, on_days(self.sizes(series, some), days)
+            on = np.flatnonzero(sizes := by_day[which, day[rows] - first])
+            found = as_effect(sizes[on], series["day_additive"][some][which[on]])
+            effect.factor[rows[on]], effect.offset[rows[on]] = found.factor, found.offset
         return effect
 
 

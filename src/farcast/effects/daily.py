@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from farcast.data.panel import Panel
 from farcast.data.time.axis import DAY
@@ -19,7 +18,7 @@ WILDEST = 0.004  # the share of the departures that may not set the size of the 
 def days_of(panel: Panel, ticks: np.ndarray) -> np.ndarray:
     """Each tick's local day, counted from 1970."""
     first = ticks.min()
-    return np.asarray((panel.axis.local(np.arange(first, ticks.max() + 1)) // DAY)[ticks - first])
+    return np.asarray((panel.axis.local(np.arange(first, ticks.max() + 1)) // DAY).take(ticks - first))
 
 
 def last_day(panel: Panel) -> int:
@@ -32,7 +31,7 @@ def daily_means(panel: Panel) -> tuple[int, np.ndarray]:
     days, last = days_of(panel, panel.row_ticks), last_day(panel)
     first = max(int(days.min()), last - 365 * YEARS)
     used, width = panel.observed & (days >= first) & (days <= last), max(last + 1 - first, 1)
-    cell = panel.row_series[used] * np.int64(width) + days[used] - first
+    cell = (days + np.repeat(np.arange(len(panel)) * width - first, panel.lengths))[used]
     sums, counts = (
         np.bincount(cell, part, len(panel) * width).reshape(-1, width) for part in (panel.values[used], None)
     )
@@ -47,14 +46,15 @@ def baseline(values: np.ndarray) -> np.ndarray:
     """For each day, the mean of the same weekday in the weeks around it, less the highest and the lowest of them."""
     reach, width = 7 * WEEKS_AROUND, values.shape[1]
     padded = np.pad(values, ((0, 0), (reach, reach)), constant_values=np.nan)
-    seen, filled = (~np.isnan(padded)).astype(np.int8), np.nan_to_num(padded)
+    seen, filled = (~np.isnan(padded)).astype(np.int8), np.where(np.isnan(padded), 0, padded)
     around = [np.s_[:, at : at + width] for at in range(0, 2 * reach + 1, 7) if at != reach]
-    total, count = (sum(part[at] for at in around) for part in (filled, seen))
-    high, low = padded[around[0]].copy(), padded[around[0]].copy()
+    total, count, high, low = (part[around[0]].copy() for part in (filled, seen, padded, padded))
     for at in around[1:]:
+        total += filled[at]
+        count += seen[at]
         np.fmax(high, padded[at], out=high)
         np.fmin(low, padded[at], out=low)
-    return ratio(total - high - low, np.asarray(count) - 2)
+    return ratio(total - high - low, count - 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +65,10 @@ class Departures:
     weight: np.ndarray  # 1 for a usual day. A share of a small baseline counts for less.
     variance: np.ndarray  # series x 1: the noise of a usual day
 
-    def beside(self) -> np.ndarray:
-        """For each day, the median departure of the week around it."""
-        return np.asarray(median_filter(self.values * (self.weight > 0), (1, 7), mode="nearest"))
+    def beside(self, series: np.ndarray, day: np.ndarray) -> np.ndarray:
+        """For some days of some series, the median departure of the week around."""
+        week = series[:, None], np.clip(day[:, None] + np.arange(-3, 4), 0, self.values.shape[1] - 1)
+        return np.asarray(np.median(self.values[week] * (self.weight[week] > 0), axis=1))
 
     @staticmethod
     def of(values: np.ndarray, usual: np.ndarray, relative: bool) -> "Departures":
@@ -79,8 +80,9 @@ class Departures:
             weight = np.clip(usual / np.where(typical > 0, typical, np.inf), 0, 1)
             change = change / np.where(weight > 1e-9, usual, np.inf)
         size, days = np.abs(change) * np.sqrt(weight), np.maximum(np.count_nonzero(weight, axis=1, keepdims=True), 1)
-        rank = values.shape[1] - 1 - (WILDEST * days).astype(int)
-        largest = np.take_along_axis(np.sort(size, axis=1), rank, axis=1)
+        wild = (WILDEST * days).astype(int)
+        top = np.sort(np.partition(size, -1 - wild.max(), axis=1)[:, -1 - wild.max() :], axis=1)
+        largest = np.take_along_axis(top, wild.max() - wild, axis=1)
         tamed = change * np.minimum(1, (largest + 1e-300) / (size + 1e-300))
         # A baseline without its highest value is too low for skewed data, such as counts.
         bias = np.sum(tamed * weight, axis=1, keepdims=True) / np.maximum(weight.sum(axis=1, keepdims=True), 1e-9)

@@ -5,9 +5,13 @@ and from the spread of its own sightings, so three like days are enough, and one
 the same days, the one that explains most goes first, and all are judged again on what it leaves.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import bdtrc, ndtri
 
+from farcast.data.panel import ragged
 from farcast.effects.daily import Departures, baseline
 from farcast.effects.effect import Effect
 from farcast.effects.named_days import NamedDays
@@ -27,46 +31,78 @@ def as_effect(sizes: np.ndarray, additive: np.ndarray) -> Effect:
     return Effect(np.where(factor < CLOSED, 0, factor), sizes * additive)
 
 
-def find_sizes(values: np.ndarray, days: NamedDays, relative: bool) -> np.ndarray:
-    """Series x names: the logs of factors, or amounts."""
+def on_days(sizes: np.ndarray, days: NamedDays) -> np.ndarray:
+    """From series x names to series x days. Few names have a size."""
+    used = np.flatnonzero(sizes != 0)
+    sparse = csr_array((sizes.ravel()[used], np.divmod(used, sizes.shape[1])), sizes.shape)
+    return np.asarray((sparse @ days.falls_on).toarray())
+
+
+def find_sizes(values: np.ndarray, days: NamedDays, relative: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Series x names: the logs of factors, or amounts. Also gives the series that have an effect beyond doubt."""
     sizes, active = np.zeros((len(values), len(days.names))), np.arange(len(values))
+    is_certain, adjusted = np.zeros(len(values), bool), values
     for _ in range(ROUNDS):
         if not len(active):
             break
-        old = sizes[active]
-        adjusted = as_effect(old @ days.falls_on, np.array(not relative)).taken_from(values[active])
-        new, gain = _judged(Departures.of(adjusted, baseline(adjusted), relative), days, old, relative)
-        sizes[active] = np.where(_ahead_of_rivals(gain, days), new, old)
-        active = active[np.any(np.abs(sizes[active] - old) > SETTLED * np.abs(old), axis=1)]
-    return sizes
+        found = _judged(Departures.of(adjusted, baseline(adjusted), relative), days, sizes[active], relative)
+        ahead = _ahead_of_rivals(found, days)
+        row, name, new = found.series[ahead], found.name[ahead], found.size[ahead]
+        series, old = active[row], sizes[active[row], name]
+        sizes[series, name] = new
+        # One or two doubtful effects are most likely chance, and too small to have hidden another.
+        is_certain[active[found.series[found.certain]]] = True
+        is_certain[active] |= np.bincount(row, minlength=len(active)) > 2
+        active = np.unique(series[(np.abs(new - old) > SETTLED * np.abs(old)) & is_certain[series]])
+        adjusted = as_effect(on_days(sizes[active], days), np.array(not relative)).taken_from(values[active])
+    return sizes, is_certain
 
 
-def _judged(found: Departures, days: NamedDays, old: np.ndarray, relative: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Series x names: each one's shrunk size, and how much changing to it explains. `found` is without the `old` sizes."""
+class Changes(NamedTuple):
+    """Pairs of a series and a name whose size would change."""
 
-    def by_name(values: np.ndarray) -> np.ndarray:
-        return np.asarray(values @ days.falls_on.T)
+    series: np.ndarray
+    name: np.ndarray
+    size: np.ndarray  # the new one, shrunk
+    gain: np.ndarray  # how much changing to it explains
+    certain: np.ndarray  # whether it counts in full
 
-    weight, sightings = by_name(found.weight) + 1e-12, by_name((found.weight > 0).astype(float))
-    left = by_name(found.weight * found.values) / weight
-    squares = np.maximum(by_name(found.weight * found.values**2) - weight * left**2, 0)
-    spread = (squares + NOISE_SIGHTINGS * found.variance) / (np.maximum(sightings, 1) - 1 + NOISE_SIGHTINGS)
+
+def _judged(found: Departures, days: NamedDays, sizes: np.ndarray, relative: bool) -> Changes:
+    """`found` is without the present `sizes`. Most names are ruled out by the noise alone, and only the rest are judged."""
+    weights, totals = (days.falls_on @ part.T for part in (found.weight, found.weight * found.values))
+    tried = (totals**2 > (days.doubtful[:, None] ** 2 * found.variance.T) * weights).T | (sizes != 0)
+    series, name = np.divmod(np.flatnonzero(tried), tried.shape[1])
+    old, variance, doubtful = sizes[series, name], found.variance[series, 0], days.doubtful[name]
+
+    falls_on = days.falls_on[name]
+    pair, day = np.repeat(np.arange(len(name)), np.diff(falls_on.indptr)), falls_on.indices
+    day_weight, day_value = found.weight[series[pair], day], found.values[series[pair], day]
+
+    def by_pair(values: np.ndarray) -> np.ndarray:
+        return np.bincount(pair, values * falls_on.data, len(name))
+
+    weight, sightings = weights[name, series] + 1e-12, by_pair(day_weight > 0)
+    left = totals[name, series] / weight
+    squares = np.maximum(by_pair(day_weight * day_value**2) - weight * left**2, 0)
+    spread = (squares + NOISE_SIGHTINGS * variance) / (np.maximum(sightings, 1) - 1 + NOISE_SIGHTINGS)
     factor = np.exp(old) if relative else 1
     size = factor * (1 + left) - 1 if relative else old + left
     # Noise grows with a factor over 1, but is not trusted to shrink with one under 1.
-    t = np.abs(size) / np.maximum(factor, 1) ** 0.5 * np.sqrt(weight / np.maximum(spread, found.variance))
-    t *= sightings >= days.least_sightings
-    if len(rows := np.flatnonzero(np.any((t > days.doubtful) & (days.lone > 0) & (old == 0), axis=1))):
-        some = Departures(found.values[rows], found.weight[rows], found.variance[rows])
-        shared = by_name(some.weight * some.beside()) / weight[rows] / np.where(left[rows] != 0, left[rows], 1)
-        t[rows] *= (days.lone == 0) | (old[rows] != 0) | (shared < 0.5)
-    series, name = np.nonzero((t > days.doubtful) & (old == 0) & ((found.variance > NOISY) | (not relative)))
-    t[series, name] = np.minimum(t[series, name], _by_rank(found, days, series, name, size[series, name]))
-    size *= np.clip((t - days.doubtful) / (days.certain - days.doubtful), 0, 1)
+    t = np.abs(size) / np.maximum(factor, 1) ** 0.5 * np.sqrt(weight / np.maximum(spread, variance))
+    t *= sightings >= days.least_sightings[name]
+    if (lone := (t > doubtful) & (days.lone[name] > 0) & (old == 0)).any():
+        beside, cells = np.zeros(len(pair)), lone[pair]
+        beside[cells] = found.beside(series[pair][cells], day[cells])
+        t *= ~lone | (by_pair(day_weight * beside) / weight / np.where(left != 0, left, 1) < 0.5)
+    ranked = (t > doubtful) & (old == 0) & ((variance > NOISY) | (not relative))
+    t[ranked] = np.minimum(t[ranked], _by_rank(found, days, series[ranked], name[ranked], size[ranked]))
+    size *= np.clip((t - doubtful) / (days.certain[name] - doubtful), 0, 1)
     new = np.log(np.maximum(1 + size, CLOSED**2)) if relative else size
-    gain = np.sqrt(weight / found.variance) * np.abs(left) - days.doubtful * (old == 0)
+    gain = np.maximum(np.sqrt(weight / variance) * np.abs(left) - doubtful * (old == 0), 1e-3)
     # A closed day is hidden, so its name has no sightings left to be judged on.
-    return new, np.where((new != old) & (sightings >= days.least_sightings), np.maximum(gain, 1e-3), 0)
+    changed = (new != old) & (sightings >= days.least_sightings[name])
+    return Changes(*(part[changed] for part in (series, name, new, gain, t >= days.certain[name])))
 
 
 def _by_rank(found: Departures, days: NamedDays, series: np.ndarray, name: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -81,13 +117,15 @@ def _by_rank(found: Departures, days: NamedDays, series: np.ndarray, name: np.nd
     return scores
 
 
-def _ahead_of_rivals(gain: np.ndarray, days: NamedDays) -> np.ndarray:
-    """Series x names. Of equals, the first wins."""
-    gain = np.round(np.log1p(gain), 5) * (1 - 1e-9 * np.arange(gain.shape[1]))
-    series, name = np.nonzero(gain)
-    used, place = np.unique(name, return_inverse=True)
-    rivals, ahead = days.overlap(used) > RIVALS, np.zeros(gain.shape, bool)
-    for run in batches(len(name), 4_000_000 // max(len(used), 1)):
-        better = gain[:, used][series[run]] > gain[series[run], name[run], None]
-        ahead[series[run], name[run]] = ~(better & rivals[place[run]]).any(axis=1)
-    return ahead
+def _ahead_of_rivals(found: Changes, days: NamedDays) -> np.ndarray:
+    """A mask of the changes. Of equals, the first name wins."""
+    gain = np.round(np.log1p(found.gain), 5) * (1 - 1e-9 * found.name)
+    number = np.bincount(found.series)
+    first, beaten = (np.cumsum(number) - number)[found.series], np.zeros(len(gain), bool)
+    used, place = np.unique(found.name, return_inverse=True)
+    rivals = days.overlap(used) > RIVALS
+    for run in batches(len(gain), 1_000_000 // number.max(initial=1)):
+        one, other = ragged(number[found.series[run]])  # each change beside every other of its series
+        one, other = one + run.start, other + first[run][one]
+        beaten[one[(gain[other] > gain[one]) & rivals[place[one], place[other]]]] = True
+    return ~beaten

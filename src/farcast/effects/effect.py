@@ -35,4 +35,6 @@ class Effect:
 
     def taken_from(self, values: np.ndarray) -> np.ndarray:
         """NaN where the effect leaves too little to tell."""
-        return np.asarray((values - self.offset) / np.where(self.factor >= SMALLEST_FACTOR, self.factor, np.nan))
+        found = np.asarray((values - self.offset) / np.maximum(self.factor, SMALLEST_FACTOR))
+        found[np.broadcast_to(self.factor < SMALLEST_FACTOR, found.shape)] = np.nan
+        return found

@@ -13,7 +13,7 @@ from farcast.data.summary import summary
 from farcast.distributed.forecasts import score_shards
 from farcast.distributed.output import check_reachable
 from farcast.distributed.reading import as_panel, as_shards, opened
-from farcast.distributed.sampling import fit_each
+from farcast.distributed.sampling import Job, fit_each
 from farcast.distributed.shards import Shards
 from farcast.distribution.columns import DEFAULT_LEVELS, Levels, Point, Quantiles
 from farcast.distribution.hierarchy import Hierarchy
@@ -60,7 +60,7 @@ def backtest(
     *,
     windows: int | None = None,
     stride: int | str | None = None,
-    refit: bool = True,
+    refit: bool | None = None,
     level: Levels = DEFAULT_LEVELS,
     quantiles: Quantiles = None,
     point: Point = None,
@@ -80,7 +80,8 @@ def backtest(
         models: those to compare. A list within the list is an ensemble.
         windows: how many; by default 5, or as many as fit in the last half of the data.
         stride: the steps between cutoffs; by default the horizon.
-        refit: fit, search and calibrate anew at each cutoff; otherwise once, at the first.
+        refit: True searches, fits and calibrates anew at each cutoff, and False once, at the first. By default the
+            weights are new at each cutoff, and the rest once the history has grown by a quarter.
         level, quantiles, point, gap, total_over, peak_over: as for `Forecaster.predict`.
         forecasts: whether to keep every forecast in the result; or a file or folder to write them to instead.
         options: those of `Forecaster` and of `read`.
@@ -103,7 +104,7 @@ def backtest(
         entrants = {name: one.after_gap(wanted.gap_steps(source), source) for name, one in entrants.items()}
         steps = next(iter(entrants.values())).steps(source)
         request = wanted.request(source, steps, scored=True)
-        folds, policy = backtest_windows(source, request, windows, stride, refit)
+        folds, leaders, policy = backtest_windows(source, request, windows, stride, refit)
         notes = ["the known covariates' actual values stand in for their forecasts"] if source.spec.known else []
         notes += source.noted("too short to score: {names}", source.ends <= steps)
         cutoffs = (
@@ -113,7 +114,7 @@ def backtest(
         notes += replace(request, cutoffs=cutoffs).check(source, steps)
         tell([*summary(source), f"Backtest: {policy}.", *notes])
 
-        entries = _fitted(source, folds, entrants)
+        entries = _fitted(source, folds, entrants, leaders)
         hierarchy = None if source.spec.by is None else Hierarchy.of(source.ids, source.spec)
         if isinstance(source, Shards) and hierarchy is None:
             table, found = score_shards(source, entries, request, bool(forecasts), folds, output)
@@ -144,19 +145,27 @@ def _named(entrants: list[Options]) -> dict[str, Options]:
     }
 
 
-def _fitted(data: Panel | Shards, folds: list[Fold], entrants: dict[str, Options]) -> list[Entry]:
+def _fitted(data: Panel | Shards, folds: list[Fold], entrants: dict[str, Options], leaders: list[int]) -> list[Entry]:
+    """By fold and then by model. Each fold starts from the fit of its leader, unless it is its own."""
     # Seasons found in the values must not have been found in the windows, so each fold finds its own.
     trainings: list[Any] = [data.until(fold.ends).with_seasons() for fold in folds]
-    pairs = [(name, fold) for fold in range(len(folds)) for name in entrants]
-    jobs = [(trainings[fold], entrants[name]) for name, fold in pairs]
-    if isinstance(data, Shards):
-        fits = fit_each(jobs, "backtest")
-    else:
-        fits = (timed(Pipeline.fit, *job) for job in track(jobs, "backtest", len(jobs)))
-    return [
-        Entry(name, fold, pipeline.without_history(), seconds)
-        for (name, fold), (pipeline, seconds) in zip(pairs, fits, strict=True)
-    ]
+    pairs, done = [(fold, name) for fold in range(len(folds)) for name in entrants], dict[tuple[int, str], Entry]()
+    for leading in (True, False):
+        wave = [(fold, name) for fold, name in pairs if (leaders[fold] == fold) == leading]
+        jobs = [
+            Job(trainings[fold], entrants[name], None if leading else done[leaders[fold], name].pipeline)
+            for fold, name in wave
+        ]
+        if isinstance(data, Shards):
+            fits = fit_each(jobs, "backtest")
+        else:
+            fits = (
+                timed(Pipeline.fit, job.data, job.options, False, job.earlier)
+                for job in track(jobs, "backtest", len(jobs))
+            )
+        for (fold, name), (pipeline, seconds) in zip(wave, fits, strict=True):
+            done[fold, name] = Entry(name, fold, pipeline.without_history(), seconds)
+    return [done[pair] for pair in pairs]
 
 
 def _notes(entry: Entry, found: list[Scored]) -> list[str]:

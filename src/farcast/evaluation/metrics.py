@@ -15,13 +15,14 @@ from farcast.distribution.joint import JointForecast
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    top, bottom = np.broadcast_arrays(top, bottom)
-    return np.divide(top, bottom, out=np.full(top.shape, np.nan), where=bottom > 0)
+    """NaN unless the bottom is above 0."""
+    return np.asarray(top / np.where(bottom > 0, bottom, np.nan), float)
 
 
 def mean(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
     """The mean of the defined terms."""
-    return ratio(np.nansum(values, axis=axis), np.sum(~np.isnan(values), axis=axis))
+    defined = ~np.isnan(values)
+    return ratio(np.where(defined, values, 0).sum(axis=axis), defined.sum(axis=axis))
 
 
 def smape(actual: np.ndarray, forecast: np.ndarray) -> np.ndarray:

@@ -11,12 +11,13 @@ from farcast.evaluation.splits import Fold, backtest_folds, shared_folds
 from farcast.request import Request, Steps
 
 USUAL_WINDOWS = 5
+GROWTH = 1.25  # of the history, up to which a window uses an earlier one's search and validation
 
 
 def backtest_windows(
-    data: SeriesIndex, request: Request, windows: int | None, stride: Steps, refit: bool
-) -> tuple[list[Fold], str]:
-    """The folds, and their policy in words."""
+    data: SeriesIndex, request: Request, windows: int | None, stride: Steps, refit: bool | None
+) -> tuple[list[Fold], list[int], str]:
+    """The folds; for each, the one whose search and validation it uses; and their policy in words."""
     scored = request.steps - request.gap
     apart = scored if stride is None else steps_in(stride, data.axis, "the stride")
     if apart < 1 or (windows is not None and windows < 1):
@@ -34,15 +35,26 @@ def backtest_windows(
         local = data.axis.local(data.last + 1 - back + request.gap)
         back += ((local - local[-1] + DAY // 2) % DAY - DAY // 2) // data.axis.step
     if data.spec.by is None:
-        folds = list(backtest_folds(data, back, refit))
-    elif not (folds := list(shared_folds(data, request.steps, data.last - back, refit))):
+        folds = list(backtest_folds(data, back, refit is not False))
+    elif not (folds := list(shared_folds(data, request.steps, data.last - back, refit is not False))):
         raise FarcastError("No series was running at the cutoffs. Lower --windows or --horizon.")
     policy = f"{count(windows, 'window')} of {scored} steps, {apart} apart, "
     policy += f"each after a gap of {request.gap}, " if request.gap else ""
     policy += "at the end of each series; " if data.spec.by is None else "at the end of the data; "
-    return folds, policy + (
-        "refitted at every cutoff" if refit else "fitted once, at the first cutoff, and not refitted"
-    )
+    policy += "fitted once, at the first cutoff, and not refitted" if refit is False else "refitted at every cutoff"
+    leaders = _leaders(data, folds) if refit is None else list(range(len(folds)))
+    if len(set(leaders)) < len(folds):
+        policy += f", with settings and intervals from {len(set(leaders))} of them where the model allows"
+    return folds, leaders, policy
+
+
+def _leaders(data: SeriesIndex, folds: list[Fold]) -> list[int]:
+    """A fold follows an earlier one that saw most of its rows, and no row that it may not see."""
+    rows, leaders = [np.clip(fold.ends, 0, data.ends) for fold in folds], list[int]()
+    for place, own in enumerate(rows):
+        able = (at for at in leaders[::-1] if (rows[at] <= own).all() and own.sum() <= GROWTH * rows[at].sum())
+        leaders.append(next(able, place))
+    return leaders
 
 
 def _unscored_end(data: SeriesIndex, request: Request) -> int:

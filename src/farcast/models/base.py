@@ -59,6 +59,8 @@ DEFAULT_CONTEXT = FitContext()
 class FittedModel(ABC):
     """What a fit leaves. Only `predict` must be written."""
 
+    learns: ClassVar[bool] = True  # otherwise it holds nothing that was learned from the training rows
+
     horizon: int
     context: int  # the rows before an origin that `predict` may read
     notes: tuple[str, ...] = field(default=(), kw_only=True)
@@ -73,6 +75,10 @@ class FittedModel(ABC):
     def caveats(self, panel: Panel, origins: Origins) -> list[str]:
         """What the user should hear about these forecasts."""
         return []
+
+    def refitted(self, panel: Panel) -> "FittedModel | None":
+        """With weights from more rows of the same series, and the same settings. None if that takes a whole new fit."""
+        return None if self.learns else self
 
     @property
     def padded(self) -> int:
@@ -97,12 +103,7 @@ class FittedModel(ABC):
         """
         model = replace((self.early or self) if early else self, early=None)
 
-        def carried(value: Any) -> Any:
-            if isinstance(value, tuple):
-                return tuple(map(carried, value))
-            return value.for_series(panel, early) if isinstance(value, FittedModel) else value
-
-        values: dict[str, Any] = {item.name: carried(getattr(model, item.name)) for item in fields(model)}
+        values = {item.name: _carried(getattr(model, item.name), panel, early) for item in fields(model)}
         values["series"] = model.measure(panel)
         return replace(model, **values)
 
@@ -117,6 +118,13 @@ class FittedModel(ABC):
     def solved(self, sums: Sums) -> "FittedModel":
         """With weights from the sums over all series."""
         return self
+
+
+def _carried(value: Any, panel: Panel, early: bool) -> Any:
+    """`for_series` of each model in a field."""
+    if isinstance(value, tuple):
+        return tuple(_carried(item, panel, early) for item in value)
+    return value.for_series(panel, early) if isinstance(value, FittedModel) else value
 
 
 class ModelConfig(ABC):

@@ -222,6 +222,8 @@ def _encoded(column: np.ndarray, target: np.ndarray, is_text: bool) -> np.ndarra
 @saved_as("chronos.fitted", f"{FITTED_STATE} family weights revision encode_covariates from_launch")
 @dataclass(frozen=True, eq=False)
 class FittedChronos(FittedModel):
+    learns = False
+
     family: str  # the model's name
     weights: str
     revision: str | None = None  # the hub's commit; None for a folder

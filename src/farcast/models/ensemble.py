@@ -184,6 +184,10 @@ class FittedEnsemble(FittedModel):
     def caveats(self, panel: Panel, origins: Origins) -> list[str]:
         return list(dict.fromkeys(note for member in self.members for note in member.caveats(panel, origins)))
 
+    def refitted(self, panel: Panel) -> FittedModel | None:
+        members = tuple(filter(None, (member.refitted(panel) for member in self.members)))
+        return replace(self, members=members) if len(members) == len(self.members) else None
+
     @property
     def padded(self) -> int:
         return max(member.padded for member in self.members)

@@ -34,5 +34,7 @@ class SeasonalNaive(ModelConfig):
 @saved_as("naive.fitted", FITTED_STATE)
 @dataclass(frozen=True, eq=False)
 class FittedNaive(FittedModel):
+    learns = False
+
     def predict(self, panel: Panel, origins: Origins) -> Forecast:
         return Forecast(seasonal_naive(panel, origins, self.horizon, self.context))

@@ -55,6 +55,13 @@ class BaseModels(FittedModel):
     network: FittedZeroShot
     others: tuple[FittedModel, ...]
 
+    @staticmethod
+    def of(
+        effects: Effects, series: SeriesTable, network: FittedZeroShot, others: tuple[FittedModel, ...]
+    ) -> "BaseModels":
+        context = max(network.context, *(other.context for other in others)) + effects.reach
+        return BaseModels(network.horizon, context, effects, network, others, series=series)
+
     def predict(self, panel: Panel, origins: Origins) -> Forecast:
         return self.forecasts(panel, origins).network
 
@@ -105,6 +112,12 @@ class BaseModels(FittedModel):
         """The rows that these forecasts read, without the effects; and the origins in them."""
         rows, inside, series = self.narrowed(panel, origins)
         return self.effects.taken_from(rows, series), inside
+
+    def refitted(self, panel: Panel) -> "BaseModels":
+        effects, series = Effects.fit(panel, self.horizon, like=self.effects)
+        rest = left_for_members(effects, panel, series)
+        others = tuple(member.refitted(rest) or member for member in self.others)
+        return BaseModels.of(effects, SeriesTable(panel.keys, series), self.network, others)
 
     def for_series(self, panel: Panel, early: bool = False) -> "BaseModels":
         series = self.effects.measure(panel)

@@ -31,6 +31,8 @@ class EarlierYears(FittedModel):
     """The mean of the same weekday and time in the last three years, moved by the change in level since. NaN where
     none was observed."""
 
+    learns = False
+
     @staticmethod
     def of(panel: Panel, horizon: int) -> "EarlierYears":
         return EarlierYears(horizon, possible_seasons(panel)[0].reach)

@@ -1,6 +1,6 @@
 """A fitted `auto`: base forecasts, moved by the mix and the trees, and stretched."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from farcast.models.auto.mix import Mix
 from farcast.models.base import FITTED_STATE, FittedModel
 from farcast.models.ensemble import Leaderboard
 from farcast.persistence.components import saved_as
-from farcast.runtime import batches
+from farcast.runtime import batches, single_blas
 
 BATCH_CELLS = 250_000  # origins x steps
 
@@ -59,6 +59,11 @@ class FittedAuto(FittedModel):
         shares = np.clip(np.nan_to_num(ratio(quantiles, network.point), nan=1), 0, 1) if self.base.network.sparse else 1
         assert network.mean is not None
         return Forecast(network.point + move, network.probabilities, quantiles + shares * move, network.mean + move)
+
+    @single_blas()
+    def refitted(self, panel: Panel) -> "FittedAuto":
+        base = self.base.refitted(panel)
+        return replace(self, base=base, context=max(self.context, base.context))
 
     def caveats(self, panel: Panel, origins: Origins) -> list[str]:
         return caveats(self.base, panel, origins)

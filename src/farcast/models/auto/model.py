@@ -72,8 +72,7 @@ class Auto(ModelConfig):
             own, columns = (effects, series) if ends is None else Effects.fit(rows, horizon, like=effects)
             left = rest if ends is None else left_for_members(own, rows, columns)
             others = tuple(fit(left) for fit in fitters.values())
-            context = max(network.context, *(other.context for other in others)) + own.reach
-            return BaseModels(horizon, context, own, network, others, series=SeriesTable(rows.keys, columns))
+            return BaseModels.of(own, SeriesTable(rows.keys, columns), network, others)
 
         base, *by_fold = thread_map(base_models, [None, *(fold.ends for fold in folds)])
         prior = _unvalidated(base, ("zero-shot", *fitters), _features(holdout, base))

@@ -20,9 +20,15 @@ def fit_amplitudes(panel: Panel, cycle: float) -> np.ndarray:
     first, column = panel.starts.min(), panel.row_ticks - panel.starts.min()
     ticks = np.arange(column.max() + 1)
     table = np.c_[waves(first + ticks, cycle), ticks / cycle, np.ones(len(ticks))]
-    centred = (panel.values - panel.standard[0][panel.row_series]) * panel.observed
-    seen, values = (csr_array((data, column, panel.offsets)) for data in (panel.observed.astype(float), centred))
-    gram = np.stack([seen @ (table * one[:, None]) for one in table.T], axis=1)
+    centred = (panel.values - np.repeat(panel.standard[0], panel.lengths)) * panel.observed
+    values, holes = csr_array((centred, column, panel.offsets)), np.flatnonzero(~panel.observed)
+    unseen = csr_array((np.ones(len(holes)), column[holes], np.searchsorted(holes, panel.offsets)), values.shape)
+
+    def over_observed(products: np.ndarray) -> np.ndarray:
+        sums = np.r_[0 * products[:1], np.cumsum(products, axis=0)]
+        return np.asarray(sums[panel.starts - first + panel.lengths] - sums[panel.starts - first] - unseen @ products)
+
+    gram = np.stack([over_observed(table * one[:, None]) for one in table.T], axis=1)
     # Each series' trend starts from 0 at its own first row.
     own = np.tile(np.eye(table.shape[1]), (len(panel), 1, 1))
     own[:, -2, -1] = (first - panel.starts) / cycle

@@ -175,7 +175,7 @@ class FittedRidge(FittedModel):
     leads: Leads | None
     shortest: int  # a series with less history than this gets seasonal naive
     weighting: str
-    searched: Searched | None = None  # not saved: only a fit on a sample needs it
+    searched: Searched | None = None  # not saved: only a fit on a sample, and a backtest, need it
 
     def predict(self, panel: Panel, origins: Origins) -> Forecast:
         rest, effect = self.preparation.apply(panel, self.series)
@@ -190,6 +190,10 @@ class FittedRidge(FittedModel):
     def caveats(self, panel: Panel, origins: Origins) -> list[str]:
         note = f"seasonal naive for {{count}} with under {self.shortest} values, too short for ridge: {{names}}"
         return panel.noted(note, origins.mask(origins.position < self.shortest, len(panel)))
+
+    def refitted(self, panel: Panel) -> FittedModel | None:
+        with single_blas():
+            return self.searched.fit(panel) if self.searched else None
 
     def measure(self, panel: Panel) -> SeriesTable:
         return self._measured(panel)[0]

@@ -39,6 +39,8 @@ class ETS(ModelConfig):
 @saved_as("ets.fitted", FITTED_STATE)
 @dataclass(frozen=True, eq=False)
 class FittedETS(FittedModel):
+    learns = False
+
     def predict(self, panel: Panel, origins: Origins) -> Forecast:
         return Forecast(each_origin(panel, origins, self.context, self.horizon, _ets, 512))
 

@@ -36,6 +36,8 @@ class Theta(ModelConfig):
 @saved_as("theta.fitted", FITTED_STATE)
 @dataclass(frozen=True, eq=False)
 class FittedTheta(FittedModel):
+    learns = False
+
     def predict(self, panel: Panel, origins: Origins) -> Forecast:
         return Forecast(each_origin(panel, origins, self.context, self.horizon, _theta, 1024))
 
