@@ -98,3 +98,30 @@ def test_fills_are_not_scored_and_undefined_terms_are_counted():
 def test_too_many_windows_states_the_rows():
     with pytest.raises(FarcastError, match="more than 360 rows, and the longest series has 300"):
         farcast.backtest(DATA, 12, windows=30)
+
+
+LONG = hourly(3, 1000)
+
+
+@pytest.mark.parametrize("model", ["auto", "ridge", ["ridge", "theta"]])
+def test_windows_that_share_a_search_get_new_weights_and_see_nothing_later(model):
+    def forecasts(data, **how):
+        result = farcast.backtest(data, 24, [model], windows=3, **how)
+        return result.policy, result.forecasts.set_index("cutoff")[NUMBERS]
+
+    first, middle, last = LONG.ds[[927, 951, 975]]
+    policy, shared = forecasts(LONG)
+    assert "from 1 of them" in policy
+    np.testing.assert_allclose(shared.loc[first], farcast.forecast(LONG[LONG.ds <= first], 24, model)[NUMBERS])
+    spoiled = forecasts(LONG.assign(y=LONG.y.mask(LONG.ds > middle, 3 * LONG.y - 40)))[1]
+    np.testing.assert_array_equal(spoiled.loc[middle], shared.loc[middle])
+
+    once, (policy, anew) = forecasts(LONG, refit=False)[1], forecasts(LONG, refit=True)
+    assert policy.endswith("refitted at every cutoff")
+    np.testing.assert_allclose(anew.loc[last], farcast.forecast(LONG[LONG.ds <= last], 24, model)[NUMBERS])
+    assert not np.allclose(shared.loc[last].forecast, once.loc[last].forecast, rtol=1e-9, atol=0)
+    np.testing.assert_allclose(shared.loc[last], anew.loc[last], rtol=0.05)
+
+
+def test_a_history_that_has_grown_by_a_quarter_is_searched_anew():
+    assert "from 2 of them" in farcast.backtest(LONG, 60, "naive", windows=5).policy  # 700 to 940 rows

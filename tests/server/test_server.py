@@ -7,12 +7,14 @@ import re
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from samples import hourly, long, wave
 from starlette.testclient import TestClient
@@ -20,6 +22,7 @@ from starlette.testclient import TestClient
 import farcast
 from farcast import FarcastError
 from farcast.server import app as server
+from farcast.server import workers
 
 DATA = hourly(1, 304).assign(x=np.random.default_rng(0).random(304)).eval("y = y + 3 * x")
 PAST, FUTURE = DATA[:300], DATA[300:].drop(columns="y")
@@ -120,12 +123,34 @@ def test_no_forecast_runs_on_the_event_loop_and_no_failed_load_stops_it(model, t
         return real(*given)
 
     model.save(tmp_path / "m")
-    client, real = TestClient(server.create_app(tmp_path / "m"), "http://localhost"), server.answer
-    monkeypatch.setattr(server, "answer", answer)
+    client, real = TestClient(server.create_app(tmp_path / "m"), "http://localhost"), workers.answer
+    monkeypatch.setattr(workers, "answer", answer)
     monkeypatch.setattr(server, "load", lambda path: 1 / 0)
     model.save(tmp_path / "m")
     assert client.post("/forecast", json={"history": records(PAST), "future": records(FUTURE)}).status_code == 200
     assert "earlier model is still serving" in client.get("/health").json()["problem"]
+
+
+def test_further_processes_give_the_same_answers_and_their_death_loses_no_request(model, tmp_path):
+    body = {"history": records(PAST), "future": records(FUTURE)}
+    model.save(path := tmp_path / "busy.farcast")
+
+    def answers(body=body):
+        with ThreadPoolExecutor(8) as pool:
+            return {(r.status_code, r.text) for r in pool.map(lambda _: client.post("/forecast", json=body), range(40))}
+
+    with serving(path, FARCAST_THREADS="2") as client:
+        own = next(child for child in psutil.Process().children() if str(path) in child.cmdline())
+        first, deadline = client.post("/forecast", json=body), time.time() + 60
+        assert not own.children()
+        working, used = None, []
+        while len(used) < 12 or used[-1] == used[-3]:  # until a worker has had time to start, and is at work
+            assert answers() == {(200, first.text)} and time.time() < deadline
+            working = next((child for child in own.children() if "spawn_main" in " ".join(child.cmdline())), None)
+            used.append(working and working.cpu_times().user)
+        assert {status for status, _ in answers({"history": records(PAST)})} == {422}
+        working.kill()
+        assert answers() == {(200, first.text)}
 
 
 def test_a_busy_port_is_a_mistake_and_not_drift(client, path):

@@ -11,6 +11,7 @@ from farcast.evaluation.splits import Fold, backtest_folds, shared_folds
 from farcast.request import Request, Steps
 
 USUAL_WINDOWS = 5
+LEAST_VALUES = 2000  # with fewer, a new fit is quick, and every row counts
 GROWTH = 1.25  # of the history, up to which a window uses an earlier one's search and validation
 
 
@@ -52,7 +53,11 @@ def _leaders(data: SeriesIndex, folds: list[Fold]) -> list[int]:
     """A fold follows an earlier one that saw most of its rows, and no row that it may not see."""
     rows, leaders = [np.clip(fold.ends, 0, data.ends) for fold in folds], list[int]()
     for place, own in enumerate(rows):
-        able = (at for at in leaders[::-1] if (rows[at] <= own).all() and own.sum() <= GROWTH * rows[at].sum())
+        able = (
+            at
+            for at in leaders[::-1]
+            if (rows[at] <= own).all() and max(own.sum() / GROWTH, LEAST_VALUES) <= rows[at].sum()
+        )
         leaders.append(next(able, place))
     return leaders
 

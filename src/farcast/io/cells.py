@@ -4,11 +4,13 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from farcast.data.ids import distinct, spelled
 from farcast.data.limits import MAX_VALUE
@@ -106,9 +108,10 @@ class Numbers:
     mark: str | None  # given by the user
     likely: str | None  # what to assume where no cell of the table settles it
     missing: tuple[str, ...] = ()
-    seen: str | None = field(default=None, init=False)
 
-    def __post_init__(self) -> None:
+    @cached_property
+    def seen(self) -> str | None:
+        """The mark that was given, or that a sample of the cells settles."""
         texts = [
             cell
             for name in self.table.columns[:200]
@@ -116,7 +119,7 @@ class Numbers:
             for cell in sample(self.table[name], 50).tolist()
             if isinstance(cell, str)
         ]
-        self.seen = self.mark or self._only_mark(texts)
+        return self.mark or self._only_mark(texts)
 
     @staticmethod
     def _only_mark(texts: list[str]) -> str | None:
@@ -147,7 +150,7 @@ class Numbers:
         values = self._direct(column)
         values = self._cell_by_cell(column) if values is None else values
         sentinels = [found[0] for text in self.missing if (found := number(text, ".") or number(text, ","))]
-        values = np.where(np.isinf(values) | np.isin(values, sentinels), np.nan, values)
+        values = np.where(np.isinf(values) | (bool(sentinels) and np.isin(values, sentinels)), np.nan, values)
         if (huge := np.abs(values) > MAX_VALUE).any():
             cell = f"Column {column.name!r} has {values[huge][0]:g} in row {column.index[huge][0]}"
             raise FarcastError(f"{cell}, which is too large. Give it to --missing if it marks a gap.")
@@ -158,7 +161,8 @@ class Numbers:
             return np.asarray(column.to_numpy(float, na_value=np.nan))
         if is_text(column) and (self.seen or self.likely) == ".":
             with suppress(pa.ArrowInvalid):
-                text = pa.array(column.mask(column == ""))
+                text = pa.array(column)
+                text = pc.if_else(pc.equal(text, ""), None, text)
                 return np.asarray(text.cast(pa.float64()).to_numpy(zero_copy_only=False))
         return None
 

@@ -64,9 +64,9 @@ def arrange(
         raise FarcastError(f"Column {twice[0]!r} is given two roles. Give it one.")
     spec = replace(spec, **given)  # type: ignore[arg-type]
     free = [name for name in table if name not in named]
-    labels = _label_columns(table, spec, numbers)
-    table = outline.unmerged(table, labels)
-    table = outline.under_parents(table, labels)
+    if any(outline.may_be_outlined(table[name]) for name in list(table)[:MOST_LABELS]):
+        labels = _label_columns(table, spec, numbers)
+        table = outline.under_parents(outline.unmerged(table, labels), labels)
     time, across = locate(table, spec, free, step)
     free = [name for name in free if name not in (*time, *across.labels.index, *across.coarser)]
     records = _timed(table, replace(spec, time=time or None), across, numbers)

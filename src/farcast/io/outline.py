@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from farcast.data.ids import distinct, spelled
 from farcast.errors import FarcastError, count
@@ -31,6 +33,16 @@ MERGED_SHARE = 0.1  # fewer blanks than this in a column are slips, not merged c
 AGREEING = 0.8  # the share of times at which a total must be the sum of its terms, since a few may be withheld
 LEAST_SUMS = 3  # the different values that must add up before a name such as "All stores" is taken for a total
 ROUNDING = 0.01  # the most, as a share, by which rounding sets a total apart from the sum of its terms
+
+
+def may_be_outlined(column: pd.Series) -> bool:
+    """Whether any of the first cells may be blank or indented. Most tables have none, and this is quick."""
+    if column.dtype.kind in "iufbM":
+        return bool(column.hasnans)
+    if not cells.is_text(column):
+        return True
+    initials = pc.utf8_slice_codeunits(pa.array(column.array)[:TOP], 0, 1)
+    return not pc.all(pc.utf8_is_alnum(initials), skip_nulls=False).as_py()
 
 
 def unmerged(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:

@@ -44,10 +44,13 @@ class Across:
         return parts, order
 
 
+NONE_ACROSS = Across()
+
+
 def locate(table: pd.DataFrame, spec: Spec, free: list[str], step: int | None) -> tuple[tuple[str, ...], Across]:
     """The time columns, and the times in the header. `step` is that of earlier data that was read by this spec."""
     settled = spec.stacked is not None
-    across = Across() if spec.target or spec.stacked else _in_header(free)
+    across = NONE_ACROSS if spec.target or spec.stacked else _in_header(free)
     if len(across.labels):
         rest = [name for name in free if name not in across.labels.index and name not in across.coarser]
         header_units = _units(across.labels, {}, step)
@@ -64,7 +67,7 @@ def locate(table: pd.DataFrame, spec: Spec, free: list[str], step: int | None) -
         if fits and (settled or _is_time(table, across, down, spec)):
             return time, across
     if time := spec.time or _down(table, free, []):
-        return time, Across()
+        return time, NONE_ACROSS
     names = some(map(repr, table), limit=12)
     raise FarcastError(f"No column holds dates. Name the time column with --time; there are {names}.")
 
@@ -89,7 +92,7 @@ def _in_header(names: list[str]) -> Across:
             kind = tuple(time_spelling.period(label) if unit == "date" else unit for unit, label in parts.items())
             kinds[kind][name] = parts, LEVELS.join(rest)
     if not kinds:
-        return Across()
+        return NONE_ACROSS
     least = min(LEAST_DATES, max(map(len, kinds.values())))
     finest = max((kind for kind in kinds if len(kinds[kind]) >= least), key=_fineness)
     if "year" in finest and (yearless := list(kinds.get(tuple(unit for unit in finest if unit != "year"), ()))):

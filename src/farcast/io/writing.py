@@ -18,20 +18,22 @@ from farcast.runtime import tell
 
 def iso_times(table: pd.DataFrame, dates: bool = True) -> pd.DataFrame:
     """With times as ISO text: dates alone if every time is midnight, unless more rows may follow that are not."""
-    spelled = {}
-    for name, dtype in table.dtypes.items():
-        if dtype.kind == "M":
-            codes, stamps = pd.factorize(table[name])
-            if stamps.tz is None:
-                plain, units = stamps.to_numpy(), ("D", "s", "ms") if dates else ("s", "ms")
-                unit = next((u for u in units if (plain.astype(f"M8[{u}]") == plain).all()), "us")
-                texts = np.datetime_as_string(plain, unit).tolist()  # type: ignore[call-overload]
-            else:
-                texts = [stamp.isoformat() for stamp in stamps]
-            spelled[name] = np.array([*texts, None], object)[codes]
-        elif isinstance(dtype, pd.PeriodDtype):
-            spelled[name] = table[name].astype(str)
-    return table.assign(**spelled)
+    timed = [name for name, dtype in table.dtypes.items() if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype)]
+    return table.assign(**{name: spelled_times(table[name], dates) for name in timed})
+
+
+def spelled_times(column: pd.Series, dates: bool = True) -> pd.Series | np.ndarray:
+    """One column of `iso_times`."""
+    if column.dtype.kind != "M":
+        return column.astype(str) if isinstance(column.dtype, pd.PeriodDtype) else column
+    codes, stamps = column.array.factorize()
+    if stamps.tz is None:
+        plain, units = stamps.to_numpy(), ("D", "s", "ms") if dates else ("s", "ms")
+        unit = next((u for u in units if (plain.astype(f"M8[{u}]") == plain).all()), "us")
+        texts = np.datetime_as_string(plain, unit).tolist()  # type: ignore[call-overload]
+    else:
+        texts = [stamp.isoformat() for stamp in stamps]
+    return np.array([*texts, None], object)[codes]
 
 
 def _escape_formula(text: object) -> object:

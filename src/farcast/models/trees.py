@@ -7,6 +7,7 @@ saved model depends on no version of CatBoost.
 import json
 import tempfile
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,14 @@ class Trees:
     leaves: np.ndarray  # trees x 2 ** levels
     bias: float
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _tests(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct pairs of a feature and a threshold; and as trees x levels, which each node has."""
         tests, which = np.unique(np.c_[self.features.ravel(), self.thresholds.ravel()], axis=0, return_inverse=True)
-        which = which.reshape(self.features.shape)
+        return tests, which.reshape(self.features.shape)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        tests, which = self._tests
         bits = (1 << np.arange(self.features.shape[1], dtype=np.uint8))[:, None]
         starts = np.arange(len(self.leaves), dtype=np.int32)[:, None] * self.leaves.shape[1]
 

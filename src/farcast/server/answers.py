@@ -7,8 +7,11 @@ from email.message import Message
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 from fastapi import Response
+from pydantic_core import from_json, to_json
 from starlette.datastructures import Headers, QueryParams
 
 from farcast.data.history import continued, long_hole_notes
@@ -19,7 +22,7 @@ from farcast.distribution.columns import DEFAULT_LEVELS, GRIDS
 from farcast.errors import FarcastError
 from farcast.io.future import read_future
 from farcast.io.reading import build
-from farcast.io.writing import iso_times, write_csv
+from farcast.io.writing import spelled_times, write_csv
 from farcast.pipeline import Pipeline
 from farcast.request import Wanted
 from farcast.totals import whole_table
@@ -67,8 +70,9 @@ def answer(pipeline: Pipeline, body: bytes, headers: Headers, query: QueryParams
     if "text/csv" in headers.get("accept", ""):
         write_csv(table, text := io.BytesIO())
         return Response(text.getvalue(), headers=said, media_type="text/csv")
-    records = iso_times(table).to_json(orient="records", double_precision=15)
-    return Response(records, headers=said, media_type="application/json")
+    columns = {name: spelled_times(column).tolist() for name, column in table.items()}
+    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return Response(to_json(records, inf_nan_mode="null", fallback=str), headers=said, media_type="application/json")
 
 
 def _request(body: bytes, content_type: str, query: QueryParams) -> tuple[dict[str, Any], str | None]:
@@ -78,7 +82,7 @@ def _request(body: bytes, content_type: str, query: QueryParams) -> tuple[dict[s
     is_json = "json" in content_type or body.lstrip()[:1] in (b"{", b"[")
     try:
         request = (
-            json.loads(body.decode(charset).removeprefix("\ufeff") if charset else body)
+            from_json(body.decode(charset or json.detect_encoding(body)).removeprefix("\ufeff"))
             if is_json
             else {"history": io.BytesIO(body)}
         )
@@ -144,12 +148,18 @@ def _table(given: Any, name: str) -> Any:
         return given
     if isinstance(given, str):
         return io.BytesIO(given.encode(errors="replace"))
-    if not isinstance(given, list) or not all(isinstance(record, dict) for record in given):
+    if not isinstance(given, list) or set(map(type, given)) - {dict}:
         raise FarcastError(f"{name} must be a list of records, or CSV text.")
     keys = set().union(*given)
     if len(keys) * len(given) > LEAST_GRID + 4 * sum(map(len, given)):
         raise FarcastError(f"The records of {name} must have the same fields.")
-    columns = {key: [record.get(key) for record in given] for key in keys}
-    if any({dict, list} & set(map(type, cells)) for cells in columns.values()):
+    return pd.DataFrame({key: _column([record.get(key) for record in given], name) for key in sorted(keys)}, copy=False)
+
+
+def _column(cells: list[Any], name: str) -> Any:
+    kinds = set(map(type, cells))
+    if kinds & {dict, list}:
         raise FarcastError(f"The records of {name} must hold plain values.")
-    return pd.DataFrame({key: columns[key] for key in sorted(columns)})
+    if kinds == {str}:  # pandas would take much longer to find the two usual types
+        return pd.arrays.ArrowExtensionArray(pa.array(cells, pa.string()))
+    return np.array(cells) if kinds == {float} else cells

@@ -3,6 +3,8 @@
 import asyncio
 import os
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +27,10 @@ from farcast.distribution.forecast import BAND
 from farcast.errors import FarcastError
 from farcast.forecaster import load
 from farcast.pipeline import Pipeline
-from farcast.runtime import log, single_blas
+from farcast.runtime import cores, log, single_blas
 from farcast.server.access import Gate, is_loopback
-from farcast.server.answers import REQUEST_BODY, answer
+from farcast.server.answers import REQUEST_BODY
+from farcast.server.workers import Workers
 
 MAX_BODY = 16_000_000
 
@@ -43,8 +46,9 @@ def _ready(path: Path) -> Pipeline:
 class Watched:
     """The model in a file, reloaded when the file is replaced. A bad file leaves the old model serving."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.stamp, self.model = path, self._stamp(path), _ready(path)
+    def __init__(self, path: Path, processes: int) -> None:
+        self.path, self.processes, self.stamp = path, processes, self._stamp(path)
+        self.workers = Workers(_ready(path), processes)
         self.problem: str | None = None
         self.loads, self._loading = 1, asyncio.Lock()
 
@@ -56,18 +60,20 @@ class Watched:
             return ()
         return found.st_ino, found.st_mtime_ns, found.st_size
 
-    async def current(self) -> Pipeline:
+    async def current(self) -> Workers:
         if self._stamp(self.path) != self.stamp:
             async with self._loading:
                 if (stamp := self._stamp(self.path)) != self.stamp:
                     try:
-                        self.model = await run_in_threadpool(_ready, self.path)
+                        pipeline = await run_in_threadpool(_ready, self.path)
+                        self.workers.close()
+                        self.workers = Workers(pipeline, self.processes)
                         self.problem, self.loads = None, self.loads + 1
                     except Exception as error:
                         self.problem = "the model file cannot be loaded, so the earlier model is still serving"
                         log.warning("%s: %s", self.problem, error)
                     self.stamp = stamp
-        return self.model
+        return self.workers
 
 
 async def _body(request: Request, limit: int) -> bytes | None:
@@ -82,32 +88,36 @@ async def _body(request: Request, limit: int) -> bytes | None:
     return bytes(body)
 
 
-async def _respond(request: Request, watched: Watched, turns: asyncio.Semaphore, max_body: int) -> Response:
+async def _respond(request: Request, watched: Watched, max_body: int) -> Response:
     if (body := await _body(request, max_body)) is None:
         return JSONResponse({"detail": f"The body is over {max_body:,} bytes. Send less history or fewer series."}, 413)
-    pipeline = await watched.current()
+    workers = await watched.current()
     try:
-        async with turns:
-            return await run_in_threadpool(answer, pipeline, body, request.headers, request.query_params)
+        return await workers.answer(body, request.headers, request.query_params)
     except (FarcastError, UnicodeError) as error:  # JSON can spell half a character
         return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, 422)
 
 
-def create_app(path: Path, token: str | None = None, max_body: int = MAX_BODY) -> FastAPI:
-    watched, registry = Watched(path), CollectorRegistry()
+def create_app(path: Path, token: str | None = None, max_body: int = MAX_BODY, processes: int = 1) -> FastAPI:
+    watched, registry = Watched(path, processes), CollectorRegistry()
     ProcessCollector(registry=registry)
     requests = Counter("farcast_requests", "Forecast requests, by status.", ["status"], registry=registry)
     seconds = Histogram("farcast_request_seconds", "Time to answer a forecast request.", registry=registry)
-    app = FastAPI(title="farcast", redoc_url=None)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        watched.workers.close(wait=True)
+
+    app = FastAPI(title="farcast", redoc_url=None, lifespan=lifespan)
     app.add_middleware(Gate, token=token)
-    turns = asyncio.Semaphore(2)  # more threads would only contend for the interpreter
 
     @app.post("/forecast", openapi_extra={"requestBody": REQUEST_BODY})
     async def forecast(request: Request) -> Response:
         """The forecast table from the end of the history, as JSON records, or as CSV with `Accept: text/csv`."""
         started, status = time.perf_counter(), 500
         try:
-            response = await _respond(request, watched, turns, max_body)
+            response = await _respond(request, watched, max_body)
             status = response.status_code
             return response
         finally:
@@ -122,7 +132,7 @@ def create_app(path: Path, token: str | None = None, max_body: int = MAX_BODY) -
     @app.get("/model")
     async def describe() -> dict[str, Any]:
         """What the model forecasts, and what a request must hold."""
-        pipeline = await watched.current()
+        pipeline = (await watched.current()).pipeline
         found = await run_in_threadpool(facts, pipeline.history, pipeline.steps())
         wanted = ("series", "time", "id", "by", "target", "known", "past", "static", "frequency")
         return {
@@ -147,7 +157,7 @@ def serve(path: Path, host: str, port: int, max_body: int = MAX_BODY) -> None:
         raise FarcastError(
             f"Serving on {host} opens the model to other machines. Set a bearer token in FARCAST_TOKEN first."
         )
-    app = create_app(path, token, max_body)
+    app = create_app(path, token, max_body, cores())
     try:
         with single_blas():
             uvicorn.run(app, host=host, port=port, access_log=False, server_header=False)

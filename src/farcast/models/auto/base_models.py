@@ -38,7 +38,8 @@ class BaseForecasts:
         return np.tensordot(INNER_SHARES, np.abs(self.network.quantiles - self.network.point), 1)
 
     def in_units(self, change: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(change / np.where(self.unit > 0, self.unit, np.inf), posinf=0, neginf=0)
+        found = change / np.where(self.unit > 0, self.unit, np.inf)
+        return np.where(np.isfinite(found), found, 0)
 
     @cached_property
     def leans(self) -> np.ndarray:

@@ -30,8 +30,18 @@ def total(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def mean(x: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Weights that are a matrix give one mean for each of their columns."""
-    weights = np.ones(x.shape[-1], np.float32) if weights is None else weights
-    return np.asarray(total(filled(x), weights) / (total(seen(x), weights) + TINY))
+    weights, rows = _ones(x.shape[-1]) if weights is None else weights, x.reshape(-1, x.shape[-1])
+    observed = rows == rows
+    if observed.all():
+        found = rows @ weights / (_ones(x.shape[-1]) @ weights + TINY)
+    else:
+        found = filled(rows) @ weights / (observed.astype(np.float32) @ weights + TINY)
+    return np.asarray(found).reshape(x.shape[:-1] + weights.shape[1:])
+
+
+@lru_cache(256)
+def _ones(length: int) -> np.ndarray:
+    return np.ones(length, np.float32)
 
 
 @lru_cache(256)
