@@ -1,15 +1,15 @@
-"""Where requests are answered: in the server's own threads and, once requests have to wait, in further processes too.
+"""Where requests are answered: in the server's own threads or, once requests have had to wait, in a process for each core.
 
 A small forecast is mostly the interpreter's work, so threads cannot share it between cores.
 """
 
 import asyncio
-import multiprocessing
 import os
 import signal
 import threading
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, wait
 from contextlib import suppress
+from multiprocessing import get_context, parent_process
 from typing import Any
 
 from fastapi import Response
@@ -20,52 +20,41 @@ from farcast.pipeline import Pipeline
 from farcast.runtime import confined, log
 from farcast.server.answers import answer
 
-AT_ONCE = 2  # requests in each process, so that a slow one does not hold up all others
+THREADS = 2  # so that a slow request does not hold up all others. More would only contend for the interpreter.
 _model: list[Pipeline] = []  # in a worker
 
 
 class Workers:
-    """For one model. Each further process holds a copy of it."""
+    """For one model. Each process holds a copy of it."""
 
     def __init__(self, pipeline: Pipeline, processes: int) -> None:
-        self.pipeline = pipeline
-        self._further = 0 if pipeline.options.model.costly else processes - 1  # a costly model fills the cores itself
+        self.pipeline, self._threads = pipeline, asyncio.Semaphore(THREADS)
+        self._processes = 1 if pipeline.options.model.costly else processes  # a costly model fills the cores itself
         self._pool: ProcessPoolExecutor | None = None
-        self._starting: list[asyncio.Task[None]] = []
-        self._free: asyncio.Queue[bool] = asyncio.Queue()  # a turn for each request: true in the pool
-        for _ in range(AT_ONCE):
-            self._free.put_nowait(False)
+        self._starting: asyncio.Task[None] | None = None
 
     async def answer(self, *request: Any) -> Response:
         """The arguments are those of `answer`, after the pipeline."""
-        if self._free.empty() and self._further and not self._starting:
-            self._starting.append(asyncio.create_task(self._start()))
-        in_pool = await self._free.get()
-        try:
-            if in_pool and self._pool:
-                try:
-                    return await asyncio.wrap_future(self._pool.submit(_answer, *request))
-                except BrokenExecutor:
-                    log.warning("a worker process died, so the server goes on without its workers")
-                    self.close()
+        if self._pool and self._starting and self._starting.done():
+            try:
+                return await asyncio.wrap_future(self._pool.submit(_answer, *request))
+            except BrokenExecutor:
+                log.warning("a worker process died, so the server goes on without its workers")
+                self.close()
+        if self._threads.locked() and self._processes > 1 and not self._pool:
+            self._pool = ProcessPoolExecutor(self._processes, get_context("spawn"), _hold, (self.pipeline,))
+            self._starting = asyncio.create_task(run_in_threadpool(self._start, self._pool))
+        async with self._threads:
             return await run_in_threadpool(answer, self.pipeline, *request)
-        finally:
-            if self._pool or not in_pool:
-                self._free.put_nowait(in_pool)
 
-    async def _start(self) -> None:
-        """No request waits for this: the pool gets its turns once its processes have started."""
-        context = multiprocessing.get_context("spawn")
-        self._pool = pool = ProcessPoolExecutor(self._further, context, _hold, (self.pipeline,))
-        with suppress(RuntimeError):  # it broke, or was closed
-            started = await run_in_threadpool(lambda: [pool.submit(os.getpid) for _ in range(self._further)])
-            await asyncio.gather(*map(asyncio.wrap_future, started))
-            for _ in range(2 * AT_ONCE * self._further):  # some wait in the pool, as this process is slow to feed it
-                self._free.put_nowait(True)
+    def _start(self, pool: ProcessPoolExecutor) -> None:
+        """No request waits for this."""
+        with suppress(RuntimeError):  # the pool broke, or was closed
+            wait([pool.submit(os.getpid) for _ in range(self._processes)])
 
     def close(self, wait: bool = False) -> None:
         """Requests that are under way are still answered."""
-        pool, self._pool, self._further = self._pool, None, 0
+        pool, self._pool, self._processes = self._pool, None, 1
         if pool:
             pool.shutdown(wait)
 
@@ -80,7 +69,7 @@ def _hold(pipeline: Pipeline) -> None:
 
 
 def _end_with_server() -> None:
-    server = multiprocessing.parent_process()
+    server = parent_process()
     assert server
     server.join()
     os._exit(0)
