@@ -1,5 +1,6 @@
 """Wall time and peak memory of a fresh process."""
 
+import os
 import subprocess
 import sys
 import time
@@ -9,16 +10,19 @@ LAUNCHER = """
 import os, subprocess, sys, time
 started = time.perf_counter()
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)
-print(f"\\n{time.perf_counter() - started} {usage.ru_maxrss}", end="")
-sys.exit(bool(status))
+print(f"\\n{time.perf_counter() - started} {usage.ru_maxrss} {os.waitstatus_to_exitcode(status)}", end="")
 """
 
 
-def process(*arguments, python=sys.executable):
-    """Run Python with these arguments. Gives seconds, peak megabytes and standard output."""
+def process(*arguments, python=sys.executable, cores=None, folder=None, statuses=(0,)):
+    """Run Python with these arguments. Gives seconds, peak megabytes and standard output. `cores` needs Linux."""
     command = [sys.executable, "-c", LAUNCHER, python, *map(str, arguments)]
-    output, _, usage = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.rpartition("\n")
-    seconds, peak = map(float, usage.split())
+    confine = cores and (lambda: os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores]))
+    done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=folder, preexec_fn=confine)
+    output, _, usage = done.stdout.rpartition("\n")
+    seconds, peak, status = map(float, usage.split())
+    if status not in statuses:
+        raise RuntimeError(f"{command[3:]} failed:\n{done.stderr}")
     return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3), output
 
 

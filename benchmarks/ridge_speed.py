@@ -1,15 +1,13 @@
-"""The whole command's time and memory, and the search's speed beside one that builds explicit windows.
+"""The speed of ridge's search, beside one that builds explicit windows.
 
 python benchmarks/ridge_speed.py DATA_FOLDER
 """
 
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from measure import process, timed
+from measure import timed
 from protocol import load
 from scipy import linalg
 
@@ -45,22 +43,6 @@ def explicit_error(folds, setting, steps):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    with tempfile.TemporaryDirectory() as scratch:
-        pd.read_parquet(folder / "ETTh1.parquet").to_csv(f"{scratch}/ETTh1.csv", index=False)
-        command = [
-            "forecast",
-            f"{scratch}/ETTh1.csv",
-            "--horizon",
-            HORIZON,
-            "--model",
-            "ridge",
-            "-o",
-            f"{scratch}/out.csv",
-        ]
-        for label, arguments in (("forecast ETTh1.csv", command), ("--help", ["--help"])):
-            print("farcast {}: {:.2f} s, {:.0f} MB".format(label, *process("-m", "farcast", *arguments)[:2]))
-    print(f"import farcast: {process('-c', 'import farcast')[0]:.2f} s")
-
     data, space = load(folder, "ETTh1"), Space(scope="local", augmentation="none")
     panel, edges = data.until(data.validation), space.edges(HORIZON)
     folds, steps = splits(panel, HORIZON, "calm"), scored_steps(edges)

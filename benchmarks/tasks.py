@@ -8,12 +8,13 @@ python benchmarks/tasks.py DATA_FOLDER [--model NAME] [--peer] [--sample SHARE] 
 """
 
 import argparse
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import peers
 from measure import timed
+from peers import ENDS
 from scipy.special import ndtri
 
 import farcast
@@ -22,7 +23,6 @@ from farcast.io.tables import as_frame
 from farcast.models import base
 
 SPARSE = ("carparts", "m5_items", "gefcom_solar")
-ENDS = {"lo_95": 0.025, "lo_80": 0.1, "hi_80": 0.9, "hi_95": 0.975}
 BIKES = ["Temperature(°C)", "Rainfall(mm)", "Holiday", "Functioning Day"]
 # The file, horizon, season, windows, steps between cutoffs, and how to read it.
 TASKS = {
@@ -74,22 +74,10 @@ def ours(model, first, horizon, season, known):
     return lambda history, future: fitted.predict(history, future=future if known else None)
 
 
-@cache
-def chronos_pipeline():
-    from chronos import Chronos2Pipeline
-
-    return Chronos2Pipeline.from_pretrained("amazon/chronos-2", device_map="cpu")
-
-
 def chronos(_, first, horizon, season, known):
-    pipeline = chronos_pipeline()
-
     def predict(*tables):
         history, future = (t.assign(ds=pd.to_datetime(t.ds, unit="D")) if t.ds.dtype.kind == "i" else t for t in tables)
-        found = pipeline.predict_df(
-            history, future if known else None, "unique_id", "ds", "y", horizon, list(ENDS.values()), batch_size=64
-        )
-        return found.rename(columns={"predictions": "forecast"} | {str(q): name for name, q in ENDS.items()})
+        return peers.chronos(history, future if known else None, None, horizon)
 
     return predict
 

@@ -3,15 +3,13 @@
 import base64
 import io
 import re
-from importlib.util import find_spec
+from importlib.metadata import distribution
 from pathlib import Path
 
 
 def korean_font() -> Path:
-    """NanumGothic. Its package is found but not imported, as importing it would restyle the user's own plots."""
-    spec = find_spec("koreanize_matplotlib")
-    assert spec is not None and spec.origin is not None
-    return Path(spec.origin).parent / "fonts" / "NanumGothic.ttf"
+    """NanumGothic, which the build puts beside the package."""
+    return Path(str(distribution("farcast").locate_file("farcast_fonts/NanumGothic.ttf")))
 
 
 def embedded(text: str) -> str | None:

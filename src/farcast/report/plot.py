@@ -2,6 +2,7 @@
 
 import io
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,6 @@ from farcast.report.charts import BLUE, INK, RED
 from farcast.report.fonts import korean_font
 from farcast.report.pictured import Pictured
 
-fontManager.addfont(korean_font())
-FAMILY = ["DejaVu Sans", "NanumGothic"]
 SHOWN = 8  # the most series in one picture
 PATHS = 40  # and the most paths of each
 CURVES = {"risk": (BLUE, "-", 2.5), "oracle": (INK, "--", 1.2), "keep_all": (INK, ":", 1.2), "random": ("#aab", "-", 1)}
@@ -32,8 +31,15 @@ def _times(panel: Panel, ticks: np.ndarray) -> np.ndarray:
     return local.view("M8[us]") if panel.axis.dated else local
 
 
+@cache
+def _korean_family() -> str:
+    fontManager.addfont(korean_font())
+    return "NanumGothic"
+
+
 def _title(axes: Axes, name: str) -> None:
-    axes.set_title(name, loc="left", fontsize=10, family=FAMILY, parse_math=False)
+    family = ["DejaVu Sans"] if name.isascii() else ["DejaVu Sans", _korean_family()]
+    axes.set_title(name, loc="left", fontsize=10, family=family, parse_math=False)
 
 
 def _legend(figure: Figure, place: Any, columns: int = 1) -> None:
