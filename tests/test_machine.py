@@ -104,8 +104,8 @@ def test_a_full_standard_output_gets_one_message():
 
 @pytest.mark.parametrize(("model", "rows"), [("auto", 2000), (Ridge(), 2000), (NHITS(), 100)])
 def test_a_horizon_that_cannot_fit_is_refused_before_the_work(monkeypatch, model, rows):
-    monkeypatch.setattr(memory, "memory_limit", lambda: 2e9)
-    with pytest.raises(FarcastError, match=r"100,000 steps needs about .* GB of memory, and there is 2\.0 GB"):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 3e8)
+    with pytest.raises(FarcastError, match=r"100,000 steps needs about .* GB of memory, and there is 0\.3 GB"):
         farcast.forecast(hourly(1, rows), 100_000, model)
 
 

@@ -61,7 +61,7 @@ def test_trees_find_what_acts_together_and_widen_a_spiky_hour_on_one_side(tmp_pa
 
 def test_a_spent_time_limit_still_gives_a_forecast():
     model = farcast.Forecaster(4, time_limit=1e-6).fit(hourly(1, 2600))
-    assert "the time limit cut the trees short" in model.notes
+    assert "the time limit cut the fit short" in model.notes
     np.testing.assert_allclose(model.predict().forecast, wave(2604, noise=0)[-4:], atol=0.7)
 
 

@@ -68,6 +68,14 @@ class Origins:
         )
 
 
+def few_values(column: np.ndarray, most: int) -> np.ndarray | None:
+    """Its distinct values, gaps aside, or None if there are more than `most`. That is mostly quick to see."""
+    for part in (column[:1000], column):
+        if len(values := np.unique(part[~np.isnan(part)])) > most:
+            return None
+    return values
+
+
 def consecutive(first: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
     """Runs of consecutive numbers, laid end to end."""
     numbers = np.repeat(first + lengths - np.cumsum(lengths), lengths)
@@ -356,7 +364,7 @@ class Panel(SeriesIndex):
             columns.append(holidays.holidays_in(self.axis, ticks, self.spec.holidays)[row, None])
         if self.spec.events:
             columns.append(self.spec.events.on_rows(self.axis, self.ids, self.offsets, self.starts))
-        return np.hstack(columns) if len(columns) > 1 else self.known
+        return np.asfortranarray(np.hstack(columns) if len(columns) > 1 else self.known)  # most work is by column
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """Sum over each series' rows.

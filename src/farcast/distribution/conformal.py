@@ -97,7 +97,7 @@ def pooled_widths(scores: np.ndarray, windows: np.ndarray, sparse: bool) -> tupl
         growth = np.sqrt((1 - LEVELS[level - 1]) / (1 - LEVELS[level]))
         widths[..., level] = np.minimum(widths[..., level], growth * np.maximum(widths[..., level - 1], RARE_SCORE))
     between = np.array([np.interp(np.arange(horizon), knots, row) for row in np.eye(len(knots))])
-    return medians @ between, np.einsum("ksl,kh->slh", widths, between) * (LEVELS > 0)[:, None]
+    return medians @ between, np.tensordot(widths, between, (0, 0)) * (LEVELS > 0)[:, None]
 
 
 def width_multiples(scores: np.ndarray, widths: np.ndarray, windows: float) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from farcast.data.panel import Panel, ragged
+from farcast.data.panel import Panel, few_values, ragged
 from farcast.data.series_table import Columns
 from farcast.persistence.components import saved_as
 
@@ -28,8 +28,8 @@ class Closures:
         found = []
         if (panel.values[panel.observed] == 0).any():
             for source, column in enumerate(panel.known_covariates.T):
-                values = np.unique(column[~np.isnan(column)])
-                for value in values if 1 < len(values) <= MOST_VALUES else ():
+                values = few_values(column, MOST_VALUES)
+                for value in values if values is not None and len(values) > 1 else ():
                     rows, shut, log_chance = _evidence(panel, column == value)
                     shared = np.sum(rows * shut) >= (1 - STRAY) * rows.sum() and log_chance.sum() < np.log(BY_CHANCE)
                     if shared or (shut & (log_chance < np.log(ALONE))).any():

@@ -1,5 +1,6 @@
 """The effects of known covariates, holidays and events: one regression for all series, and each one's departure from it."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -42,10 +43,13 @@ class CovariateEffects:
         return self.terms.logs
 
     @staticmethod
-    def fit(panel: Panel, implied: int = 0, multiplicative: bool | None = None) -> "CovariateEffects | None":
+    def fit(
+        panel: Panel, implied: int = 0, multiplicative: bool | None = None, deadline: float = np.inf
+    ) -> "CovariateEffects | None":
         """None if no covariate varies. Unless it is given, the form is the one that fits better.
 
-        The last `implied` covariates are ones that nobody asked for, which must show more.
+        The last `implied` covariates are ones that nobody asked for, which must show more. After the `deadline`,
+        no second form is tried, and all series share the pooled effect.
         """
         terms = Terms.of(panel, implied) if panel.known_covariate_names else None
         if not terms:
@@ -55,13 +59,16 @@ class CovariateEffects:
         wary = np.where(terms.source < len(panel.known_covariate_names) - implied, 1, IMPLIED_CAUTION)
 
         def fitted(logs: bool) -> CovariateEffects:
-            return _fit_form(sample, replace(terms, logs=logs), wary, len(panel) > 1)
+            return _fit_form(sample, replace(terms, logs=logs), wary, len(panel) > 1 and time.time() < deadline)
 
         if multiplicative is not None:
             return fitted(multiplicative)
         if _positive(panel).mean() <= 0.8:
             return fitted(False)
-        multiplied, added = fitted(True), fitted(False)
+        multiplied = fitted(True)
+        if time.time() > deadline:
+            return multiplied
+        added = fitted(False)
         return added if _error(added, sample) < ADDITIVE_MARGIN * _error(multiplied, sample) else multiplied
 
     def measure(self, panel: Panel) -> Columns:

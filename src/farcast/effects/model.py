@@ -59,12 +59,16 @@ class Effects:
     daily_shape: bool
 
     @staticmethod
-    def fit(panel: Panel, horizon: int, like: "Effects | None" = None) -> tuple["Effects", Columns]:
-        """With `like`, covariates add or multiply as they do there."""
+    def fit(
+        panel: Panel, horizon: int, like: "Effects | None" = None, deadline: float = np.inf
+    ) -> tuple["Effects", Columns]:
+        """With `like`, covariates add or multiply as they do there. After the `deadline`, they get a simpler fit."""
         form = like.covariates.multiplicative if like and like.covariates else None
         periods = period_names(panel)
         blank = Effects(Closures.fit(panel), periods, None, None, has_daily_shape(panel, horizon))
-        return blank._learned(panel, lambda rows: CovariateEffects.fit(rows, len(periods), form), CalendarEffects.fit)
+        return blank._learned(
+            panel, lambda rows: CovariateEffects.fit(rows, len(periods), form, deadline), CalendarEffects.fit
+        )
 
     def measure(self, panel: Panel) -> Columns:
         return self._learned(panel, lambda _: self.covariates, lambda _: self.calendar)[1]

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 
-from farcast.data.panel import Panel
+from farcast.data.panel import Panel, few_values
 from farcast.data.series_table import Columns
 from farcast.data.time.axis import DAY, MINUTE
 from farcast.evaluation.metrics import mean
@@ -52,9 +52,9 @@ class Terms:
         """The last `implied` covariates get no bends."""
         names, none = panel.known_covariate_names, np.zeros(0, int)
         centre, spread, least, most = _summaries(panel)
-        distinct = [np.unique(column[~np.isnan(column)]) for column in panel.known_covariates.T]
+        few = [few_values(column, 7) for column in panel.known_covariates.T]
         smooth = np.array(
-            [len(values) > 7 and name not in panel.spec.levels for name, values in zip(names, distinct, strict=True)]
+            [values is None and name not in panel.spec.levels for name, values in zip(names, few, strict=True)]
         )
         smooth[len(names) - implied :] = False
         stays_high = np.where(panel.counts[:, None] > 0, least > LEAST_RELATIVE * np.abs(centre), np.nan)
@@ -66,17 +66,19 @@ class Terms:
         blank = replace(blank, low=np.quantile(low, 0.1, axis=0), high=np.quantile(high, 0.9, axis=0))
         sample = np.flatnonzero(panel.observed)[:: 1 + len(panel.values) // 50_000]
         series = panel.row_series[sample]
-        scaled = (panel.known_covariates[sample] - centre[series]) / own["unit"][series]
 
         shares = np.array(KNOTS)[len(sample) >= np.array(ROWS_FOR_KNOTS)]
         rows: list[tuple[float, ...]] = []
         for source, name in enumerate(names):
-            if len(distinct[source]) > 1 and name in panel.spec.levels:
-                counts = np.bincount(np.searchsorted(distinct[source], _defined(panel.known_covariates[:, source])))
-                common = distinct[source][np.argsort(-counts, kind="stable")[1 : MAX_LEVELS + 1]]
+            if (values := few[source]) is not None and len(values) < 2:
+                continue
+            if name in panel.spec.levels:
+                distinct, counts = np.unique(_defined(panel.known_covariates[:, source]), return_counts=True)
+                common = distinct[np.argsort(-counts, kind="stable")[1 : MAX_LEVELS + 1]]
                 rows += [(source, VALUE, level, np.nan, 0, 0) for level in np.sort(common)]
-            elif len(distinct[source]) > 1:
-                knots = np.unique(np.quantile(_defined(scaled[:, source]), shares)) if smooth[source] else np.zeros(0)
+            else:
+                scaled = (panel.known_covariates[sample, source] - centre[series, source]) / own["unit"][series, source]
+                knots = np.unique(np.quantile(_defined(scaled), shares)) if smooth[source] else np.zeros(0)
                 rows += _numeric_terms(panel, source, knots)
         table = np.array(rows).reshape(-1, 6)
         # As many kinds of term as the data can bear.
@@ -176,12 +178,31 @@ def _numeric_terms(panel: Panel, source: int, knots: np.ndarray) -> list[tuple[f
     return rows
 
 
-def _summaries(panel: Panel) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Series x covariates: the median, the standard deviation, the least and the greatest value."""
-    used = panel.observed | (panel.counts == 0)[panel.row_series]
-    by_series = pd.DataFrame(np.where(used[:, None], panel.known_covariates, np.nan)).groupby(panel.row_series)
-    least, most = by_series.min().to_numpy(), by_series.max().to_numpy()
-    return by_series.median().to_numpy(), np.where(most > least, by_series.std().to_numpy(), 0), least, most
+_SUMMARIES: WeakKeyDictionary[Panel, np.ndarray] = WeakKeyDictionary()  # a fit asks several times for each panel
+
+
+def _summaries(panel: Panel) -> np.ndarray:
+    """4 x series x covariates: the median, the standard deviation, the least and the greatest value."""
+    if panel not in _SUMMARIES:
+        used = np.flatnonzero(panel.observed | (panel.counts == 0)[panel.row_series])
+        first, number = np.searchsorted(used, panel.offsets[:-1]), np.bincount(panel.row_series[used])
+        found = np.empty((4, len(panel), panel.known_covariates.shape[1]))
+        for length in np.unique(sizes := np.frexp(number)[1]):  # series of about one length, padded with NaN
+            series = np.flatnonzero(sizes == length)
+            place = np.arange(number[series].max())
+            rows, padding = used.take(first[series, None] + place, mode="clip"), place >= number[series, None]
+            for at, column in enumerate(panel.known_covariates.T):
+                found[:, series, at] = _summary(np.where(padding, np.nan, column[rows]))
+        _SUMMARIES[panel] = found
+    return _SUMMARIES[panel]
+
+
+def _summary(values: np.ndarray) -> list[np.ndarray]:
+    values.sort(axis=1)  # gaps come last
+    last = np.maximum(np.sum(~np.isnan(values), axis=1) - 1, 0)
+    least, below, above, most = values[np.arange(len(values)), [0 * last, last // 2, (last + 1) // 2, last]]
+    squares = mean((values - mean(values, axis=1)[:, None]) ** 2, axis=1) * (last + 1) / np.maximum(last, 1)
+    return [(below + above) / 2, np.where(most > least, np.sqrt(squares), 0), least, most]
 
 
 def _earlier_mean(panel: Panel, values: np.ndarray, window: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from farcast.data.panel import Origins, Panel, ragged, scattered
 FOLDS = 3
 HELD_OUT = 0.4  # the share of the rows that cross-validation forecasts
 CELLS = 500_000  # origins x steps in cross-validation
+MOST_CELLS = 1_500_000  # which a very long horizon may take, for enough origins
 SHARED_CUTOFFS = (3, 64)  # the fewest and the most at which every series is forecast
 COHORTS = 4  # in a backtest: groups of series that stop at about the same time
 
@@ -56,7 +57,7 @@ def held_out_values(panel: Panel, horizon: int) -> int:
 
 
 def most_origins(horizon: int) -> int:
-    return int(np.clip(CELLS // horizon, 600, 8000))
+    return int(min(np.clip(CELLS // horizon, 600, 8000), max(MOST_CELLS // horizon, 50)))
 
 
 def clock_ends(panel: SeriesIndex, last: int) -> np.ndarray:

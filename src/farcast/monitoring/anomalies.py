@@ -22,7 +22,7 @@ from farcast.errors import FarcastError
 from farcast.io.tables import Table, for_caller, times
 from farcast.monitoring import thresholds
 from farcast.pipeline import Pipeline
-from farcast.runtime import batches
+from farcast.runtime import batches, track
 
 RATE = 0.001  # the default false-alarm rate, for each point
 LASTING_SHARE = 0.2  # of that rate, for errors that stay large. The other tests split the rest.
@@ -52,7 +52,7 @@ def check_rate(rate: float) -> None:
         raise FarcastError(f"The false-alarm rate is above 0 and at most 0.2, such as 0.001, not {rate!r}.")
 
 
-def _forecasts(pipeline: Pipeline, panel: Panel, origins: Origins, steps: slice) -> list[np.ndarray]:
+def _forecasts(pipeline: Pipeline, panel: Panel, origins: Origins, steps: np.ndarray) -> list[np.ndarray]:
     """At some steps: the forecast; its 80% interval's half-width; and the factor in that for the time of season."""
     pipeline, calibration, parts = replace(pipeline, whole_counts=False), pipeline.calibration, []
     for part in batches(len(origins), 2_000_000 // pipeline.model.horizon):
@@ -65,7 +65,7 @@ def _forecasts(pipeline: Pipeline, panel: Panel, origins: Origins, steps: slice)
         else:
             pattern = half_width / (_usual_half_width(calibration) * calibration.step_sizes + 1e-12)
         pattern = np.where(pattern > 0, pattern / (pattern.mean(axis=1, keepdims=True) + 1e-300), 1)
-        parts.append([array[:, steps].copy() for array in (forecast.point, half_width, pattern)])
+        parts.append([array[:, steps] for array in (forecast.point, half_width, pattern)])
     return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
 
@@ -93,18 +93,23 @@ def _errors(stage: Stage, panel: Panel, truth: np.ndarray) -> pd.DataFrame:
     table = pd.DataFrame({"series": series, "position": position})
     actual = truth[panel.offsets[series] + position]
     far = (position + panel.starts[series]) // stride * stride - panel.starts[series] - (horizon - stride)
-    for kind, origin, steps in (
-        ("spike", position, slice(0, 1)),
-        ("slow", far if horizon > 1 else np.zeros_like(far), slice(horizon - stride, None)),
-    ):
-        names, rows = [kind, f"{kind}_expected", f"{kind}_size"], np.flatnonzero(origin >= 1)
-        table[names] = np.nan
-        if len(rows):
-            distinct, which = np.unique(np.c_[series[rows], origin[rows]], axis=0, return_inverse=True)
-            cell = which.ravel(), (position - origin)[rows] - steps.start
-            expected, width, pattern = (one[cell] for one in _forecasts(pipeline, panel, Origins(*distinct.T), steps))
-            table.loc[rows, names] = np.c_[(actual[rows] - expected) / pattern, expected, width / pattern]
+    # Both kinds read the same forecasts: the first step of each, and the last steps of some.
+    origin = np.array([position, far if horizon > 1 else np.zeros_like(far)])
+    kinds, rows = np.nonzero(origin >= 1)
+    found, step = np.full((2, len(table), 3), np.nan), (position - origin)[kinds, rows]
+    if len(rows):
+        span, steps = int(position.max()) + 1, np.unique(step)
+        distinct, which = np.unique(series[rows] * span + origin[kinds, rows], return_inverse=True)
+        forecasts = _forecasts(pipeline, panel, Origins(*np.divmod(distinct, span)), steps)
+        expected, width, pattern = (one[which, np.searchsorted(steps, step)] for one in forecasts)
+        found[kinds, rows] = np.c_[(actual[rows] - expected) / pattern, expected, width / pattern]
+    for kind, columns in zip(("spike", "slow"), found, strict=True):
+        table[[kind, f"{kind}_expected", f"{kind}_size"]] = columns
     return table
+
+
+def _all_errors(stages: Sequence[Stage], panel: Panel, truth: np.ndarray) -> pd.DataFrame:
+    return pd.concat([_errors(stage, panel, truth) for stage in track(stages, "scoring", len(stages))])
 
 
 def _stay_large(scored: pd.DataFrame, actual: np.ndarray, steps: int, rate: float) -> np.ndarray:
@@ -127,9 +132,8 @@ def _stay_large(scored: pd.DataFrame, actual: np.ndarray, steps: int, rate: floa
     return found
 
 
-def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: float) -> pd.DataFrame:
-    first = stages[0].pipeline  # its validation errors give the first thresholds
-    scored = pd.concat(_errors(stage, panel, truth) for stage in stages)
+def _scores(panel: Panel, scored: pd.DataFrame, first: Pipeline, rate: float) -> pd.DataFrame:
+    """From the errors. The `first` model's validation errors give the first thresholds."""
     if scored.empty:
         end = panel.axis.label(first.end)
         raise FarcastError(f"There is no value after the model's training end, {end}. Give newer data.")
@@ -140,7 +144,7 @@ def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: floa
     spike = thresholds.relative(scored["spike"], scored["spike_size"], series, 1, least)
     prior, span = _validation_scores(first.calibration), max(horizon // 4, 1)
     large = _stay_large(
-        scored, truth[panel.offsets[series] + position], max(horizon, LASTING_STEPS), rate * LASTING_SHARE
+        scored, panel.values[panel.offsets[series] + position], max(horizon, LASTING_STEPS), rate * LASTING_SHARE
     )
     spike = np.nan_to_num(spike / thresholds.thresholds(spike, ticks, share, prior))
     lasting = scored["slow"].groupby(series).rolling(span).mean().reset_index(drop=True)
@@ -156,16 +160,20 @@ def _scores(panel: Panel, truth: np.ndarray, stages: Sequence[Stage], rate: floa
 def find_anomalies(panel: Panel, stages: Sequence[Stage], rate: float) -> Anomalies:
     """An anomaly in a model's input spoils its next forecasts, and echoes a season later. So a point is flagged only
     if it is also unexpected when the flagged points before it are taken for gaps."""
-    scored = _scores(panel, panel.values, stages, rate)
+    first, errors = stages[0].pipeline, _all_errors(stages, panel, panel.values)
+    scored = _scores(panel, errors, first, rate)
     series, position, score, expected, slow, large = (scored[name].to_numpy() for name in scored)
-    first, rows, ticks = stages[0].pipeline, panel.offsets[series] + position, panel.starts[series] + position
+    rows, ticks = panel.offsets[series] + position, panel.starts[series] + position
     if (score > 1).any():
         kept = panel.observed.copy()
         kept[rows[score > 1]] = False
         cleaned = replace(panel, values=gaps.fill(panel.values, kept, panel.offsets, first.history.season))
-        score, large = np.minimum(
-            [score, large], _scores(cleaned, panel.values, stages, rate)[["score", "large"]].to_numpy().T
-        )
+        spoiled = panel.lengths.copy()  # each series' first row whose forecast may have read a flagged point
+        np.minimum.at(spoiled, series[score > 1], position[score > 1] + 1)
+        later = [replace(stage, begin=np.maximum(stage.begin, spoiled)) for stage in stages]
+        same = errors[errors["position"].to_numpy() < spoiled[errors["series"]]]
+        again = _scores(panel, pd.concat([same, _all_errors(later, cleaned, panel.values)]), first, rate)
+        score, large = np.minimum([score, large], again[["score", "large"]].to_numpy().T)
     slow, score = slow | (large > score), np.maximum(score, large)
     flagged = score > 1
     points = panel.ids.iloc[series].reset_index(drop=True).assign(**{panel.style.time_name: times(panel, ticks)})

@@ -51,8 +51,9 @@ def distribution_columns(panel: Panel, among: int) -> Columns:
     """For the series table: each watched column's deciles, the shares at or under them, and the largest PSI and KS
     that its own windows reached. The more series these are `among`, the fewer values and windows of each are read."""
     begin, stop, columns = panel.offsets[:-1], panel.offsets[:-1] + panel.ends, Columns()
-    size = int(np.clip(2_000_000 // among // BINS, 32, 1000))
-    for name, values in watched(panel).items():
+    for name, values in (all_watched := watched(panel)).items():
+        among_all = among * (len(all_watched) if name else 1)  # the covariates share the work that the target gets
+        size = int(np.clip(2_000_000 // among_all // BINS, 32, 1000))
         sample = np.sort(_resampled(values, begin, stop, min(size, int(panel.ends.max()))), axis=1)
         number = np.maximum(np.sum(~np.isnan(sample), axis=1, keepdims=True), 1)
         edges = np.take_along_axis(sample, (np.linspace(0, 1, BINS + 1) * (number - 1)).astype(int), axis=1)
@@ -60,7 +61,10 @@ def distribution_columns(panel: Panel, among: int) -> Columns:
         below, usual = _below(sample, edges), np.zeros((len(panel), 2, len(SHARES)))
         for column, share in enumerate(SHARES):
             length = np.minimum(np.maximum(share * panel.ends, MIN_VALUES), panel.ends).astype(np.int64)
-            places, width = np.linspace(0, 1, int(np.clip(20_000 // among, 3, 2 / share))), min(size, int(length.max()))
+            places, width = (
+                np.linspace(0, 1, int(np.clip(20_000 // among_all, 3, 2 / share))),
+                min(size, int(length.max())),
+            )
             for part in batches(len(places), 50_000 // (len(panel) * width)):
                 start = (begin + (places[part, None] * (panel.ends - length)).astype(np.int64)).ravel()
                 series = np.arange(len(start)) % len(panel)

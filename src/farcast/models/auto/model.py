@@ -29,12 +29,12 @@ from farcast.models.ridge.search import usual_lookback
 from farcast.models.smoothing.theta import Theta
 from farcast.models.zero_shot.model import ZeroShot
 from farcast.models.zero_shot.network import PROBABILITIES
-from farcast.runtime import single_blas, thread_map
+from farcast.runtime import single_blas, thread_map, timed
 
 VALIDATION_CELLS = 150_000  # origins x steps
 LEAST_CELLS = 20_000
 REPEATS = 12  # forecasts of each held-out value: more add little
-VALIDATION_ORIGINS = (30, 2500)  # the fewest and the most
+VALIDATION_ORIGINS = (12, 2500)  # the fewest and the most
 TREE_VALUES = 1000  # that validation must hold out, for trees to be tried
 SHORT = 400  # series of under this many values get Theta
 LONGEST_LOOKBACK = 900
@@ -63,18 +63,23 @@ class Auto(ModelConfig):
     @single_blas()
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
         panel, horizon, folds = holdout.panel, holdout.horizon, holdout.folds
-        effects, series = Effects.fit(panel, horizon)
+        (effects, series), seconds = timed(Effects.fit, panel, horizon, None, ctx.share(0.15).deadline)
         rest = left_for_members(effects, panel, series)
         fitters, network = _other_members(rest, horizon, ctx.share(0.3)), ZeroShot().fit(panel, horizon)
 
         def base_models(ends: np.ndarray | None) -> BaseModels:
             rows = panel if ends is None else panel.until(ends)
-            own, columns = (effects, series) if ends is None else Effects.fit(rows, horizon, like=effects)
+            own, columns = (
+                (effects, series) if ends is None else Effects.fit(rows, horizon, effects, ctx.share(0.2).deadline)
+            )
             left = rest if ends is None else left_for_members(own, rows, columns)
             others = tuple(fit(left) for fit in fitters.values())
             return BaseModels.of(own, SeriesTable(rows.keys, columns), network, others)
 
-        base, *by_fold = thread_map(base_models, [None, *(fold.ends for fold in folds)])
+        # Short of time, the first fold's models serve the later folds too.
+        refits = len(folds) if ctx.seconds_left > 2 * len(folds) * seconds else 1
+        base, *by_fold = thread_map(base_models, [None, *(fold.ends for fold in folds[:refits])])
+        by_fold += by_fold[-1:] * (len(folds) - refits)
         prior = _unvalidated(base, ("zero-shot", *fitters), _features(holdout, base))
         untaught = replace(prior, features=None)
         if not folds:
@@ -83,8 +88,8 @@ class Auto(ModelConfig):
         notes = [*network.notes]
         if panel.spec.static and not fitted.features:
             notes.append(f"auto found no gain from {some(panel.spec.static)}, or too little data to tell")
-        if prior.features and ctx.expired:
-            notes.append("the time limit cut the trees short")
+        if ctx.expired:
+            notes.append("the time limit cut the fit short")
         early = replace(untaught, base=by_fold[0]) if ctx.sampled else None
         return replace(fitted, notes=(*notes, str(fitted.leaderboard)), early=early), forecast
 

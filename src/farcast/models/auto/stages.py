@@ -50,7 +50,7 @@ def _mix_and_trees(
     prior: FittedAuto, holdout: Holdout, by_fold: list[BaseModels], ctx: FitContext
 ) -> tuple[FittedAuto, Validation, np.ndarray]:
     """Also gives the folds' base forecasts, and what the trees made of each fold before they had seen it."""
-    folds, features, correction = holdout.folds, prior.features, prior.correction
+    folds, features, correction = holdout.folds, None if ctx.expired else prior.features, prior.correction
     found, raw = None, np.zeros((3, 0, holdout.horizon))
     for place, rows in enumerate(track(_rows(holdout), "validating", len(folds))):
         origins = folds[place].origins

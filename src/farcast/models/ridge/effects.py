@@ -16,6 +16,7 @@ from farcast.runtime import batches
 
 BLOCKS = 4  # of cross-validation
 KNOTS = 3  # of a piecewise-linear response
+MOST_BENT = 30  # with more covariates than this, the response is linear: the work grows with the cube of the columns
 PENALTIES = (1e-6, 1e-3, 1e-2, 1e-1)  # on the pooled effect, for each row
 SHRINKAGES = (1e-3, 3.0, 30.0, 1e9)  # on a series' departure from the pooled effect, in rows
 MAX_ROWS = 400_000
@@ -45,8 +46,8 @@ class PooledEffects:
 
     def slopes_of(self, panel: Panel) -> np.ndarray:
         sums = _products(panel, self.encoder, self.settings.lag, 1, self.series)[0]
-        slopes = _solved(sums, self.encoder, self.settings, self.slopes, self.settings.shrinkage)
-        return slopes * panel.deviation[:, None]
+        slopes = _solved(sums, self.encoder, self.settings.piecewise, self.slopes[:, None], self.settings.shrinkage)
+        return slopes[..., 0] * panel.deviation[:, None]
 
 
 def _products(panel: Panel, encoder: Encoder, lag: int, blocks: int, among: int) -> np.ndarray:
@@ -68,27 +69,29 @@ def _products(panel: Panel, encoder: Encoder, lag: int, blocks: int, among: int)
     return sums.reshape(len(panel), blocks, width, width).swapaxes(0, 1)
 
 
-def _solved(
-    sums: np.ndarray, encoder: Encoder, settings: EffectSettings, prior: np.ndarray, penalty: float
-) -> np.ndarray:
-    """For each of the sums, slopes that are pulled toward the prior."""
-    used = np.flatnonzero(np.isnan(encoder.knot) | settings.piecewise)
-    xx, xy = sums[:, used[:, None], used], sums[:, used, -1]
-    slopes = np.tile(prior, (len(sums), 1))
-    slopes[:, used] += np.linalg.solve(xx + penalty * np.eye(len(used)), (xy - xx @ prior[used])[..., None])[..., 0]
+def _solved(sums: np.ndarray, encoder: Encoder, piecewise: bool, priors: np.ndarray, penalty: float) -> np.ndarray:
+    """Sums x columns x priors: slopes that are pulled toward each of the priors, which are columns x priors."""
+    used = np.flatnonzero(np.isnan(encoder.knot) | piecewise)
+    xx, xy = sums.take(used, axis=1).take(used, axis=2), sums[:, used, -1:]
+    slopes = np.tile(priors, (len(sums), 1, 1))
+    slopes[:, used] += np.linalg.solve(xx + penalty * np.eye(len(used)), xy - xx @ priors[used])
     return slopes
 
 
-def _slopes(sums: np.ndarray, encoder: Encoder, settings: EffectSettings, rows: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each series' slopes, and the pooled ones."""
-    pooled = _solved(sums.sum(axis=0)[None], encoder, settings, np.zeros(len(encoder)), settings.penalty * rows)
-    return _solved(sums, encoder, settings, pooled[0], settings.shrinkage) if len(sums) > 1 else pooled, pooled[0]
+def _slopes(
+    sums: np.ndarray, encoder: Encoder, piecewise: bool, penalties: np.ndarray, shrinkage: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each series' slopes, and the pooled ones. The last axis of both runs over the penalties on the pool."""
+    total, none = sums.sum(axis=0)[None], np.zeros((len(encoder), 1))
+    pooled = np.concatenate([_solved(total, encoder, piecewise, none, penalty) for penalty in penalties], axis=2)
+    return _solved(sums, encoder, piecewise, pooled[0], shrinkage) if len(sums) > 1 else pooled, pooled[0]
 
 
 def choose_effects(panel: Panel, horizon: int) -> EffectSettings | None:
     """None if the covariates do not help to predict a change over about the horizon."""
     panel = panel.select(np.arange(0, len(panel), -(-len(panel) // 500)))
-    encoder = Encoder.of(panel, "known", KNOTS)
+    bends = (False, True) if len(panel.known_covariate_names) <= MOST_BENT else (False,)
+    encoder = Encoder.of(panel, "known", KNOTS * bends[-1])
     if not len(encoder):
         return None
     lags = [lag for lag in (1, *panel.seasons) if lag == 1 or 4 * lag <= np.median(panel.ends)]
@@ -97,17 +100,21 @@ def choose_effects(panel: Panel, horizon: int) -> EffectSettings | None:
     test, rows = sums[judged_on], min(panel.ends.sum(), MAX_ROWS)
     errors: dict[EffectSettings | None, float] = {None: test[..., -1, -1].sum() * 0.999}
     shrinkages = SHRINKAGES if len(panel) > 1 else SHRINKAGES[:1]
-    for lag, piecewise, penalty, shrinkage in product(lags, (False, True), PENALTIES, shrinkages):
-        settings, whole = EffectSettings(lag, piecewise, penalty, shrinkage), sums[lag].sum(axis=0)
-        slopes = np.array([_slopes(whole - block, encoder, settings, rows)[0] for block in sums[lag]])
-        residual = np.concatenate([-slopes, np.ones((BLOCKS, len(panel), 1))], axis=2)
-        errors[settings] = np.einsum("bsi,bsij,bsj->", residual, test, residual)
+    for lag, piecewise, shrinkage in product(lags, bends, shrinkages):
+        others = sums[lag].sum(axis=0) - sums[lag]
+        slopes = np.array(
+            [_slopes(one, encoder, piecewise, rows * np.array(PENALTIES), shrinkage)[0] for one in others]
+        )
+        residual = np.concatenate([-slopes, np.ones((BLOCKS, len(panel), 1, len(PENALTIES)))], axis=2)
+        for penalty, error in zip(PENALTIES, np.sum(residual * (test @ residual), axis=(0, 1, 2)), strict=True):
+            errors[EffectSettings(lag, piecewise, penalty, shrinkage)] = error
     return min(errors, key=lambda settings: round(errors[settings] / (errors[None] + 1e-300), 8))
 
 
 def fit_effects(panel: Panel, settings: EffectSettings) -> tuple[PooledEffects, np.ndarray]:
     """Also gives each series' slopes."""
-    encoder = Encoder.of(panel, "known", KNOTS)
+    encoder = Encoder.of(panel, "known", KNOTS * settings.piecewise)
     sums = _products(panel, encoder, settings.lag, 1, len(panel))[0]
-    slopes, pooled = _slopes(sums, encoder, settings, min(panel.ends.sum(), MAX_ROWS))
-    return PooledEffects(settings, encoder, pooled, len(panel)), slopes * panel.deviation[:, None]
+    penalty = np.array([settings.penalty * min(panel.ends.sum(), MAX_ROWS)])
+    slopes, pooled = _slopes(sums, encoder, settings.piecewise, penalty, settings.shrinkage)
+    return PooledEffects(settings, encoder, pooled[:, 0], len(panel)), slopes[..., 0] * panel.deviation[:, None]

@@ -122,7 +122,9 @@ class Ridge(Space, ModelConfig):
         # A direct map needs windows longer than its steps. Short series get fewer steps, applied recursively.
         length = np.median(np.repeat(panel.ends, np.ceil(panel.ends / panel.ends.mean()).astype(int)))
         reaches = list(dict.fromkeys(int(np.clip(length // part, 1, horizon)) for part in (5, 20, np.inf)))
-        transforms = choose_transforms(panel, horizon, reaches[0], self.log, self.long_season, self.weighting)
+        transforms = choose_transforms(
+            panel, horizon, reaches[0], self.log, self.long_season, self.weighting, ctx.share(0.5)
+        )
         rest = prepared(panel, transforms)
         plans = (make_plan(rest, reach, replace(self, weighting=transforms.weighting), ctx) for reach in reaches)
         return Searched(horizon, next((plan for plan in plans if plan), None), transforms, panel.keys)

@@ -99,6 +99,7 @@ def make_plan(panel: Panel, reach: int, space: Space, ctx: FitContext) -> Plan |
     cells = [] if sum(map(len, cells)) == 1 and len(cells[0][0]) == len(panel) else cells
     for pool in track([[all_series]], "ridge: searching", 1):  # one item, to show progress
         pooled, pooled_error = searched(pool, space.lookback or LONGEST)
+    cells = [] if ctx.expired and not pinned else cells
     # With fewer training windows, a group has little use for a longer lookback than the pool's.
     usual = np.exp(np.average([np.log(s.lookback) for s in pooled.settings], weights=pooled.shares.sum(axis=1)))
     limit = space.lookback or (512 if usual < 700 else 1024)

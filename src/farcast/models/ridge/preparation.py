@@ -8,6 +8,7 @@ import numpy as np
 from farcast.data.panel import Origins, Panel
 from farcast.data.series_table import SeriesTable
 from farcast.evaluation.splits import on_one_clock
+from farcast.models.base import FitContext
 from farcast.models.encoder import Encoder
 from farcast.models.ridge import cycles
 from farcast.models.ridge.effects import EffectSettings, PooledEffects, choose_effects, effect_by_column, fit_effects
@@ -67,7 +68,9 @@ class Preparation:
         if self.encoder is not None:
             # A new series gets no effect, as there is no scale to give it in.
             rows, slopes = np.arange(len(values)), series.lookup(panel, "slopes", 0.0)
-            parts = (effect_by_column(panel, rows[part], self.encoder, slopes) for part in batches(len(rows), 1 << 18))
+            used = np.flatnonzero(slopes.any(axis=0))
+            encoder, runs = self.encoder.only(used), batches(len(rows), (1 << 18) // (1 + len(used)))
+            parts = (effect_by_column(panel, rows[part], encoder, slopes[:, used]) for part in runs)
             effect = np.concatenate([part.sum(axis=1) for part in parts])
             values = values - effect
         return panel if values is panel.values else replace(panel, values=values), effect
@@ -124,7 +127,7 @@ def _validation_error(panel: Panel, horizon: int, reach: int, transforms: Transf
         plan = Plan(np.array([0, reach]), choice, (), np.zeros(1), transforms.weighting)
         found = fit_lags(preparation.apply(training, series)[0], plan)
         origins = Origins.sample(
-            np.arange(len(panel)), cut, (stop - cut) * (cut > 0), int(np.clip(200_000 // horizon, 200, 4000))
+            np.arange(len(panel)), cut, (stop - cut) * (cut > 0), int(np.clip(200_000 // horizon, 40, 4000))
         )
         if found is None or not len(origins):
             return np.full(2, np.inf)
@@ -136,9 +139,9 @@ def _validation_error(panel: Panel, horizon: int, reach: int, transforms: Transf
 
 
 def choose_transforms(
-    panel: Panel, horizon: int, reach: int, log: bool | None, cycle: bool | None, weighting: str | None
+    panel: Panel, horizon: int, reach: int, log: bool | None, cycle: bool | None, weighting: str | None, ctx: FitContext
 ) -> Transforms:
-    """Try in turn each transform that the user has not fixed, and keep those that help."""
+    """Try in turn each transform that the user has not fixed, as far as time allows, and keep those that help."""
     sample = panel.select(np.arange(0, len(panel), -(-len(panel.values) // VALIDATION_VALUES)))
     positive, variation = panel.values.min() >= 0, np.median(panel.deviation / (panel.standard[0] + 1e-300))
     can_log = positive and variation > 0.02 and not panel.sparse  # of sparse demand it would aim at the median
@@ -155,6 +158,8 @@ def choose_transforms(
     values: dict[str, Any] = {"log": True, "cycle": year, "weighting": "recent"}
     errors = None
     for name in filter(tried.get, tried):
+        if ctx.expired:
+            break
         candidate = replace(best, **{name: values[name]})
         candidate = with_effects(candidate) if name == "log" else candidate
         unscored = [candidate, best] if errors is None else [candidate]
