@@ -5,9 +5,9 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, _GeneratorContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, _GeneratorContextManager, closing, contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
@@ -42,7 +42,7 @@ def tell(notes: Iterable[str]) -> None:
         log.info(note)
 
 
-def track(items: Iterable[T], stage: str, total: int) -> Iterator[T]:
+def track(items: Iterable[T], stage: str, total: int) -> Generator[T, None, None]:
     """Yield the items, telling the listener how many are done."""
     report = (listener.get() if stage else None) or (lambda stage, done, total: None)
     report(stage, 0, total)
@@ -52,6 +52,14 @@ def track(items: Iterable[T], stage: str, total: int) -> Iterator[T]:
             report(stage, done, total)
     finally:
         report(stage, total, total)
+
+
+@contextmanager
+def stage(name: str) -> Iterator[None]:
+    """As `track`, for work that has no steps to count. This also works as a decorator."""
+    with closing(track([None], name, 1)) as steps:
+        next(steps)
+        yield
 
 
 def cores() -> int:

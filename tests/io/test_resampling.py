@@ -35,9 +35,16 @@ def test_a_late_meter_is_forecast_with_the_rest():
 
 def test_gaps_says_what_an_absent_reading_is():
     table = METERS.drop(480 + np.r_[30:33, 72:96])
-    assert sums(table)["b"][:5].tolist() == sums(table, gaps="zero")["b"][:5].tolist() == [24, 21, 24, 0, 24]
+    assert sums(table)["b"][:5].fillna(-1).tolist() == pytest.approx([24, 24, 24, -1, 24])
+    assert sums(table, gaps="zero")["b"][:5].tolist() == [24, 21, 24, 0, 24]
     assert sums(table, gaps="missing")["b"][:5].fillna(-1).tolist() == [24, -1, 24, -1, 24]
-    assert "absent rows as 0 in the sums of 1 period" in " ".join(farcast.read(table, freq="D", aggregate="sum").notes)
+    assert "lost readings in the sums of 1 period" in " ".join(farcast.read(table, freq="D", aggregate="sum").notes)
+
+
+def test_a_long_outage_gives_no_sum_and_hours_with_no_event_count_as_zero():
+    assert sums(METERS.drop(480 + np.arange(30, 40)))["b"][:3].fillna(-1).tolist() == [24, -1, 24]
+    events = METERS.assign(y=1 + METERS.index % 2).drop(480 + np.arange(30, 32))
+    assert sums(events)["b"][:3].tolist() == [36, 33, 36]
     assert sums(METERS[:-7], gaps="zero")["b"].iloc[-1] == 17
 
 

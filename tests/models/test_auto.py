@@ -237,3 +237,15 @@ def test_effects_are_named_with_their_sizes_in_explain_and_the_report(tmp_path):
     assert found.effects.calendar.argmax() == 19
     model.report(tmp_path / "r.html")
     assert "Christmas Day" in (tmp_path / "r.html").read_text()
+
+
+@pytest.mark.parametrize("model", ["auto", "zero-shot"])
+def test_a_slow_seller_among_fast_ones_is_forecast_its_mean_and_not_nothing(model):
+    rng = np.random.default_rng(0)
+    fast = {f"fast{number}": rng.lognormal(3, 0.8, 300) for number in range(9)}
+    data = long(fast | {"slow": 4.0 * (rng.random(300) < 0.3)}, "D")
+    table = farcast.forecast(data, 14, model, quantiles=[0.5]).set_index("unique_id")
+    assert (table.loc["slow", "q_0.5"] == 0).all() and table.loc["slow", "forecast"].mean() == pytest.approx(
+        1.2, rel=0.3
+    )
+    np.testing.assert_allclose(table.drop("slow")["forecast"], table.drop("slow")["q_0.5"])

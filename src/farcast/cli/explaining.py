@@ -3,15 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 import farcast
-from farcast.cli.options import Future, Json, ModelFile
+from farcast.cli.options import Future, Json, ModelFile, destination
 
 
 def explain(
     model: ModelFile,
-    output: Annotated[Path | None, Option("--output", "-o", help="Write the full report as one .html page.")] = None,
+    output: Annotated[Path | None, destination("Write the full report as one .html page.", "--output", "-o")] = None,
     future: Future = None,
     json: Json = False,
 ) -> None:
@@ -33,4 +31,4 @@ def explain(
         terminal.show_json({"summary": found.summary, "exponent": found.exponent} | facts)
     elif not output:
         heading = f"{forecaster.options.model.name}, {forecaster.horizon} steps ahead."
-        print(terminal.printable(f"{heading}\n{forecaster.explain(future=future)}"))
+        terminal.show(f"{heading}\n{forecaster.explain(future=future)}")

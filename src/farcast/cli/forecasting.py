@@ -8,7 +8,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import farcast
-from farcast.cli.options import By, Data, Flags, Future, Horizon, Json, ModelFile, Models, Paths, Plot, Report, Table
+from farcast.cli.options import (
+    By,
+    Data,
+    Flags,
+    Future,
+    Horizon,
+    Json,
+    ModelFile,
+    Models,
+    Paths,
+    Plot,
+    Report,
+    Table,
+    destination,
+)
 from farcast.errors import FarcastError
 
 if TYPE_CHECKING:
@@ -21,12 +35,12 @@ if TYPE_CHECKING:
 def _reading(
     data: Any, reading: Flags, cluster: Flags, saved: "farcast.Forecaster | None" = None
 ) -> "Iterator[farcast.Panel | Shards]":
-    """The data, after a `saved` model's history, with the cluster connected and the library's notes shown."""
-    from farcast.cli.terminal import narrating, tidy_exit
+    """The data, after a `saved` model's history, with the cluster connected."""
+    from farcast.cli.terminal import tidy_exit
     from farcast.distributed.reading import opened
 
     how = cluster.get("scheduler"), cluster.get("scratch"), reading
-    with narrating(), tidy_exit(), saved.opened(data, *how) if saved else opened(data, None, *how) as source:
+    with tidy_exit(), saved.opened(data, *how) if saved else opened(data, None, *how) as source:
         yield source
 
 
@@ -80,7 +94,7 @@ def forecast(
     future: Future = None,
     json: Json = False,
 ) -> None:
-    """Fit and forecast in one go."""
+    """Forecast a table, with intervals."""
     from farcast.cli import terminal
     from farcast.distributed.reading import as_panel
     from farcast.io import destinations
@@ -112,7 +126,7 @@ def forecast(
 def fit(
     data: Data,
     horizon: Horizon,
-    output: Annotated[Path, Option("--output", "-o", help="The model file to write.", show_default=False)],
+    output: Annotated[Path, destination("The model file to write.", "--output", "-o")],
     reading: Flags,
     fitting: Flags,
     cluster: Flags,
@@ -205,12 +219,12 @@ def backtest(
     ] = None,
     by_series: Annotated[bool, Option("--by-series", help="Score each series.")] = False,
     output: Table = None,
-    forecasts: Annotated[Path | None, Option(help="Also write every forecast, beside its actual value.")] = None,
-    plot: Annotated[Path | None, Option(help="Draw the scores, or with --reject the risk-coverage curves.")] = None,
+    forecasts: Annotated[Path | None, destination("Also write every forecast, beside its actual value.")] = None,
+    plot: Annotated[Path | None, destination("Draw the scores, or with --reject the risk-coverage curves.")] = None,
     report: Report = None,
     json: Json = False,
 ) -> None:
-    """Compare models on rolling origins."""
+    """See how models would have done on the recent past."""
     from farcast.cli import terminal
     from farcast.io import destinations
 
@@ -250,7 +264,7 @@ def backtest(
 
 
 def inspect(data: Data, reading: Flags, cluster: Flags, json: Json = False) -> None:
-    """Show what was understood: layout, roles, frequency, seasons, gaps and repairs."""
+    """Show how a file is understood: its series, time steps, gaps and repairs."""
     from farcast.cli import terminal
     from farcast.data.summary import facts
     from farcast.errors import some
@@ -263,4 +277,4 @@ def inspect(data: Data, reading: Flags, cluster: Flags, json: Json = False) -> N
     for name, value in found.items():
         lines = value if name == "repairs" else [some(value, limit=30)] if isinstance(value, list) else [value]
         for line in lines if value or name in ("missing", "seasons") else []:
-            print(terminal.printable(f"{name.replace('_', ' '):<12} {line if line != '' else 'none'}"))
+            terminal.show(f"{name.replace('_', ' '):<12} {line if line != '' else 'none'}")

@@ -1,9 +1,11 @@
 """The `farcast` command."""
 
 import errno
+import functools
 import os
 import sys
-from typing import Annotated, NoReturn
+from collections.abc import Callable
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -12,23 +14,45 @@ from farcast.cli.options import grouped
 from farcast.errors import FarcastError
 from farcast.memory import memory_explained
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (
-    forecasting.forecast,
-    forecasting.inspect,
-    forecasting.backtest,
-    scoring.score,
-    forecasting.fit,
-    forecasting.predict,
-    explaining.explain,
-    triage.triage,
-    operating.update,
-    operating.monitor,
-    operating.anomalies,
-    operating.export,
-    operating.serve,
-):
-    app.command()(grouped(command))
+FORECASTING, CHECKING, OPERATING = "Make a forecast", "Check it", "Keep it running"
+# Each command's heading in the help, and an example of it.
+COMMANDS: dict[Callable[..., None], tuple[str, str]] = {
+    forecasting.inspect: (FORECASTING, "sales.xlsx"),
+    forecasting.forecast: (FORECASTING, 'load.csv --horizon "1 week" --known temperature -o week.csv'),
+    forecasting.backtest: (CHECKING, "sales.csv --horizon 6 -m auto -m theta"),
+    scoring.score: (CHECKING, "plan.xlsx sales.csv"),
+    explaining.explain: (CHECKING, "load.farcast -o report.html"),
+    triage.triage: (CHECKING, "sales.csv --horizon 6"),
+    forecasting.fit: (OPERATING, 'load.csv --horizon "1 week" --known temperature -o load.farcast'),
+    forecasting.predict: (OPERATING, "load.farcast load_today.csv --horizon 24"),
+    operating.update: (OPERATING, "load.farcast load_today.csv"),
+    operating.monitor: (OPERATING, "load.farcast load_today.csv"),
+    operating.anomalies: (OPERATING, "sensor.csv --plot anomalies.png"),
+    operating.export: (OPERATING, "ridge.farcast -o ridge.onnx"),
+    operating.serve: (OPERATING, "load.farcast --port 8000"),
+}
+
+
+def _narrated(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        from farcast.cli.terminal import narrating
+
+        with narrating(command.__name__):
+            command(**given)
+
+    return run
+
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    epilog='Example: farcast forecast sales.csv --horizon "6 months" -o plan.xlsx\n\nEach command has its own --help.',
+)
+for command, (heading, example) in COMMANDS.items():
+    run = grouped(command if command is operating.serve else _narrated(command))
+    app.command(rich_help_panel=heading, epilog=f"Example: farcast {command.__name__} {example}")(run)
 
 
 def _version(asked: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 import farcast
-from farcast.cli.options import Data, Flags, Json, Level, ModelFile, Models, Output, Plot, Report
+from farcast.cli.options import Data, Flags, Json, Level, ModelFile, Models, Output, Plot, Report, destination
 from farcast.errors import FarcastError, require
 
 DRIFT_EXIT_STATUS = 3
@@ -18,7 +18,7 @@ def update(model: ModelFile, data: Data, reading: Flags, json: Json = False) -> 
     from farcast.data.summary import facts
     from farcast.monitoring.retraining import locked
 
-    with terminal.narrating(), locked(model.expanduser()) as forecaster:
+    with locked(model.expanduser()) as forecaster:
         forecaster.update(data, **reading).save(model)
     terminal.say(f"Saved the model to {model}.")
     if json:
@@ -39,7 +39,10 @@ def monitor(
     report: Report = None,
     json: Json = False,
 ) -> None:
-    """Check the rows after the model's training end for drift. Exit status 3 means drift."""
+    """Check on new rows whether a saved model still holds.
+
+    Exit status 3 means drift: its errors have grown.
+    """
     from farcast.cli import terminal
     from farcast.io import destinations
     from farcast.io.reading import read_like
@@ -51,11 +54,10 @@ def monitor(
     destinations.check_outputs(
         [model, data, stored, reading.get("events")], (output, destinations.FORMATS), (report, terminal.PAGES)
     )
-    with terminal.narrating():
-        newer = read_like(data, stored, **reading)
-        terminal.describe(panel := forecaster.since_training(newer))
-        done = farcast.retrain(model, newer, every=every, window=window) if retrain else None
-        found = done.monitoring if done else forecaster.monitor(panel)
+    newer = read_like(data, stored, **reading)
+    terminal.describe(panel := forecaster.since_training(newer))
+    done = farcast.retrain(model, newer, every=every, window=window) if retrain else None
+    found = done.monitoring if done else forecaster.monitor(panel)
     if report:
         from farcast.report.monitoring import monitor_report
 
@@ -90,12 +92,15 @@ def anomalies(
     using: Annotated[Path | None, Option(help="Score the rows after this saved model's training end.")] = None,
     rate: Annotated[float, Option(help="The share of ordinary points that may be flagged.")] = 0.001,
     output: Output = None,
-    points: Annotated[Path | None, Option(help="Also write every point's score.")] = None,
+    points: Annotated[Path | None, destination("Also write every point's score.")] = None,
     plot: Plot = None,
     report: Report = None,
     json: Json = False,
 ) -> None:
-    """Find the points that the forecast did not expect, merged into events. The default model is ridge."""
+    """Find the values that a forecast did not expect.
+
+    They are merged into events. The default model is ridge.
+    """
     from farcast.cli import terminal
     from farcast.io import destinations
 
@@ -109,13 +114,12 @@ def anomalies(
         (plot, terminal.PICTURES),
         (report, terminal.PAGES),
     )
-    with terminal.narrating():
-        if saved:
-            terminal.describe(panel := saved.since_training(data, **reading))
-            found = saved.anomalies(panel, rate=rate)
-        else:
-            panel = farcast.read(data, **reading)
-            found = farcast.anomalies(panel, horizon, model or "ridge", rate=rate, **fitting)
+    if saved:
+        terminal.describe(panel := saved.since_training(data, **reading))
+        found = saved.anomalies(panel, rate=rate)
+    else:
+        panel = farcast.read(data, **reading)
+        found = farcast.anomalies(panel, horizon, model or "ridge", rate=rate, **fitting)
     terminal.say(
         f"Events: {len(found.events):,}, among {len(found.points):,} points, at a false-alarm rate of {rate:g} a point."
     )
@@ -134,11 +138,11 @@ def anomalies(
 
 def export(
     model: ModelFile,
-    output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.", show_default=False)],
+    output: Annotated[Path, destination("The .onnx file to write.", "--output", "-o")],
     level: Level = None,
     json: Json = False,
 ) -> None:
-    """Write one ONNX file that needs onnxruntime alone, after checking it against predict."""
+    """Write a saved ridge model or network as one ONNX file."""
     from farcast.cli import terminal
     from farcast.io import destinations
 
@@ -159,7 +163,10 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
     max_body: Annotated[int, Option(min=1, help="The largest request, in bytes.")] = 16_000_000,
 ) -> None:
-    """Answer POST /forecast over HTTP, and pick up the model file when it is replaced."""
+    """Serve a saved model's forecasts over HTTP.
+
+    It answers POST /forecast, and picks up the model file when it is replaced.
+    """
     for module in ("fastapi", "uvicorn", "prometheus_client"):
         require(module, "serve", "farcast serve")
     from farcast.server.app import serve as listen

@@ -28,18 +28,26 @@ Models = Annotated[
         "nhits, kan, chronos-2 or chronos-3, with any settings as in tcn:lookback=96,tune=4. Repeat it for an ensemble.",
     ),
 ]
-Output = Annotated[Path | None, Option("--output", "-o", help="A .csv, .tsv, .parquet, .json or .xlsx file.")]
+OUTPUTS = "Where the results go"
+
+
+def destination(text: str, *names: str) -> Any:
+    return Option(*names, help=text, rich_help_panel=OUTPUTS, show_default=False)
+
+
+Output = Annotated[Path | None, destination("A .csv, .tsv, .parquet, .json or .xlsx file.", "--output", "-o")]
 Table = Annotated[
     Path | None,
-    Option(
-        "--output",
-        "-o",
-        help="A .csv, .tsv, .parquet, .json or .xlsx file, or with no suffix a folder of Parquet parts.",
+    destination(
+        "A .csv, .tsv, .parquet, .json or .xlsx file, or with no suffix a folder of Parquet parts.", "--output", "-o"
     ),
 ]
-Plot = Annotated[Path | None, Option(help="Draw a picture: a .png, .svg or .pdf file.")]
-Report = Annotated[Path | None, Option(help="Write a report: one .html page that works offline.")]
-Future = Annotated[str | None, Option(help="A file with the known covariates' future values.")]
+Plot = Annotated[Path | None, destination("Draw a picture: a .png, .svg or .pdf file.")]
+Report = Annotated[Path | None, destination("Write a report: one .html page that works offline.")]
+Future = Annotated[
+    str | None,
+    Option(help="A file with the future values of the --known columns.", rich_help_panel="Other things that matter"),
+]
 Level = Annotated[list[float] | None, Option(help="An interval's coverage in percent; repeat it. Default: 80 and 95.")]
 By = Annotated[
     list[str] | None,
@@ -50,26 +58,36 @@ By = Annotated[
     ),
 ]
 Paths = Annotated[
-    int | None, Option(help="Give this many joint sample paths, in place of the forecast and its intervals.")
+    int | None,
+    Option(
+        help="Give this many joint sample paths, in place of the forecast and its intervals.",
+        rich_help_panel="What the forecast holds",
+    ),
 ]
-Json = Annotated[bool, Option("--json", help="Write a summary for scripts to standard output.")]
+Json = Annotated[bool, destination("Write a summary for scripts to standard output.", "--json")]
 
 _NAMES = list[str] | None
-READING = {
+ROLES = {
     "time": (_NAMES, "The time column; twice for a date and a time of day."),
     "target": (_NAMES, "The column to forecast; repeat it for several."),
     "id": (_NAMES, "The column that tells series apart; repeat it for several."),
     "no_id": (bool, "No column tells series apart."),
-    "known": (_NAMES, "A covariate whose future values you have."),
-    "past": (_NAMES, "A covariate known only up to the origin."),
-    "static": (_NAMES, "A covariate that is fixed for each series."),
+}
+COVARIATES = {
+    "known": (_NAMES, "A column whose future values you have, such as a price or a weather forecast; repeat it."),
+    "past": (_NAMES, "A column that you have only for the past; repeat it."),
+    "static": (_NAMES, "A column that is fixed for each series, such as a store's size; repeat it."),
     "holidays": (_NAMES, "Use the public holidays of a country or region, such as KR or US-CA; repeat it for several."),
     "events": (str | None, "A table of your own events: name and date, and optionally end, before, after and ids."),
+}
+TIME = {
     "freq": (str | None, "The step, such as h, D or 15min. With --aggregate, resample to it."),
     "season": (list[int] | None, "A cycle's length in steps; 1 for none."),
     "aggregate": (str | None, "sum, mean, max, min or last, for several rows in one period."),
     "gaps": (str | None, "zero or missing: what a period with no row means."),
     "blank_end": (str | None, "future (the default) or gap: what blank rows after the last value are."),
+}
+SPELLING = {
     "missing": (_NAMES, "A value that marks a missing one, such as -200."),
     "date_order": (str | None, "dmy, mdy or ymd."),
     "timezone": (str | None, "The zone that times are in, or are to be converted to."),
@@ -78,7 +96,7 @@ READING = {
     "sheet": (str | None, "The workbook's sheet."),
     "encoding": (str | None, "The text's encoding, such as cp1252."),
 }
-FITTING = {
+RISK = {
     "reject": (float | None, "Add risk and reject columns, and flag about this share of forecasts, such as 0.2."),
     "max_error": (float | None, "Flag the fewest forecasts that leave the rest this mean sMAPE, at 90% confidence."),
     "rank": (str | None, "Rank errors among all series (all, the default), or within each (series)."),
@@ -86,6 +104,8 @@ FITTING = {
         str | None,
         "What the risk model reads: forecast (the default); or the lags alone, as native or tsfel.",
     ),
+}
+FITTING = {
     "clip_outliers": (bool, "Keep spikes out of training and out of the model's input."),
     "floor": (str | None, "The least value: a number, a known column or none. Default: 0 if never negative."),
     "cap": (str | None, "The greatest value: a number or a known column."),
@@ -109,12 +129,18 @@ CLUSTER = {
         "Where a folder of Parquet files is sorted. Workers must see it. Default: the system's temporary folder.",
     ),
 }
-GROUPS: dict[str, tuple[str, dict[str, Any]]] = {
-    "reading": ("Reading the data", READING),
-    "fitting": ("Fitting", FITTING),
-    "columns": ("The forecast's columns", COLUMNS),
-    "spans": ("Totals, peaks and lead times", SPANS),
-    "cluster": ("Large data", CLUSTER),
+# By the name of a command's parameter: its flags, under their headings in the help.
+GROUPS: dict[str, dict[str, dict[str, Any]]] = {
+    "reading": {
+        "Which column is what (mostly found without these)": ROLES,
+        "Other things that matter": COVARIATES,
+        "Time steps and gaps": TIME,
+        "How the file is spelled": SPELLING,
+    },
+    "fitting": {"Flagging risky forecasts": RISK, "Fitting": FITTING},
+    "columns": {"What the forecast holds": COLUMNS},
+    "spans": {"Totals, peaks and lead times": SPANS},
+    "cluster": {"Large data": CLUSTER},
 }
 
 
@@ -142,13 +168,17 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
             default=False if kind is bool else None,
             annotation=Annotated[kind, Option("--" + name.replace("_", "-"), help=text, rich_help_panel=title)],
         )
-        for title, group in groups.values()
+        for panels in groups.values()
+        for title, group in panels.items()
         for name, (kind, text) in group.items()
     ]
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        gathered = {name: _keywords({flag: given.pop(flag) for flag in group}) for name, (_, group) in groups.items()}
+        gathered = {
+            name: _keywords({flag: given.pop(flag) for group in panels.values() for flag in group})
+            for name, panels in groups.items()
+        }
         command(**given, **gathered)
 
     listed = [parameter for name, parameter in parameters.items() if name not in groups] + flags

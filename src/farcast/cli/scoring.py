@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import farcast
-from farcast.cli.options import Flags, Json, Output
+from farcast.cli.options import Flags, Json, Output, destination
 
 
 def score(
@@ -23,18 +23,20 @@ def score(
     by_series: Annotated[bool, Option("--by-series", help="Score each series.")] = False,
     output: Output = None,
     unmatched: Annotated[
-        Path | None, Option(help="Also write the rows that could not be scored, with the reason.")
+        Path | None, destination("Also write the rows that could not be scored, with the reason.")
     ] = None,
     json: Json = False,
 ) -> None:
-    """Score forecasts against the actual values, and rank them. The reading flags are for the actual values."""
+    """Score any forecasts against the actual values, and rank them.
+
+    The flags for reading a file apply to the actual values.
+    """
     from farcast.cli import terminal
     from farcast.io import destinations
 
     outputs = (output, destinations.FORMATS), (unmatched, destinations.FORMATS)
     destinations.check_outputs([*forecasts, actuals, reading.get("events")], *outputs)
-    with terminal.narrating():
-        found = farcast.score(forecasts, actuals, columns=column, **reading)
+    found = farcast.score(forecasts, actuals, columns=column, **reading)
     if unmatched:
         terminal.deliver(found.unmatched, unmatched, None)
     summary = {"notes": found.notes, "unmatched": len(found.unmatched)} if json else None

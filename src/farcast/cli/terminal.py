@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -23,6 +23,7 @@ from farcast.io.writing import iso_times, write_csv, write_parts, write_table
 from farcast.runtime import listener, log
 
 SHOWN_ROWS = 60
+PATIENCE = 0.5  # seconds
 PAGES = (".html",)
 PICTURES = (".png", ".svg", ".pdf")
 
@@ -46,19 +47,29 @@ class _Notes(logging.Handler):
         say(message if "\n" in message or (message[0].isupper() and message.endswith(".")) else f"Note: {message}.")
 
 
+class _Bars(Progress):
+    """A line for each stage that has lasted long enough to be worth one."""
+
+    def get_renderables(self) -> Iterator[RenderableType]:
+        yield self.make_tasks_table([task for task in self.tasks if (task.elapsed or 0) > PATIENCE])
+
+
+_showing: list[_Bars] = []
+
+
 @contextmanager
-def narrating() -> Iterator[None]:
+def narrating(command: str) -> Iterator[None]:
     """Show the library's notes, and on a terminal, its progress."""
-    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
-    bars = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    tasks: dict[str, TaskID] = {}
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    bars = _Bars(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    tasks = {command: bars.add_task(f"farcast {command}", total=None)}
 
     def show(stage: str, done: int, total: int) -> None:
-        if stage not in tasks:
-            tasks[stage] = bars.add_task(stage, total=total)
-        bars.update(tasks[stage], completed=done)
+        if (key := f"  {stage}") not in tasks:
+            tasks[key] = bars.add_task(key, total=total if total > 1 else None)
+        bars.update(tasks[key], completed=done)
         if done >= total:
-            bars.remove_task(tasks.pop(stage))
+            bars.remove_task(tasks.pop(key))
 
     handler, level = _Notes(), log.level
     log.addHandler(handler)
@@ -66,13 +77,25 @@ def narrating() -> Iterator[None]:
     token = listener.set(show if sys.stderr.isatty() else None)
     try:
         if sys.stderr.isatty():
+            _showing.append(bars)
             bars.start()
         yield
     finally:
-        bars.live.stop()
+        _end_progress()
         listener.reset(token)
         log.removeHandler(handler)
         log.setLevel(level)
+
+
+def _end_progress() -> None:
+    """Before anything goes to standard output, which the bars would draw over."""
+    while _showing:
+        _showing.pop().live.stop()
+
+
+def show(text: str) -> None:
+    _end_progress()
+    print(printable(text))
 
 
 @contextmanager
@@ -95,6 +118,7 @@ def stream(parts: Iterable[pd.DataFrame], output: Path | None) -> None:
     if output is not None:
         say(f"Wrote {write_parts(parts, output):,} rows to {output}.")
         return
+    _end_progress()
     for number, part in enumerate(parts):
         write_csv(part, sys.stdout.buffer, header=not number, dates=False)
         sys.stdout.buffer.flush()
@@ -105,10 +129,12 @@ def records(table: pd.DataFrame) -> Any:
 
 
 def show_json(summary: dict[str, Any]) -> None:
+    _end_progress()
     print(json.dumps(json.loads(json.dumps(summary), parse_constant=lambda _: None), indent=2))  # NaN is not JSON
 
 
 def show_table(table: pd.DataFrame) -> None:
+    _end_progress()
     if not sys.stdout.isatty():
         sys.stdout.flush()
         write_csv(table, sys.stdout.buffer)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import farcast
-from farcast.cli.options import Data, Flags, Json, Models, Output
+from farcast.cli.options import Data, Flags, Json, Models, Output, destination
 from farcast.errors import FarcastError
 
 
@@ -21,7 +21,7 @@ def triage(
     adapt: Annotated[
         float | None, Option(help="With --using: first fine-tune on this share of the data's windows.")
     ] = None,
-    save: Annotated[Path | None, Option(help="Write the risk model to this file.")] = None,
+    save: Annotated[Path | None, destination("Write the risk model to this file.")] = None,
     reject: Annotated[float, Option(help="The share of histories to flag.")] = 0.2,
     model: Models = None,
     rank: Annotated[str, Option(help="Rank errors among all series, or within each: all or series.")] = "all",
@@ -29,7 +29,7 @@ def triage(
     output: Output = None,
     json: Json = False,
 ) -> None:
-    """Score each series' history for risk, before any forecast is made."""
+    """Rank series by how hard they will be to forecast."""
     from farcast.cli import terminal
     from farcast.io import destinations
     from farcast.risk.options import check_share
@@ -44,20 +44,19 @@ def triage(
     destinations.check_outputs(
         [data, using, reading.get("events")], (output, destinations.FORMATS), (save, destinations.NOT_TABLES)
     )
-    with terminal.narrating():
-        panel = farcast.read(data, **reading)
-        if pretrained:
+    panel = farcast.read(data, **reading)
+    if pretrained:
+        terminal.describe(panel)
+        risk = farcast.Triage.pretrained(str(horizon))
+    elif using is None:
+        risk = farcast.Triage.fit(panel, str(horizon), model or "auto", rank=rank, descriptors=descriptors)
+    else:
+        risk = farcast.Triage.load(using)
+        if adapt is None:
             terminal.describe(panel)
-            risk = farcast.Triage.pretrained(str(horizon))
-        elif using is None:
-            risk = farcast.Triage.fit(panel, str(horizon), model or "auto", rank=rank, descriptors=descriptors)
         else:
-            risk = farcast.Triage.load(using)
-            if adapt is None:
-                terminal.describe(panel)
-            else:
-                risk = risk.adapt(panel, adapt)
-        table = risk.score(panel, reject)
+            risk = risk.adapt(panel, adapt)
+    table = risk.score(panel, reject)
     if save:
         risk.save(save)
         terminal.say(f"Saved the risk model to {save}.")

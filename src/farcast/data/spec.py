@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from farcast.data.time.axis import TimeAxis
+from farcast.data.time.axis import DAY, TimeAxis
 from farcast.data.time.events import Events
 from farcast.errors import FarcastError, some
 from farcast.persistence.components import saved_as
@@ -68,8 +68,13 @@ class Spec:
         return bool(self.aggregate and self.freq)
 
     @property
+    def metered(self) -> bool:
+        """Whether the rows are regular readings within the day. One that is absent was then lost, and was not 0."""
+        return self.row_axis is not None and self.row_axis.dated and self.row_axis.duration < DAY
+
+    @property
     def zero_gaps(self) -> bool:
-        return self.gaps == "zero" or (self.gaps is None and self.aggregate == "sum")
+        return self.gaps == "zero" or (self.gaps is None and self.aggregate == "sum" and not self.metered)
 
     @property
     def sparse_rows(self) -> bool:

@@ -1,7 +1,7 @@
 """A forecast is a distribution for each origin and step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -81,6 +81,17 @@ class Forecast:
         return Forecast(
             self.point, tuple(self.probabilities[at] for at in kept), quantiles, self.mean if mean else None
         )
+
+    @property
+    def mostly_zero(self) -> np.ndarray:
+        """A mask of the origins whose median is 0 at most of the steps at which a sale is likely enough to plan for."""
+        is_open = self.quantile(0.9) > 0
+        return np.asarray(2 * np.sum(is_open & (self.quantile(0.5) == 0), axis=1) > is_open.sum(axis=1))
+
+    def with_mean_at(self, origins: np.ndarray) -> "Forecast":
+        """As the point forecast of a mask of origins."""
+        assert self.mean is not None
+        return replace(self, point=np.where(origins[:, None], self.mean, self.point)) if origins.any() else self
 
     def quantile(self, probability: float) -> np.ndarray:
         """Off the grid, quantiles are linear in the normal score, so the tails beyond it are normal."""

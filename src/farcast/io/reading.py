@@ -19,6 +19,7 @@ from farcast.io.parsing import Parsed, lookalikes
 from farcast.io.sources import load
 from farcast.io.tables import as_frame
 from farcast.io.timeline import Timeline
+from farcast.runtime import stage
 
 VALUE = "\0value"  # a name that no column has
 Source = Any  # a path, "-" for standard input, a pandas or polars frame, or a Panel
@@ -157,6 +158,7 @@ def noting_source(source: Any, spec: Spec) -> Spec:
     return replace(spec, inputs=(*spec.inputs[:1], fingerprint(source)))
 
 
+@stage("reading the table")
 def build(source: Any, spec: Spec, earlier: SeriesIndex | None) -> Panel:
     spec = noting_source(source, spec)
     parsed = Parsed.of(load(source, spec), spec, earlier, settled=earlier is not None)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from farcast.data.spec import Spec
-from farcast.data.time.axis import Stamps, TimeAxis
+from farcast.data.time.axis import DAY, Stamps, TimeAxis
 from farcast.data.time.frequency import find_axis
 from farcast.io.cells import examples
 from farcast.io.grid import Rows
@@ -18,6 +18,7 @@ from farcast.notes import Tally
 
 REGULAR = 0.9  # the share of rows that come one step after their series' last
 REGULAR_WITH_GAPS = 0.5  # the same, where the user has said that absent rows are missing
+LEAST_READINGS = 0.8  # the share of a period's readings from which its sum is estimated
 
 
 def _in_order(rows: Rows, row_axis: TimeAxis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -29,6 +30,12 @@ def _in_order(rows: Rows, row_axis: TimeAxis) -> tuple[np.ndarray, np.ndarray, n
     return order, ticks, np.where(np.diff(rows.group[order], append=-1) == 0, np.diff(ticks, append=0), -1)
 
 
+def _are_event_counts(values: np.ndarray) -> bool:
+    """Counts that go down to 1 and never to 0 have a row only when something happened."""
+    values = values[~np.isnan(values)]
+    return bool(values.min() == 1 < values.max() and not (values % 1).any())
+
+
 def find_row_axis(rows: Rows, axis: TimeAxis, spec: Spec) -> TimeAxis | None:
     """The grid of the rows themselves, if they are regular readings that are finer than `axis`."""
     distinct = rows.stamps[examples(pd.factorize(rows.stamps.instants)[0])]
@@ -38,6 +45,8 @@ def find_row_axis(rows: Rows, axis: TimeAxis, spec: Spec) -> TimeAxis | None:
     steps = _in_order(rows, row_axis)[2]
     least = REGULAR_WITH_GAPS if spec.gaps == "missing" else REGULAR
     regular = (steps == 1).sum() > least * (steps >= 0).sum()
+    if not spec.gaps and row_axis.dated and row_axis.duration < DAY and _are_event_counts(rows.values):
+        return None
     return row_axis if regular and row_axis.duration < axis.duration else None
 
 
@@ -45,21 +54,21 @@ def without_partial_periods(
     rows: Rows, periods: np.ndarray, axis: TimeAxis, spec: Spec, name: Callable[[int], str], notes: list[str]
 ) -> Rows:
     """With blanks in each period in which a series starts late or stops early, and under `--gaps missing` in each
-    sum that lacks a reading. `periods` holds each row's tick on `axis`."""
+    sum that lacks a reading. A meter's sum that lacks a few is scaled up. `periods` holds each row's tick on `axis`."""
     row_axis = spec.row_axis
     assert row_axis is not None
     order, ticks, steps = _in_order(rows, row_axis)
     series, period = rows.group[order], periods[order]
     cell = pd.factorize(rows.group * (np.ptp(periods) + 1) + periods)[0]
 
+    def period_of(ticks: np.ndarray) -> np.ndarray:
+        times = row_axis.index(ticks)
+        return axis.period(Stamps.of(times) if axis.dated else Stamps(times.to_numpy(), dated=False))
+
     def cut_short(before: np.ndarray, after: np.ndarray, margin: int) -> np.ndarray:
         """The series' periods that go on for over `margin` steps before some of its rows, or after others."""
-        found = []
-        for at, shift in ((before, -margin - 1), (after, margin + 1)):
-            times = row_axis.index(ticks[at] + shift)
-            stamps = Stamps.of(times) if axis.dated else Stamps(times.to_numpy(), dated=False)
-            found.append(cell[order[at]][axis.period(stamps) == period[at]])
-        return np.unique(np.concatenate(found))
+        sides = ((before, -margin - 1), (after, margin + 1))
+        return np.union1d(*(cell[order[at]][period_of(ticks[at] + shift) == period[at]] for at, shift in sides))
 
     def tally(template: str, cells: np.ndarray) -> None:
         first = examples(cell)[cells[:1]]
@@ -76,7 +85,16 @@ def without_partial_periods(
         lacking = cut_short(np.roll(holes, 1), holes, 0)
         if spec.gaps == "missing":
             partial = np.union1d(partial, lacking)
-        else:
+        elif spec.metered and len(lacking := np.setdiff1d(lacking, partial)):
+            expected = pd.Series(period_of(np.arange(ticks.min(), ticks.max() + 1))).value_counts()
+            share = np.ones(cell.max() + 1)
+            share[lacking] = np.bincount(cell[order[steps != 0]])[lacking] / expected[periods[examples(cell)[lacking]]]
+            rows, few = replace(rows, values=rows.values / share[cell, None]), share[lacking] < LEAST_READINGS
+            tally(
+                "made up for lost readings in the sums of {count}, first {first} (or give --gaps zero)", lacking[~few]
+            )
+            partial = np.union1d(partial, lacking[few])
+        elif not spec.metered:
             tally("took absent rows as 0 in the sums of {count}, first {first} (or give --gaps missing)", lacking)
     tally("left out {count} that a series covers only in part, first {first}", partial)
     return replace(rows, values=np.where(np.isin(cell, partial)[:, None], np.nan, rows.values))

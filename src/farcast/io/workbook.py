@@ -9,6 +9,7 @@ import pandas as pd
 
 from farcast.data.ids import ALL
 from farcast.errors import FarcastError
+from farcast.runtime import track
 
 ACROSS, NOTES = "Periods across", "Notes"  # the sheets after the first
 MAX_ROWS, MAX_COLUMNS = 1_048_575, 16_384
@@ -123,7 +124,9 @@ def _add_sheet(
         for form in set(formats) for bold in (False, True)
     }  # fmt: skip
     heads = [book.add_format(HEAD | {"num_format": head_format, "align": side}) for side in ("left", "right")]
-    for place, ((head, column), form) in enumerate(zip(table.items(), formats, strict=True)):
+    for place, ((head, column), form) in track(
+        enumerate(zip(table.items(), formats, strict=True)), "writing the workbook", len(formats)
+    ):
         is_number = form != "General" and "yy" not in form
         sheet.write(0, place, head, heads[is_number])
         given = np.flatnonzero(np.isfinite(column) if column.dtype.kind == "f" else column.notna())

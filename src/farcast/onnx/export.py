@@ -19,11 +19,13 @@ from farcast.models.ensemble import FittedEnsemble
 from farcast.models.neural.fitted import FittedNetwork
 from farcast.models.ridge.model import FittedRidge
 from farcast.pipeline import Pipeline
+from farcast.runtime import stage
 
 if TYPE_CHECKING:
     from farcast.onnx.inputs import Rows
 
 
+@stage("exporting")
 def export(pipeline: Pipeline, path: str | os.PathLike[str], asked: OutputColumns) -> dict[str, list[Any]]:
     """Gives the file's inputs and their shapes."""
     check_destination(path)

@@ -16,9 +16,11 @@ from farcast.report.menu import Menu, chosen_totals
 from farcast.report.page import Chart, Section, write
 from farcast.report.pictured import Pictured
 from farcast.request import Request
+from farcast.runtime import stage
 from farcast.totals import whole_table
 
 
+@stage("writing the report")
 def forecast_report(
     pipeline: Pipeline, panel: Panel, latest: Origins, path: Path, request: Request, notes: list[str], caveat: str
 ) -> None:

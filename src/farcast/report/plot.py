@@ -20,6 +20,7 @@ from farcast.io.tables import ticks_of
 from farcast.report.charts import BLUE, INK, RED
 from farcast.report.fonts import korean_font
 from farcast.report.pictured import Pictured
+from farcast.runtime import stage
 
 SHOWN = 8  # the most series in one picture
 PATHS = 40  # and the most paths of each
@@ -97,6 +98,7 @@ def forecast_figure(pictured: Pictured, names: list[str] | None = None) -> Figur
     return figure
 
 
+@stage("drawing")
 def plot_forecast(pictured: Pictured, path: str | os.PathLike[str]) -> None:
     _save(forecast_figure(pictured), path)
 

@@ -16,6 +16,7 @@ from farcast.risk.examples import Examples
 from farcast.risk.fitting import HoldoutCorrelation, RiskModel, fit_and_test, unfitted_model
 from farcast.risk.metrics import as_rank, risk_coverage, score_quantiles
 from farcast.risk.options import RiskOptions
+from farcast.runtime import stage
 
 HELD_OUT_FOR_BOUND = 0.6  # a bound on the error needs more windows than a quantile does
 
@@ -44,6 +45,7 @@ class Selector:
         return self.model.measure(panel, examples) | {"past_errors": examples.past_errors(panel.latest)}
 
 
+@stage("fitting the risk model")
 def fit_selector(residuals: Residuals, options: RiskOptions, ctx: FitContext) -> tuple[Selector, np.ndarray, Columns]:
     """Also gives, for each residual's origin, 1 if it was held out and rejected, 0 if held out and accepted, else -1;
     and the series table's columns.

@@ -79,7 +79,7 @@ class BaseModels(FittedModel):
         closed = unrecorded_steps(on_clock, starts, self.horizon)
         if ahead.known.offset.any():  # which hides from the network the hours that are always 0
             closed |= self.network.always_zero(on_clock, starts)
-        is_open, network = ~in_time(closed), self.network.predict(plain, starts).map(in_time)
+        is_open, network = ~in_time(closed), self.network.distribution(plain, starts).map(in_time)
         effect = ahead.effect.map(lambda part: part * is_open)
         network = with_effect(
             network, effect, ahead.deviation(network.point) * is_open, series["counts"][origins.series]

@@ -58,7 +58,8 @@ class FittedAuto(FittedModel):
         # A higher mean of sparse demand is more sales on some days, and not a little on each of the days without any.
         shares = np.clip(np.nan_to_num(ratio(quantiles, network.point), nan=1), 0, 1) if self.base.network.sparse else 1
         assert network.mean is not None
-        return Forecast(network.point + move, network.probabilities, quantiles + shares * move, network.mean + move)
+        found = Forecast(network.point + move, network.probabilities, quantiles + shares * move, network.mean + move)
+        return found.with_mean_at(network.mostly_zero)  # a slow seller among fast ones must not be forecast as nothing
 
     @single_blas()
     def refitted(self, panel: Panel) -> "FittedAuto":

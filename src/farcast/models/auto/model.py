@@ -29,7 +29,7 @@ from farcast.models.ridge.search import usual_lookback
 from farcast.models.smoothing.theta import Theta
 from farcast.models.zero_shot.model import ZeroShot
 from farcast.models.zero_shot.network import PROBABILITIES
-from farcast.runtime import single_blas, thread_map, timed
+from farcast.runtime import single_blas, stage, thread_map, timed
 
 VALIDATION_CELLS = 150_000  # origins x steps
 LEAST_CELLS = 20_000
@@ -63,7 +63,8 @@ class Auto(ModelConfig):
     @single_blas()
     def cross_validate(self, holdout: Holdout, ctx: FitContext) -> tuple[FittedModel, Forecast]:
         panel, horizon, folds = holdout.panel, holdout.horizon, holdout.folds
-        (effects, series), seconds = timed(Effects.fit, panel, horizon, None, ctx.share(0.15).deadline)
+        with stage("learning effects"):
+            (effects, series), seconds = timed(Effects.fit, panel, horizon, None, ctx.share(0.15).deadline)
         rest = left_for_members(effects, panel, series)
         fitters, network = _other_members(rest, horizon, ctx.share(0.3)), ZeroShot().fit(panel, horizon)
 
@@ -78,7 +79,8 @@ class Auto(ModelConfig):
 
         # Short of time, the first fold's models serve the later folds too.
         refits = len(folds) if ctx.seconds_left > 2 * len(folds) * seconds else 1
-        base, *by_fold = thread_map(base_models, [None, *(fold.ends for fold in folds[:refits])])
+        with stage("fitting the base models"):
+            base, *by_fold = thread_map(base_models, [None, *(fold.ends for fold in folds[:refits])])
         by_fold += by_fold[-1:] * (len(folds) - refits)
         prior = _unvalidated(base, ("zero-shot", *fitters), _features(holdout, base))
         untaught = replace(prior, features=None)

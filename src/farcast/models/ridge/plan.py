@@ -10,7 +10,7 @@ from farcast.models.ridge import search, similarity
 from farcast.models.ridge.objective import Objective, Split, splits
 from farcast.models.ridge.space import LONGEST, Space, scored_steps
 from farcast.models.ridge.weights import Choice
-from farcast.runtime import parallel_map, track
+from farcast.runtime import parallel_map, stage
 
 MAX_OWN = 24  # up to this many series may each have their own settings; more are clustered
 CLUSTERS = 8
@@ -97,8 +97,8 @@ def make_plan(panel: Panel, reach: int, space: Space, ctx: FitContext) -> Plan |
     enough = 1 if pinned else 4 * panel.season
     cells = [able for cell in cells if (able := [unit for unit in cell if _longest(folds, [unit], enough) == enough])]
     cells = [] if sum(map(len, cells)) == 1 and len(cells[0][0]) == len(panel) else cells
-    for pool in track([[all_series]], "ridge: searching", 1):  # one item, to show progress
-        pooled, pooled_error = searched(pool, space.lookback or LONGEST)
+    with stage("ridge: searching"):
+        pooled, pooled_error = searched([all_series], space.lookback or LONGEST)
     cells = [] if ctx.expired and not pinned else cells
     # With fewer training windows, a group has little use for a longer lookback than the pool's.
     usual = np.exp(np.average([np.log(s.lookback) for s in pooled.settings], weights=pooled.shares.sum(axis=1)))

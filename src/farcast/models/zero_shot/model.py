@@ -72,6 +72,11 @@ class FittedZeroShot(FittedModel):
         return min(self.context, LONGEST_WINDOW)
 
     def predict(self, panel: Panel, origins: Origins) -> Forecast:
+        forecast = self.distribution(panel, origins)
+        return forecast.with_mean_at(forecast.mostly_zero)
+
+    def distribution(self, panel: Panel, origins: Origins) -> Forecast:
+        """With the same kind of point forecast for every series."""
         history, gap = History.of(panel, origins)
         found = np.empty((len(PROBABILITIES) + 1, len(origins), self.horizon))
 
