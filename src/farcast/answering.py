@@ -12,7 +12,7 @@ from farcast.distribution.forecast import interval_ends
 from farcast.distribution.joint import JointForecast
 from farcast.distribution.so_far import so_far
 from farcast.evaluation.metrics import with_actuals
-from farcast.models.auto.closed import unrecorded_steps
+from farcast.models.auto.unrecorded import unrecorded_steps
 from farcast.pipeline import Pipeline
 from farcast.request import Request
 from farcast.risk.baselines import risk_scores

@@ -118,5 +118,8 @@ class Options:
 
     def training_rows(self, panel: Panel) -> Panel:
         """The rows that a model learns from."""
-        history = panel if (panel.ends == panel.lengths).all() else panel.until(panel.ends)
-        return without_spikes(history) if self.clip_outliers else history
+        return self.as_input(panel if (panel.ends == panel.lengths).all() else panel.until(panel.ends))
+
+    def as_input(self, panel: Panel) -> Panel:
+        """The values that a model reads."""
+        return without_spikes(panel) if self.clip_outliers else panel

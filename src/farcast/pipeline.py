@@ -185,7 +185,7 @@ class Pipeline:
 
         `panel` has its future rows.
         """
-        panel = outliers.without_spikes(panel) if self.options.clip_outliers else panel
+        panel = self.options.as_input(panel)
         horizon, limits, parts, moved, judged = self.model.horizon, self.options.bounds, [], [], []
         grid = tuple(sorted({*probabilities, *(bounds.MEAN_GRID if mean and limits.given else ())}))
         slices = _batches(origins, horizon, len(grid))
@@ -220,7 +220,7 @@ class Pipeline:
     def risk_features(self, panel: Panel, origins: Origins) -> np.ndarray:
         """What the risk model reads when `predict` judges these origins."""
         assert self.selector
-        panel = outliers.without_spikes(panel) if self.options.clip_outliers else panel
+        panel = self.options.as_input(panel)
         limits = self.options.bounds.limits(panel, origins, self.model.horizon, self.series)
         forecast = bounds.moved_within(self.model.predict(panel, origins), *limits)
         return self.selector.model.features(panel, origins, forecast, self.series)

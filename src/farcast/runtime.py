@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, _GeneratorContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
@@ -76,7 +76,7 @@ def cores() -> int:
     return min(available, 8)
 
 
-def process_wide(setting: Callable[[], AbstractContextManager[None]]) -> Callable[[], "_GeneratorContextManager[None]"]:
+def process_wide(setting: Callable[[], AbstractContextManager[None]]) -> Callable[[], Any]:
     """For a setting that all threads share: the first thread to enter applies it, and the last to leave undoes it."""
     lock, applied, inside = threading.Lock(), ExitStack(), 0
 

@@ -16,6 +16,7 @@ import farcast
 from farcast.data.panel import Origins
 from farcast.models.base import MODELS
 from farcast.models.boosted.model import Boosted
+from farcast.models.chronos import Chronos
 from farcast.models.neural.configs import Network
 from farcast.models.registry import resolve
 
@@ -94,7 +95,8 @@ def test_batch_size_and_subsets_of_origins_change_nothing(fitted):
 
 
 def test_a_change_of_units_carries_through(model, fitted):
-    shift = 5e4 * resolve(model).shift_invariant  # a multiplicative season depends on where zero is
+    # The other models have multiplicative parts, which depend on where zero is.
+    shift = 5e4 * isinstance(resolve(model), farcast.Naive | farcast.SeasonalNaive | farcast.Ridge | Network | Chronos)
     moved = fit(model, TRAIN.assign(y=1000 * TRAIN.y + shift)).predict()
     np.testing.assert_allclose((moved.forecast - shift) / 1000, fitted.predict().forecast, atol=0.02)
 

@@ -7,10 +7,12 @@ import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
@@ -139,17 +141,34 @@ def show_table(table: pd.DataFrame) -> None:
         sys.stdout.flush()
         write_csv(table, sys.stdout.buffer)
         return
-    numeric = [table[name].dtype.kind in "iuf" for name in table]
-    heads = (
-        Column(Text(printable(name).replace("coverage_", "cover ")), justify="right" if n else "left", overflow="fold")
-        for name, n in zip(table, numeric, strict=True)
-    )
-    view = Table(*heads, box=None, pad_edge=False, padding=(0, 1, 0, 0))
-    for row in iso_times(table).head(SHOWN_ROWS).itertuples(index=False):
-        view.add_row(*(Text(_cell(cell)) for cell in row))
-    Console().print(view)
+    console, shown = Console(), iso_times(table.head(SHOWN_ROWS))
+    cells = {name: [printable(name).replace("coverage_", "cover "), *map(_cell, shown[name])] for name in table}
+    labels = list(takewhile(lambda name: table[name].dtype.kind not in "fb", table))
+    for place, names in enumerate(_side_by_side(cells, labels, console.width)):
+        heads = (
+            Column(
+                Text(cells[name][0]), justify="right" if table[name].dtype.kind in "iuf" else "left", overflow="fold"
+            )
+            for name in names
+        )
+        view = Table(*heads, box=None, pad_edge=False, padding=(0, 1))
+        for row in zip(*(cells[name][1:] for name in names), strict=True):
+            view.add_row(*map(Text, row))
+        console.line(min(place, 1))
+        console.print(view)
     if len(table) > SHOWN_ROWS:
         say(f"... and {len(table) - SHOWN_ROWS:,} more rows. Use -o FILE or a pipe for all of them.")
+
+
+def _side_by_side(cells: dict[str, list[str]], labels: list[str], width: int) -> Iterator[list[str]]:
+    """The columns in groups that each fit the terminal. Later groups begin with the `labels` again."""
+    sizes, group = {name: max(map(cell_len, texts)) + 2 for name, texts in cells.items()}, list[str]()
+    for name in cells:
+        if set(group) - set(labels) and sum(sizes[one] for one in (*group, name)) > width + 2:
+            yield group
+            group = [label for label in labels if label in group]
+        group.append(name)
+    yield group
 
 
 def _cell(cell: object) -> str:

@@ -84,9 +84,10 @@ class Forecast:
 
     @property
     def mostly_zero(self) -> np.ndarray:
-        """A mask of the origins whose median is 0 at most of the steps at which a sale is likely enough to plan for."""
-        is_open = self.quantile(0.9) > 0
-        return np.asarray(2 * np.sum(is_open & (self.quantile(0.5) == 0), axis=1) > is_open.sum(axis=1))
+        """A mask of the origins with sparse demand: 0 is likely, and the medians add up to under half of the means."""
+        assert self.mean is not None
+        median, least = self.quantile(0.5).sum(axis=1), self.quantile(0.1)
+        return np.asarray((least == 0).all(axis=1) & (2 * median < self.mean.sum(axis=1)))
 
     def with_mean_at(self, origins: np.ndarray) -> "Forecast":
         """As the point forecast of a mask of origins."""

@@ -5,7 +5,7 @@ import numpy as np
 from farcast.data.panel import Origins, Panel
 from farcast.data.time.periods import PERIODS, most_steps, steps_into
 from farcast.errors import FarcastError
-from farcast.models.auto.closed import unrecorded_steps
+from farcast.models.auto.unrecorded import unrecorded_steps
 
 KEPT_STEPS, KEPT_HORIZONS = 400, 33  # a model keeps the values of any period that is no longer than either
 

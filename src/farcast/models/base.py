@@ -132,7 +132,6 @@ class ModelConfig(ABC):
 
     name: ClassVar[str]
     uses: ClassVar[tuple[str, ...]] = ()  # of "calendar", "known", "past" and "static"
-    shift_invariant: ClassVar[bool] = True  # adding a constant to the data adds it to the forecast
     calibrated: ClassVar[bool] = False  # its mean and quantiles are given out as they are, when it is used alone
     pretrained: ClassVar[bool] = False  # it learns nothing from the data, so it needs only a brief validation
     cost: ClassVar[float] = 1  # of a fit: in an ensemble, its share of a time limit is in proportion to this

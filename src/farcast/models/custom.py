@@ -131,7 +131,6 @@ class _Saved:
 class Custom(ModelConfig):
     model: Model
     latest_fit: Model | None = field(default=None, repr=False)
-    shift_invariant = False
 
     @property
     def name(self) -> str:  # type: ignore[override]

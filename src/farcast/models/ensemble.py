@@ -27,7 +27,6 @@ class Ensemble(ModelConfig):
 
     members: tuple[ModelConfig, ...] = ()
     uses = ("calendar", "known", "past", "static")
-    shift_invariant = False
 
     @property
     def name(self) -> str:  # type: ignore[override]

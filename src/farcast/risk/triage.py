@@ -161,8 +161,12 @@ class Triage:
         check_share(reject, "The share to reject")
         panel = read(data, **reading)
         recent = np.minimum(panel.ends, max(200 // len(panel), 1))
-        among = Origins.sample(np.arange(len(panel)), panel.ends - recent + 1, recent, 5000)
-        risk = as_rank(self._scores(panel, panel.latest), score_quantiles(self._scores(panel, among)))
+        scores = among = self._scores(panel, panel.latest)
+        if recent.max() > 1:  # a few series are ranked among their own recent histories
+            among = self._scores(
+                panel, Origins.sample(np.arange(len(panel)), panel.ends - recent + 1, recent, recent.sum())
+            )
+        risk = as_rank(scores, score_quantiles(among))
         useful = self.correlation is None or self.correlation.useful
         if self.correlation:
             note = f"on the data that it was last fitted on, {self.correlation}"

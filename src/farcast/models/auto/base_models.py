@@ -11,7 +11,7 @@ from farcast.data.series_table import Columns, SeriesTable
 from farcast.distribution.forecast import Forecast
 from farcast.effects.effect import Effect
 from farcast.effects.model import Effects
-from farcast.models.auto.closed import unrecorded_steps
+from farcast.models.auto.unrecorded import unrecorded_steps
 from farcast.models.auto.with_effect import with_effect
 from farcast.models.base import FITTED_STATE, FittedModel
 from farcast.models.zero_shot.model import FittedZeroShot

@@ -4,7 +4,7 @@ import numpy as np
 
 from farcast.data.panel import Origins, Panel
 from farcast.models.auto.base_models import BaseModels
-from farcast.models.auto.closed import unrecorded_steps
+from farcast.models.auto.unrecorded import unrecorded_steps
 from farcast.models.zero_shot.spikes import recent_spikes, spike_notes
 from farcast.notes import Tally
 

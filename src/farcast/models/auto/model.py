@@ -48,7 +48,6 @@ class Auto(ModelConfig):
 
     name = "auto"
     uses = ("calendar", "known", "past", "static")
-    shift_invariant = False
     calibrated = True
     cost = 10
 

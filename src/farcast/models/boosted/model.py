@@ -27,7 +27,6 @@ class RidgeCorrection(ModelConfig):
     """Ridge, and a regressor on what it misses. A subclass supplies the regressor."""
 
     uses = ("calendar", "known", "past", "static")
-    shift_invariant = False
     cost = 12
     rows: int
 

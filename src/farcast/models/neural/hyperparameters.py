@@ -7,6 +7,7 @@ from farcast.distribution.forecast import BAND, Probabilities
 from farcast.errors import FarcastError, require
 from farcast.models.base import ModelConfig
 
+LONGEST_SEASON = 672  # that a blended network's window is made to span: a week of quarter hours
 CHOICES = {
     "loss": ("mse", "mae", "huber", "quantile", "frequency"),
     "scaler": ("standard", "robust"),
@@ -82,19 +83,24 @@ class Hyperparameters(ModelConfig):
     def sample_values(self) -> float:
         return 5 * super().sample_values  # windows are gathered a batch at a time, so more rows cost little
 
-    def window(self, horizon: int, season: int) -> int:
+    def window(self, horizon: int, seasons: tuple[int, ...]) -> int:
         """The default lookback, before it is cut to fit the data.
 
         Args:
-            horizon, season: their lengths in steps.
+            horizon, seasons: their lengths in steps, shortest first.
 
         Returns:
             A number of steps.
 
         Example:
-            >>> farcast.TCN().window(48, 24)
+            >>> farcast.TCN().window(48, (24, 168))
         """
-        return max(min(self.horizons_back * horizon, max(horizon, 1024)), min(4 * season, 1024), 12)
+        season = min(seasons, default=1)
+        usual = max(min(self.horizons_back * horizon, max(horizon, 1024)), min(4 * season, 1024), 12)
+        if not self.blends_with_ridge:
+            return usual
+        # Ridge reads no calendar, so it needs last week to tell a Monday from a Sunday.
+        return max(usual, *(one + season for one in (1, *seasons) if one <= LONGEST_SEASON))
 
     def memory(self, horizon: int) -> int:
         """Estimate the memory that training needs, where the horizon is long enough to matter.

@@ -24,7 +24,6 @@ from farcast.runtime import batches, cores, track
 
 CHECKS = 20  # of the validation loss, over `max_steps`
 VALIDATION_WINDOWS = 3000
-LONGEST_SEASON = 672  # that a blended network's window is made to span: a week of quarter hours
 RIDGE_WINDOWS = 8000
 CONTINUED = 0.4  # the share of the steps and of the learning rate for a warm start
 MIXED_PRECISION = 1 << 24  # window x width x batch from which bfloat16 pays on a GPU
@@ -47,10 +46,7 @@ def train(
     training, where = panel.until(cut), device()
     room = int(np.quantile(panel.ends if final_ends is None else final_ends, 0.75)) // 2
     earlier = start if isinstance(start, FittedNetwork) else None
-    wanted = config.window(horizon, panel.season)
-    if config.blends_with_ridge:  # ridge reads no calendar, so it needs last week to tell a Monday from a Sunday
-        wanted = max(wanted, *(season + panel.season for season in (1, *panel.seasons) if season <= LONGEST_SEASON))
-    lookback = config.lookback or max(min(wanted, room), 4)
+    lookback = config.lookback or max(min(config.window(horizon, panel.seasons), room), 4)
     inputs = describe(config, panel, training, horizon, lookback, ctx.sampled)
     if earlier and _widths(inputs, config) != _widths(earlier.inputs, config):
         earlier = None  # a covariate began to vary late, or a series began late, so the weights have another shape

@@ -19,7 +19,7 @@ WAVE = 4  # trials that may run at once
 
 def tuned(config: Hyperparameters, panel: Panel, horizon: int, ctx: FitContext) -> Hyperparameters:
     """Window, width and depth range around the config's own, which is the first trial."""
-    window = config.lookback or max(min(config.window(horizon, panel.season), int(panel.ends.max()) // 2), 4)
+    window = config.lookback or max(min(config.window(horizon, panel.seasons), int(panel.ends.max()) // 2), 4)
     own = {"lookback": window, "width": config.width, "depth": config.depth or 4, "dropout": config.dropout}
     heads = getattr(config, "heads", None)
     tried: list[tuple[float, Hyperparameters]] = []

@@ -66,10 +66,6 @@ class Ridge(Space, ModelConfig):
     cost = 8
 
     @property
-    def shift_invariant(self) -> bool:  # type: ignore[override]
-        return not self.log  # left to validation, a logarithm is taken only where growth is multiplicative
-
-    @property
     def sample_values(self) -> float:
         return np.inf if self.pins_groups else super().sample_values  # a sample cannot stand for groups of a set size
 

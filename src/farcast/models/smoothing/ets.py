@@ -29,7 +29,6 @@ class ETS(ModelConfig):
     """
 
     name = "ets"
-    shift_invariant = False
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
         """Size the history window. The smoothing itself is fitted at each origin, when it is forecast."""

@@ -26,7 +26,6 @@ class Theta(ModelConfig):
     """
 
     name = "theta"
-    shift_invariant = False
 
     def fit(self, panel: Panel, horizon: int, ctx: FitContext = DEFAULT_CONTEXT) -> FittedModel:
         """Size the history window. The smoothing itself is fitted at each origin, when it is forecast."""

@@ -11,7 +11,7 @@ from farcast.distribution.forecast import Forecast
 from farcast.evaluation.residuals import Holdout
 from farcast.models.base import DEFAULT_CONTEXT, FITTED_STATE, FitContext, FittedModel, ModelConfig, registered
 from farcast.models.zero_shot import masked
-from farcast.models.zero_shot.closed import closed_steps
+from farcast.models.zero_shot.always_zero import closed_steps
 from farcast.models.zero_shot.features import NO_FLOOR, inputs
 from farcast.models.zero_shot.history import LONGEST_WINDOW, History, Seasons
 from farcast.models.zero_shot.network import MEDIAN, PROBABILITIES, forward
@@ -37,7 +37,6 @@ class ZeroShot(ModelConfig):
     """A small network, pretrained on generated series. It needs no fit, no torch and no download."""
 
     name = "zero-shot"
-    shift_invariant = False
     calibrated = True
     pretrained = True
 
