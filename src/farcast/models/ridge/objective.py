@@ -153,7 +153,8 @@ def _pair(fold: Split, unit: np.ndarray, warmup: int, steps: np.ndarray, spans: 
 class Objective:
     """Scores settings for sets of series that each have weights of their own. It remembers every score."""
 
-    def __init__(self, folds: list[Split], units: list[np.ndarray], steps: np.ndarray) -> None:
+    def __init__(self, folds: list[Split], units: list[np.ndarray], steps: np.ndarray, is_group: bool = False) -> None:
+        self.is_group = is_group  # one of several, and not all the series
         self.folds, self.units, self.steps = folds, units, steps  # steps: horizon groups x the steps sampled in each
         self.scores: dict[Setting, np.ndarray] = {}  # folds x horizon groups: summed squared error
         self.panel = folds[0].training.data.panel

@@ -78,12 +78,12 @@ def make_plan(panel: Panel, reach: int, space: Space, ctx: FitContext) -> Plan |
 
     level_variation = _level_variation(panel)
 
-    def searched(units: list[np.ndarray], limit: int, space: Space = space) -> tuple[Choice, np.ndarray]:
+    def searched(units: list[np.ndarray], limit: int, space: Space = space, is_group: bool = False) -> tuple[Choice, np.ndarray]:
         """One choice for these units, and its error for each validation origin."""
         values = panel.ends[np.concatenate(units)].sum()
         sample = [series[:: int(np.ceil(values / SEARCH_VALUES))] for series in units]
         sample = sample if _longest(folds, sample, 1) else units
-        objective = Objective(folds, sample, steps)
+        objective = Objective(folds, sample, steps, is_group)
         steady = space.scope or level_variation[np.concatenate(units)].mean() < STEADY
         narrowed = space if steady else replace(space, scope="local")
         choice = getattr(search, space.search)(objective, narrowed, _longest(folds, sample, limit), panel.season, ctx)
@@ -106,7 +106,7 @@ def make_plan(panel: Panel, reach: int, space: Space, ctx: FitContext) -> Plan |
     # Nor does it try the costly noise on frequencies, unless the pool gained from that.
     noisy = any(setting.noise != "none" for setting in pooled.settings)
     own = space if noisy or space.augmentation or space.search != "grid" else replace(space, augmentation="none")
-    found = list(parallel_map(lambda cell: searched(cell, limit, own), cells, len(cells), "ridge: searching by series"))
+    found = list(parallel_map(lambda cell: searched(cell, limit, own, True), cells, len(cells), "ridge: searching by series"))
     length = int(np.median(panel.ends))
     spectra = similarity.spectra(panel, length) if cells else np.zeros((0, 0))
     units = tuple(

@@ -80,8 +80,12 @@ def cross_validated_error(objective: Objective) -> np.ndarray:
 
 
 def grid(objective: Objective, space: Space, longest: int, season: int, ctx: FitContext) -> Choice:
-    """Short lookbacks first, where every penalty is cheap; longer ones only around the penalties that did well."""
-    alphas: tuple[float, ...] = ALPHAS
+    """Short lookbacks first, where every penalty is cheap; longer ones only around the penalties that did well.
+
+    The search for one of many groups is repeated for each, and so tries fewer.
+    """
+    is_group = objective.is_group
+    alphas: tuple[float, ...] = ALPHAS[::2] if is_group and longest > 200 else ALPHAS
     for warmup, lookbacks in space.lookbacks(longest, season).items():
         if objective.scores:
             chosen = choose(objective, 1)
@@ -90,7 +94,7 @@ def grid(objective: Objective, space: Space, longest: int, season: int, ctx: Fit
                 break
             centre = np.average([np.log(s.alpha) for s in chosen.settings], weights=chosen.shares.sum(axis=1)) + 0.5
             nearest = sorted(ALPHAS, key=lambda alpha: abs(np.log(alpha) - centre))
-            alphas = tuple(nearest[: 2 if warmup > 600 else 3 if warmup > 200 else None])
+            alphas = tuple(nearest[: 2 if warmup > (200 if is_group else 600) else 3 if warmup > 200 else None])
         objective.evaluate(space.settings(warmup, lookbacks, alphas, season))
     # Noise in time equals a larger penalty, so the grid has covered it. Noise in frequency is tried on the best.
     if space.augmentation is None and not ctx.expired:
