@@ -14,11 +14,25 @@ PAGES = {page.name: page.read_text("utf-8") for page in (ROOT / "README.md", *so
 
 
 @pytest.mark.parametrize(
-    "name", ["README.md", "usage.md", "models.md", "trust.md", "production.md", "reports.md", "totals.md", "score.md"]
+    "name", ["usage.md", "models.md", "trust.md", "production.md", "reports.md", "totals.md", "score.md"]
 )
 def test_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_blocks(PAGES[name], tmp_path)
+
+
+@pytest.mark.parametrize("name", ["README.md", "tutorial.md"])
+def test_the_output_that_is_shown_is_what_the_examples_give(name, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    run_blocks(PAGES[name], tmp_path)
+    printed, shown = capfd.readouterr().out, re.findall(r"```text\n(.*?)```", PAGES[name], re.S)[-1]
+
+    def numbers(text, start):
+        return [float(cell) for cell in re.split(r"[\s,]+", text.partition(start)[2].partition("\n")[0].strip(", "))]
+
+    start = re.search(r"^.*\d{4}-\d\d-\d\d( [\d:]+)?", shown, re.M)[0]
+    found = numbers(printed, start if name == "README.md" else start.replace("  ", ","))
+    assert numbers(shown, start) == pytest.approx(found, rel=0.02)
 
 
 def test_the_reference_has_every_command_flag_and_public_name():

@@ -78,7 +78,9 @@ def make_plan(panel: Panel, reach: int, space: Space, ctx: FitContext) -> Plan |
 
     level_variation = _level_variation(panel)
 
-    def searched(units: list[np.ndarray], limit: int, space: Space = space, is_group: bool = False) -> tuple[Choice, np.ndarray]:
+    def searched(
+        units: list[np.ndarray], limit: int, space: Space = space, is_group: bool = False
+    ) -> tuple[Choice, np.ndarray]:
         """One choice for these units, and its error for each validation origin."""
         values = panel.ends[np.concatenate(units)].sum()
         sample = [series[:: int(np.ceil(values / SEARCH_VALUES))] for series in units]
@@ -106,7 +108,9 @@ def make_plan(panel: Panel, reach: int, space: Space, ctx: FitContext) -> Plan |
     # Nor does it try the costly noise on frequencies, unless the pool gained from that.
     noisy = any(setting.noise != "none" for setting in pooled.settings)
     own = space if noisy or space.augmentation or space.search != "grid" else replace(space, augmentation="none")
-    found = list(parallel_map(lambda cell: searched(cell, limit, own, True), cells, len(cells), "ridge: searching by series"))
+    found = list(
+        parallel_map(lambda cell: searched(cell, limit, own, True), cells, len(cells), "ridge: searching by series")
+    )
     length = int(np.median(panel.ends))
     spectra = similarity.spectra(panel, length) if cells else np.zeros((0, 0))
     units = tuple(
