@@ -93,7 +93,9 @@ def test_files_from_every_release_open_and_answer_as_they_did(path, request):
     expected = pd.read_csv(path.with_suffix(".csv"))
     out = farcast.load(path).predict()
     assert list(out) == list(expected)
-    np.testing.assert_allclose(out.iloc[:, 2:].astype(float), expected.iloc[:, 2:].astype(float), rtol=1e-4)
+    np.testing.assert_allclose(
+        out.loc[:, "forecast":].astype(float), expected.loc[:, "forecast":].astype(float), rtol=1e-4
+    )
 
 
 def test_a_risk_model_from_the_first_release_scores_as_it_did():
