@@ -52,7 +52,10 @@ def joint_forecast(
     joint = JointForecast(origins.series, ticks, forecast, floor, cap, pipeline.are_counts(panel, origins))
     if risk is not None and rejected is not None:
         joint = replace(joint, risk={"risk": risk, "reject": rejected})
-        notes += panel.noted("rejected a forecast of {count} as risky: {names}", origins.mask(rejected, len(panel)))
+        notes += panel.noted(
+            "rejected a forecast of {count} as risky, and marked it in `reject`: {names}",
+            origins.mask(rejected, len(panel)),
+        )
     if panel.spec.holidays:
         notes += uncovered_years(panel.axis, panel.ticks(origins, np.array([0, shape[1] - 1])), panel.spec.holidays)
     if request.is_sampled:

@@ -44,7 +44,7 @@ class FitAndReadOptions(FitOptions, ReadOptions, total=False):
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those for the fit, and those for `read`."""
     if unknown := options.keys() - FitAndReadOptions.__annotations__.keys():
-        raise FarcastError(f"There is no option {min(unknown)!r}. See `farcast.Forecaster` and `farcast.read`.")
+        raise FarcastError(f"There is no option {min(unknown)!r}. See this call's arguments, and `farcast.read`.")
     return _among(options, FitOptions), _among(options, ReadOptions)
 
 

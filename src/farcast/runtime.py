@@ -125,8 +125,10 @@ def thread_map(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Map small steps over the cores with threads. Inside a pool it runs in place, so threads never multiply."""
     if len(items) < 2:
         return list(map(work, items))
+    if cores() > 1:
+        return list(_threaded(work, items, len(items)))
     with single_blas():
-        return list(map(work, items) if cores() == 1 else _threaded(work, items, len(items)))
+        return list(map(work, items))
 
 
 def parallel_map(

@@ -241,3 +241,15 @@ def test_intervals_after_a_gap_are_as_wide_as_its_length_asks():
     past = past.assign(y=past.y.mask((past.ds >= past.ds[100]) & (past.unique_id > 0)))
     first = farcast.forecast(past, 14, "ridge", season=1).merge(walks)
     assert first.y.between(first.lo_80, first.hi_80).mean() == pytest.approx(0.8, abs=0.1)
+
+
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_an_update_in_another_unit_is_refused_but_a_stop_or_one_odd_series_is_not(factor):
+    table = DATA.drop(columns="x").assign(y=DATA.y + 100)
+    old, new = table[table.ds < TIME[650]], table[table.ds >= TIME[650]]
+    model = farcast.Forecaster(7, "naive").fit(old)
+    with pytest.raises(FarcastError, match=r"times the stored ones\. Check their unit"):
+        model.update(new.assign(y=new.y * factor))
+    assert (model.update(new.assign(y=0.0)).predict().forecast == 0).all()
+    one = new.assign(y=new.y * np.where(new.unique_id == "a", factor, 1))
+    assert model.update(one).predict().forecast[0] == pytest.approx(one.y.iloc[49])

@@ -125,3 +125,15 @@ def test_windows_that_share_a_search_get_new_weights_and_see_nothing_later(model
 
 def test_a_history_that_has_grown_by_a_quarter_is_searched_anew():
     assert "from 2 of them" in farcast.backtest(LONG, 60, "naive", windows=5).policy  # 700 to 940 rows
+
+
+def test_a_logarithm_is_not_kept_once_a_series_has_turned_negative():
+    steps, rng = np.arange(1200), np.random.default_rng(0)
+    series = {
+        name: np.exp(steps / 200 + 0.8 * np.sin(steps * 2 * np.pi / 7) + rng.normal(0, 0.2, 1200)) for name in "abc"
+    }
+    series["a"][-200:] = rng.normal(-50, 1, 200)
+    table = farcast.backtest(long(series, "D"), 14, "ridge", windows=2, stride=200, forecasts=True).forecasts
+    assert table.forecast[(table.unique_id == "a") & (table.model == "ridge")][-14:].mean() == pytest.approx(
+        -50, abs=10
+    )

@@ -48,6 +48,12 @@ def test_a_long_outage_gives_no_sum_and_hours_with_no_event_count_as_zero():
     assert sums(METERS[:-7], gaps="zero")["b"].iloc[-1] == 17
 
 
+@pytest.mark.parametrize("ones", [[5], range(300, 480, 2)], ids=["a lone one", "later ones"])
+def test_a_meter_that_reads_one_is_still_a_meter(ones):
+    table = METERS.assign(y=np.where(METERS.index.isin(ones), 1, 2 + METERS.index % 2)).drop(480 + np.arange(30, 40))
+    assert sums(table)["b"][:3].fillna(-1).tolist() == [60, -1, 60]
+
+
 def test_weekends_and_holidays_do_not_make_trading_months_partial():
     days = pd.bdate_range("2024-01-02", "2024-12-31")
     days = days[~days.isin(pd.to_datetime(["2024-02-19", "2024-05-27", "2024-07-04", "2024-09-02", "2024-12-25"]))]

@@ -249,3 +249,14 @@ def test_a_slow_seller_among_fast_ones_is_forecast_its_mean_and_not_nothing(mode
         1.2, rel=0.3
     )
     np.testing.assert_allclose(table.drop("slow")["forecast"], table.drop("slow")["q_0.5"])
+
+
+@pytest.mark.parametrize("model", ["auto", "zero-shot"])
+@pytest.mark.parametrize("idle", [30, 100, 280])
+def test_a_product_that_has_ended_is_not_taken_for_a_slow_seller(model, idle):
+    rng = np.random.default_rng(0)
+    series = {f"fast{number}": rng.normal(50, 5, 400) for number in range(6)}
+    series["fast0"][-idle:] = 0
+    table = farcast.forecast(long(series, "D"), 28, model, quantiles=[0.5]).set_index("unique_id").loc["fast0"]
+    np.testing.assert_allclose(table["forecast"], table["q_0.5"])
+    assert table["forecast"].iloc[:3].mean() < 0.5

@@ -149,6 +149,7 @@ def test_further_processes_give_the_same_answers_and_their_death_loses_no_reques
             working = next((child for child in own.children() if "spawn_main" in " ".join(child.cmdline())), None)
             used.append(working and working.cpu_times().user)
         assert {status for status, _ in answers({"history": records(PAST)})} == {422}
+        assert sum("spawn_main" in " ".join(child.cmdline()) for child in own.children()) == 2
         working.kill()
         assert answers() == {(200, first.text)}
 

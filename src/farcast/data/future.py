@@ -9,6 +9,7 @@ from farcast.data import gaps
 from farcast.data.ids import labels
 from farcast.data.index import SeriesIndex
 from farcast.data.panel import Origins, Panel, ragged
+from farcast.data.time.axis import HOUR
 from farcast.errors import FarcastError, some
 
 
@@ -71,6 +72,8 @@ def with_future(
         names = [
             name for name, hole in zip(panel.spec.known, np.isnan(known[lacking]).any(axis=0), strict=True) if hole
         ]
+        axis = panel.axis
+        may_be_skipped = axis.dated and not axis.zone and len(np.unique(ticks[lacking])) * axis.duration == HOUR
         raise FarcastError(
             f"Future values of {some(names)} are missing for {some(where, len(lacking), 3)}. "
             + (
@@ -78,5 +81,6 @@ def with_future(
                 if future is None
                 else f"--future needs a row for every step of the horizon, and the steps are {panel.axis}."
             )
+            + (" If the clocks skip that hour, give --timezone." if may_be_skipped else "")
         )
     return replace(panel, known=gaps.carry_forward(known, panel.offsets))

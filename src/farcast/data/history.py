@@ -14,6 +14,8 @@ from farcast.data.spec import no_values
 from farcast.errors import FarcastError
 from farcast.notes import Tally
 
+OTHER_UNIT = 300  # times larger or smaller
+
 
 def holes(stored: SeriesIndex, newer: SeriesIndex) -> np.ndarray:
     """For each newer series, the steps between its stored values and its new rows, which neither side has."""
@@ -78,6 +80,7 @@ def check_update(stored: SeriesIndex, newer: SeriesIndex, context: int) -> None:
 def updated(stored: Panel, newer: Panel) -> Panel:
     """All the series of both. A new value replaces a stored one, and a blank or an absent row does not."""
     place = stored.find(newer.keys)
+    _check_units(stored, newer, place)
     given = _overlaid(stored, newer, np.where(place < 0, 0, stored.lengths[place]))
     others = stored.select(np.flatnonzero(given.find(stored.keys) < 0))
     if not len(given):
@@ -87,6 +90,23 @@ def updated(stored: Panel, newer: Panel) -> Panel:
     spec = replace(stored.spec, inputs=newer.spec.inputs, blank_end=newer.spec.blank_end, events=newer.spec.events)
     panel = replace(panel, ids=ids, spec=spec, style=stored.style).select(id_order(ids))
     return _zeros_to_the_end(panel) if spec.sparse_rows else panel
+
+
+def _check_units(stored: Panel, newer: Panel, place: np.ndarray) -> None:
+    """Refuse values that in most series are far beyond all the stored ones, as kW are beside MW."""
+
+    def sizes(panel: Panel) -> pd.DataFrame:
+        given = panel.observed & (panel.values != 0)
+        return pd.Series(np.abs(panel.values[given])).groupby(panel.row_series[given]).agg(["min", "median", "max"])
+
+    new = sizes(newer)
+    old = sizes(stored).reindex(place[new.index]).set_axis(new.index)
+    ratio, apart = new["median"] / old["median"], (new["min"] > old["max"]) | (new["max"] < old["min"])
+    if (odd := apart & ~ratio.between(1 / OTHER_UNIT, OTHER_UNIT)).sum() > ratio.count() / 2:
+        raise FarcastError(
+            f"The new values are about {ratio[odd].median():.3g} times the stored ones. Check their unit. "
+            "If the change is real, fit a new model."
+        )
 
 
 def _common_type(stored: pd.Series, newer: pd.Series) -> object:

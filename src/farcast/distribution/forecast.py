@@ -82,13 +82,6 @@ class Forecast:
             self.point, tuple(self.probabilities[at] for at in kept), quantiles, self.mean if mean else None
         )
 
-    @property
-    def mostly_zero(self) -> np.ndarray:
-        """A mask of the origins with sparse demand: 0 is likely, and the medians add up to under half of the means."""
-        assert self.mean is not None
-        median, least = self.quantile(0.5).sum(axis=1), self.quantile(0.1)
-        return np.asarray((least == 0).all(axis=1) & (2 * median < self.mean.sum(axis=1)))
-
     def with_mean_at(self, origins: np.ndarray) -> "Forecast":
         """As the point forecast of a mask of origins."""
         assert self.mean is not None

@@ -170,7 +170,7 @@ def _fitted(data: Panel | Shards, folds: list[Fold], entrants: dict[str, Options
 
 def _notes(entry: Entry, found: list[Scored]) -> list[str]:
     caveats = (note for one in found for note in one.caveats.get(entry.name, ()))
-    notes = merged([*entry.pipeline.notes, *caveats])
+    notes = [note.removeprefix(f"{entry.name} ") for note in merged([*entry.pipeline.notes, *caveats])]
     return [f"{entry.name}:\n{note}" if "\n" in note else f"{entry.name}: {note}" for note in notes]
 
 

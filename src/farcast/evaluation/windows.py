@@ -45,7 +45,7 @@ def backtest_windows(
     policy += "fitted once, at the first cutoff, and not refitted" if refit is False else "refitted at every cutoff"
     leaders = _leaders(data, folds) if refit is None else list(range(len(folds)))
     if len(set(leaders)) < len(folds):
-        policy += f", with settings and intervals from {len(set(leaders))} of them where the model allows"
+        policy += f", and may reuse settings and intervals from {len(set(leaders))} of them (--refit reuses nothing)"
     return folds, leaders, policy
 
 

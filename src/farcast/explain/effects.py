@@ -46,8 +46,9 @@ def sentences(table: pd.DataFrame, series: int) -> list[str]:
     lines, ids = [], list(table.columns[:-3])
     for name, rows in table.groupby("effect", sort=False):
         middle = rows.sort_values("share").iloc[len(rows) // 2]
-        where = "" if series == 1 else f" in {'/'.join(map(str, middle[ids]))}"
-        where += f", the middle one of {count(len(rows), 'series')}" if len(rows) > 1 else ""
+        where = "" if series == 1 else "/".join(map(str, middle[ids]))
+        where = f"typical of {count(len(rows), 'series')}, such as {where}" if len(rows) > 1 else where
+        where = where and f" ({where})"
         lines.append((-min(abs(middle["share"]), 1) * len(rows), f"  {name}: {middle['size']}{where}"))
     more = [f"  and {len(lines) - LISTED} more"] if len(lines) > LISTED else []
     return ["Effects:", *(line for _, line in sorted(lines)[:LISTED]), *more] if lines else []
@@ -137,7 +138,7 @@ def _curve(effects: Effects, panel: Panel, series: Columns, level: np.ndarray, s
         else:
             sides = ((low_words, ends[0]), (high_words, ends[1]))
             at = [f"{words[row]} at {end[row]:,.4g}" for words, end in sides if end[row] != centre[row]]
-            yield row, name, share, f"{' and '.join(at)}, against {centre[row]:,.4g}"
+            yield row, name, share, f"{' and '.join(at)}, compared with {centre[row]:,.4g}"
 
 
 def _days(effects: Effects, panel: Panel, series: Columns, level: np.ndarray) -> Described:

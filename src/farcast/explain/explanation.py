@@ -27,7 +27,7 @@ CELLS = 40_000  # series x steps in the tables that go step by step
 RIDGE_SHARE = 0.1  # with less of auto's weight, what ridge has learned does not describe the forecast
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
     """`summary` is sentences, `exponent` a number, and the rest are tables, or None where they do not apply."""
 
@@ -50,7 +50,7 @@ class Explanation:
     oscillation: Table = None  # AOSNet's last window, prior, gate, amplitude, phase and frequency
     rejections: Table = None  # the signals that raise each rejected series' risk
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n".join(self.summary)
 
 

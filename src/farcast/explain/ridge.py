@@ -134,8 +134,8 @@ def sentence(weights: np.ndarray, panel: Panel) -> str:
         )
     sizes = np.abs(weights).mean(axis=1)
     reach = int(np.searchsorted(np.cumsum(sizes), 0.8 * sizes.sum())) + 1
-    span = in_units(max(round(reach / panel.season), 1) * panel.season, panel)
-    memory = f"{'Long' if reach > max(panel.season, 12) else 'Short'} memory: the weights reach back over {span}"
+    span = in_units(round(reach / panel.season) * panel.season or reach, panel)
+    memory = f"{'Long' if reach > max(panel.season / 2, 12) else 'Short'} memory: the weights reach back over {span}"
     if (period := cycle(weights, panel)) is None:
         return f"{memory}, with no clear cycle."
     units = in_units(period, panel)

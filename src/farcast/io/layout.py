@@ -87,7 +87,9 @@ def arrange(
     if not records.columns:
         _choose_targets(records, {name: share[name] for name in free})
     if ignored := [name for name in free if name not in records.columns]:
-        records.notes.append(f"ignored {count(len(ignored), 'column')} without a role: {some(ignored)}")
+        has_names = records.spec.id and any(share[name] < 0.5 for name in ignored)
+        remedy = " (to keep a name in the output, add its column to --id)" if has_names else ""
+        records.notes.append(f"ignored {count(len(ignored), 'column')} without a role: {some(ignored)}{remedy}")
     return records
 
 

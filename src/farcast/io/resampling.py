@@ -30,10 +30,15 @@ def _in_order(rows: Rows, row_axis: TimeAxis) -> tuple[np.ndarray, np.ndarray, n
     return order, ticks, np.where(np.diff(rows.group[order], append=-1) == 0, np.diff(ticks, append=0), -1)
 
 
-def _are_event_counts(values: np.ndarray) -> bool:
-    """Counts that go down to 1 and never to 0 have a row only when something happened."""
+def _are_event_counts(rows: Rows) -> bool:
+    """Counts that are often 1 and never 0 have a row only when something happened.
+
+    The earliest fifth of the rows decides, so that later ones do not change how these are read.
+    """
+    values = rows.values[rows.stamps.instants <= np.quantile(rows.stamps.instants, 0.2)]
     values = values[~np.isnan(values)]
-    return bool(values.min() == 1 < values.max() and not (values % 1).any())
+    often_one = (values == 1).sum() >= max(3, 0.01 * len(values))
+    return bool(often_one and values.min() == 1 < values.max() and not (values % 1).any())
 
 
 def find_row_axis(rows: Rows, axis: TimeAxis, spec: Spec) -> TimeAxis | None:
@@ -45,7 +50,7 @@ def find_row_axis(rows: Rows, axis: TimeAxis, spec: Spec) -> TimeAxis | None:
     steps = _in_order(rows, row_axis)[2]
     least = REGULAR_WITH_GAPS if spec.gaps == "missing" else REGULAR
     regular = (steps == 1).sum() > least * (steps >= 0).sum()
-    if not spec.gaps and row_axis.dated and row_axis.duration < DAY and _are_event_counts(rows.values):
+    if not spec.gaps and row_axis.dated and row_axis.duration < DAY and _are_event_counts(rows):
         return None
     return row_axis if regular and row_axis.duration < axis.duration else None
 

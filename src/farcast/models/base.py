@@ -59,7 +59,7 @@ DEFAULT_CONTEXT = FitContext()
 class FittedModel(ABC):
     """What a fit leaves. Only `predict` must be written."""
 
-    learns: ClassVar[bool] = True  # otherwise it holds nothing that was learned from the training rows
+    learns: ClassVar[bool] = True  # otherwise it holds no weights that were fitted to the training rows
 
     horizon: int
     context: int  # the rows before an origin that `predict` may read

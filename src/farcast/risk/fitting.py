@@ -48,7 +48,7 @@ class HoldoutCorrelation:
         return HoldoutCorrelation(pooled, within, windows, bool(useful))
 
     def __str__(self) -> str:
-        found = f"{self.pooled:.2f} across series and {self.within:.2f} within them"
+        found = f"{self.pooled:.2f} across series and {self.within:.2f} within them (1 is perfect, 0 chance)"
         verdict = "" if self.useful else ": no better than chance"
         return (
             f"the risk score's rank correlation with the error on {self.windows:,} held-out windows is {found}{verdict}"

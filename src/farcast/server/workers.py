@@ -10,6 +10,7 @@ import threading
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, wait
 from contextlib import suppress
 from multiprocessing import get_context, parent_process
+from multiprocessing.synchronize import Semaphore
 from typing import Any
 
 from fastapi import Response
@@ -39,18 +40,16 @@ class Workers:
             try:
                 return await asyncio.wrap_future(self._pool.submit(_answer, *request))
             except BrokenExecutor:
-                log.warning("a worker process died, so the server goes on without its workers")
+                if self._pool:  # every request that was under way comes here
+                    log.warning("a worker process died, so the server goes on without its workers")
                 self.close()
         if self._threads.locked() and self._processes > 1 and not self._pool:
-            self._pool = ProcessPoolExecutor(self._processes, get_context("spawn"), _hold, (self.pipeline,))
-            self._starting = asyncio.create_task(run_in_threadpool(self._start, self._pool))
+            spawn = get_context("spawn")
+            go = spawn.Semaphore(0)
+            self._pool = ProcessPoolExecutor(self._processes, spawn, _hold, (self.pipeline, go))
+            self._starting = asyncio.create_task(run_in_threadpool(_start, self._pool, self._processes, go))
         async with self._threads:
             return await run_in_threadpool(answer, self.pipeline, *request)
-
-    def _start(self, pool: ProcessPoolExecutor) -> None:
-        """No request waits for this."""
-        with suppress(RuntimeError):  # the pool broke, or was closed
-            wait([pool.submit(os.getpid) for _ in range(self._processes)])
 
     def close(self, wait: bool = False) -> None:
         """Requests that are under way are still answered."""
@@ -59,13 +58,24 @@ class Workers:
             pool.shutdown(wait)
 
 
-def _hold(pipeline: Pipeline) -> None:
+def _start(pool: ProcessPoolExecutor, processes: int, go: Semaphore) -> None:
+    """Start every worker, so that no request waits for one. A pool starts one only if none is idle: hence `go`."""
+    tasks = []
+    with suppress(RuntimeError):  # the pool broke, or was closed
+        tasks = [pool.submit(os.getpid) for _ in range(processes)]
+    for _ in range(processes):
+        go.release()
+    wait(tasks)
+
+
+def _hold(pipeline: Pipeline, go: Semaphore) -> None:
     """Set up a worker. The server ends it, and it ends itself if the server is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_server, daemon=True).start()
     threadpool_limits(1)
     confined.set(True)
     _model.append(pipeline)
+    go.acquire()
 
 
 def _end_with_server() -> None:

@@ -15,6 +15,7 @@ from farcast.models.auto.features import Features
 from farcast.models.auto.mix import Mix
 from farcast.models.base import FITTED_STATE, FittedModel
 from farcast.models.ensemble import Leaderboard
+from farcast.models.slow_sellers import slow_sellers
 from farcast.persistence.components import saved_as
 from farcast.runtime import batches, single_blas
 
@@ -44,7 +45,10 @@ class FittedAuto(FittedModel):
         def forecast(part: slice) -> Forecast:
             base = self.base.forecasts(panel, origins[part])
             raw = self.correction.raw(self.features.of(base)[1] if self.features else np.zeros(0), base.unit.shape)
-            return stretched(self.corrected(base.network, base.unit, base.leans, raw), self.stretch[:, None])
+            found = self.corrected(base.network, base.unit, base.leans, raw)
+            return stretched(
+                found.with_mean_at(slow_sellers(panel, origins[part], base.network)), self.stretch[:, None]
+            )
 
         parts = batches(len(origins), BATCH_CELLS // self.horizon)
         return Forecast.join([forecast(part) for part in parts], self.horizon)
@@ -58,8 +62,7 @@ class FittedAuto(FittedModel):
         # A higher mean of sparse demand is more sales on some days, and not a little on each of the days without any.
         shares = np.clip(np.nan_to_num(ratio(quantiles, network.point), nan=1), 0, 1) if self.base.network.sparse else 1
         assert network.mean is not None
-        found = Forecast(network.point + move, network.probabilities, quantiles + shares * move, network.mean + move)
-        return found.with_mean_at(network.mostly_zero)  # a slow seller among fast ones must not be forecast as nothing
+        return Forecast(network.point + move, network.probabilities, quantiles + shares * move, network.mean + move)
 
     @single_blas()
     def refitted(self, panel: Panel) -> "FittedAuto":

@@ -15,6 +15,7 @@ from farcast.models.auto.validation import Validation
 from farcast.models.base import FitContext
 from farcast.models.ensemble_weights import ranges
 from farcast.models.ridge.weights import blend
+from farcast.models.slow_sellers import slow_sellers
 from farcast.runtime import thread_map, track
 
 
@@ -24,6 +25,7 @@ def validated(
     """The model with those stages fitted, and its out-of-fold forecasts. `by_fold` saw only earlier rows."""
     fitted, found, raw = _mix_and_trees(prior, holdout, by_fold, ctx)
     forecast = fitted.corrected(found.network, found.unit, found.leans, raw)
+    forecast = forecast.with_mean_at(slow_sellers(holdout.panel, found.origins, found.network))
     by_range = blend(ranges(holdout.horizon))
 
     def stretch(ends: np.ndarray) -> np.ndarray:

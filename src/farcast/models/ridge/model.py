@@ -190,8 +190,10 @@ class FittedRidge(FittedModel):
         return panel.noted(note, origins.mask(origins.position < self.shortest, len(panel)))
 
     def refitted(self, panel: Panel) -> FittedModel | None:
+        if not self.searched or (self.preparation.log and panel.values.min() < 0):
+            return None
         with single_blas():
-            return self.searched.fit(panel) if self.searched else None
+            return self.searched.fit(panel)
 
     def measure(self, panel: Panel) -> SeriesTable:
         return self._measured(panel)[0]

@@ -1,6 +1,6 @@
 """`zero-shot`: the pretrained network as a model. Its fit learns nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.resources import files
 
@@ -10,6 +10,7 @@ from farcast.data.panel import Origins, Panel
 from farcast.distribution.forecast import Forecast
 from farcast.evaluation.residuals import Holdout
 from farcast.models.base import DEFAULT_CONTEXT, FITTED_STATE, FitContext, FittedModel, ModelConfig, registered
+from farcast.models.slow_sellers import slow_sellers
 from farcast.models.zero_shot import masked
 from farcast.models.zero_shot.always_zero import closed_steps
 from farcast.models.zero_shot.features import NO_FLOOR, inputs
@@ -62,6 +63,9 @@ class FittedZeroShot(FittedModel):
     weights: dict[str, np.ndarray]  # float16
     sparse: bool  # then the point forecast is the mean
 
+    def refitted(self, panel: Panel) -> FittedModel | None:
+        return replace(self, sparse=panel.sparse)
+
     @cached_property
     def _weights(self) -> dict[str, np.ndarray]:
         return {name: weight.astype(np.float32) for name, weight in self.weights.items()}
@@ -72,7 +76,7 @@ class FittedZeroShot(FittedModel):
 
     def predict(self, panel: Panel, origins: Origins) -> Forecast:
         forecast = self.distribution(panel, origins)
-        return forecast.with_mean_at(forecast.mostly_zero)
+        return forecast.with_mean_at(slow_sellers(panel, origins, forecast))
 
     def distribution(self, panel: Panel, origins: Origins) -> Forecast:
         """With the same kind of point forecast for every series."""
