@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from farcast.data import gaps
 from farcast.data.index import SeriesIndex, Style
@@ -276,7 +277,7 @@ class Panel(SeriesIndex):
         Example:
             >>> panel.history(panel.latest, 24)
         """
-        return self.values[self.rows_before(origins, length)]
+        return self._windows(self.values, origins, length)
 
     def seen(self, origins: Origins, length: int) -> np.ndarray:
         """Which values of `history` were observed.
@@ -290,7 +291,15 @@ class Panel(SeriesIndex):
         Example:
             >>> panel.seen(panel.latest, 24).all(axis=1)
         """
-        return self.observed[self.rows_before(origins, length)] & (np.arange(-length, 0) >= -origins.position[:, None])
+        seen, short = self._windows(self.observed, origins, length), origins.position < length
+        seen[short] &= np.arange(-length, 0) >= -origins.position[short, None]
+        return seen
+
+    def _windows(self, column: np.ndarray, origins: Origins, length: int) -> np.ndarray:
+        """A copy of whole runs of rows is several times as fast as one of single rows."""
+        if len(origins) and origins.position.min() >= length:
+            return sliding_window_view(column, length)[self.offsets[origins.series] + origins.position - length]
+        return column[self.rows_before(origins, length)]
 
     def rows_after(self, origins: Origins, horizon: int) -> np.ndarray:
         """The rows of the steps after each origin. Past a series' last row, that row repeats.

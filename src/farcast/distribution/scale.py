@@ -26,6 +26,13 @@ def recent_steps(horizon: int, season: int) -> int:
     return int(np.clip(max(season, horizon // 2, 6), 1, (history_needed(horizon, season) - season) // 3))
 
 
+def _changes(x: np.ndarray, lag: int, seen: np.ndarray) -> np.ndarray:
+    """The size of each change over `lag` steps, or 0 if it was not seen."""
+    change = x[:, lag:] - x[:, :-lag]
+    np.abs(change, out=change)
+    return change if seen.all() else change * seen
+
+
 @dataclass(frozen=True, eq=False)
 class ScaleFeatures:
     usual_change: np.ndarray  # for each origin, in the series' units
@@ -37,11 +44,11 @@ class ScaleFeatures:
         length, recent = history_needed(horizon, season), recent_steps(horizon, season)
         usual = np.zeros(len(origins))
         volatility, in_season, level = np.zeros((3, len(origins), horizon), np.float32)
-        for part in batches(len(origins), 500_000 // length):
+        for part in batches(len(origins), 100_000 // length):
             x, seen = panel.history(origins[part], length), panel.seen(origins[part], length)
             pairs, steps = seen[:, season:] & seen[:, :-season], seen[:, 1:] & seen[:, :-1]
-            change = np.abs(x[:, season:] - x[:, :-season]) * pairs
-            step = ratio(np.sum(np.abs(np.diff(x)) * steps, axis=1), steps.sum(axis=1))
+            change = _changes(x, season, pairs)
+            step = ratio(_changes(x, 1, steps).sum(axis=1), steps.sum(axis=1))
             step = np.where(np.isnan(step), np.ptp(x, axis=1) + np.abs(x[:, -1]) / 4, step)  # no change seen yet
             # A little of the step-to-step change keeps the scale above 0 for a series that repeats exactly.
             usual[part] = (change.sum(axis=1) + step) / (pairs.sum(axis=1) + 1) + 0.05 * step
@@ -54,7 +61,7 @@ class ScaleFeatures:
                 by_phase /= pairs.reshape(len(x), -1, season).sum(axis=1) + 1
                 in_season[part] = np.log(by_phase + 0.02)[:, np.arange(horizon) % season]
             low = x.min(axis=1, keepdims=True)
-            height = np.sum((x - low) * seen, axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
+            height = np.sum(x - low, axis=1, keepdims=True, where=seen) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
             level[part] = np.log(
                 np.clip((forecast.point[part] - low) / np.where(height > 0, height, base), 0, 20) + 0.15
             )
