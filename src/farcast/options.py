@@ -11,6 +11,7 @@ from farcast.data.index import SeriesIndex
 from farcast.data.limits import MAX_HORIZON
 from farcast.data.outliers import without_spikes
 from farcast.data.panel import Panel
+from farcast.data.spec import no_option
 from farcast.data.time.frequency import steps_in
 from farcast.distribution.bounds import Bounds, Limit
 from farcast.errors import FarcastError
@@ -44,7 +45,7 @@ class FitAndReadOptions(FitOptions, ReadOptions, total=False):
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those for the fit, and those for `read`."""
     if unknown := options.keys() - FitAndReadOptions.__annotations__.keys():
-        raise FarcastError(f"There is no option {min(unknown)!r}. See this call's arguments, and `farcast.read`.")
+        raise no_option(unknown)
     return _among(options, FitOptions), _among(options, ReadOptions)
 
 

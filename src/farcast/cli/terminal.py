@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 from rich.cells import cell_len
 from rich.console import Console, RenderableType
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -64,14 +64,15 @@ def narrating(command: str) -> Iterator[None]:
     """Show the library's notes, and on a terminal, its progress."""
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     bars = _Bars(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    tasks = {command: bars.add_task(f"farcast {command}", total=None)}
+    bars.add_task(f"farcast {command}", total=None)
+    tasks: dict[str, TaskID] = {}
 
     def show(stage: str, done: int, total: int) -> None:
-        if (key := f"  {stage}") not in tasks:
-            tasks[key] = bars.add_task(key, total=total if total > 1 else None)
-        bars.update(tasks[key], completed=done)
+        if stage not in tasks:
+            tasks[stage] = bars.add_task(f"  {stage}", total=total if total > 1 else None)
+        bars.update(tasks[stage], completed=done)
         if done >= total:
-            bars.remove_task(tasks.pop(key))
+            bars.remove_task(tasks.pop(stage))
 
     handler, level = _Notes(), log.level
     log.addHandler(handler)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from farcast.data import gaps
-from farcast.data.panel import Origins, Panel, ragged
+from farcast.data.panel import Origins, Panel, consecutive
 from farcast.data.time.axis import HOUR
 
 SUN_MARGIN = 0.9  # a series follows the sun if that leaves under this share of the error
@@ -29,7 +29,7 @@ def follows_clock(panel: Panel) -> np.ndarray:
     if (shifts := _shifts(panel)) is None:
         return np.ones(len(panel), bool)
     week = 7 * 24 * HOUR // panel.axis.step
-    now = np.flatnonzero(ragged(panel.lengths)[1] > week + week // 7)
+    now = np.flatnonzero(consecutive(0, panel.lengths) > week + week // 7)
     now = now[shifts[now] != shifts[now - week]]
     by_sun, by_clock = now - week, now - week + shifts[now] - shifts[now - week]
     seen = panel.observed[now] & panel.observed[by_sun] & panel.observed[by_clock] & panel.observed[now - 1]
@@ -53,7 +53,8 @@ class Clock:
     def of(panel: Panel, follows: np.ndarray) -> "Clock":
         shifts = _shifts(panel)
         return Clock(
-            panel.offsets, None if shifts is None else ragged(panel.lengths)[1] + shifts * follows[panel.row_series]
+            panel.offsets,
+            None if shifts is None else consecutive(0, panel.lengths) + shifts * follows[panel.row_series],
         )
 
     def _reached(self, panel: Panel) -> np.ndarray:

@@ -8,7 +8,7 @@ import pandas as pd
 from farcast.data import gaps
 from farcast.data.ids import labels
 from farcast.data.index import SeriesIndex
-from farcast.data.panel import Origins, Panel, ragged
+from farcast.data.panel import Origins, Panel, consecutive
 from farcast.data.time.axis import HOUR
 from farcast.errors import FarcastError, some
 
@@ -59,7 +59,7 @@ def with_future(
     known = panel.known if future is None else future.joined(panel)
     if not panel.spec.known:
         return panel
-    place = ragged(panel.lengths)[1]
+    place = consecutive(0, panel.lengths)
     first, asked = np.full(len(panel), np.iinfo(np.int64).max), np.zeros(len(panel), np.int64)
     shown = shown_steps(panel, panel.starts[origins.series] + origins.position, horizon, wanted or horizon)
     np.maximum.at(asked, origins.series, origins.position + horizon - shown[:, ::-1].argmax(axis=1))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from farcast.data.panel import Panel, ragged
+from farcast.data.panel import Panel, consecutive
 
 SCALE_WINDOW = 200  # the past steps whose residuals set the usual size of one
 RECENT = 5  # the past steps whose median is the current level
@@ -22,7 +22,7 @@ def without_spikes(panel: Panel) -> Panel:
 
     Both are medians, so a lasting shift passes through after three steps.
     """
-    values, season, place = panel.values, panel.season, ragged(panel.lengths)[1]
+    values, season, place = panel.values, panel.season, consecutive(0, panel.lengths)
 
     def median_of(series: np.ndarray, lags: np.ndarray) -> np.ndarray:
         return np.asarray(np.median([series[np.arange(len(series)) - np.minimum(lag, place)] for lag in lags], axis=0))

@@ -502,7 +502,7 @@ class Panel(SeriesIndex):
         if (lengths <= self.lengths).all():
             return self
         longer = self.cut(np.arange(len(self)), np.zeros(len(self), np.int64), np.maximum(lengths, self.lengths))
-        added = ragged(longer.lengths)[1] >= self.lengths[longer.row_series]
+        added = consecutive(0, longer.lengths) >= self.lengths[longer.row_series]
         filled = gaps.fill(longer.values, longer.observed, longer.offsets, self.season)
         return replace(longer, values=np.where(added, filled, longer.values))
 
@@ -533,7 +533,7 @@ class Panel(SeriesIndex):
         """
         if not np.isnan(self.known).any():
             return self
-        in_history = (ragged(self.lengths)[1] < self.ends[self.row_series])[:, None]
+        in_history = (consecutive(0, self.lengths) < self.ends[self.row_series])[:, None]
         return replace(self, known=np.where(in_history, gaps.carry_forward(self.known, self.offsets), self.known))
 
     def with_seasons(self, seasons: tuple[int, ...] | None = None) -> "Panel":

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from farcast.data.time.axis import DAY, TimeAxis
+from farcast.data.time.axis import TimeAxis
 from farcast.data.time.events import Events
 from farcast.errors import FarcastError, some
 from farcast.persistence.components import saved_as
@@ -70,7 +70,7 @@ class Spec:
     @property
     def metered(self) -> bool:
         """Whether the rows are regular readings within the day. One that is absent was then lost, and was not 0."""
-        return self.row_axis is not None and self.row_axis.dated and self.row_axis.duration < DAY
+        return self.row_axis is not None and self.row_axis.within_day
 
     @property
     def zero_gaps(self) -> bool:
@@ -93,7 +93,7 @@ class Spec:
     def updated(self, **options: Any) -> "Spec":
         """This spec with the options that are not None, checked and put in their standard form."""
         if unknown := options.keys() - ({item.name for item in fields(self)} - set(INFERRED)):
-            raise FarcastError(f"There is no option {min(unknown)!r}. See this call's arguments, and `farcast.read`.")
+            raise no_option(unknown)
         given = {name: value for name, value in options.items() if value is not None}
         for name in given.keys() & {*ROLES, "missing"}:
             given[name] = tuple(dict.fromkeys(str(value) for value in _several(given[name])))
@@ -111,6 +111,10 @@ class Spec:
                 flag, choices = name.replace("_", "-"), " or ".join(map(repr, CHOICES[name]))
                 raise FarcastError(f"--{flag} takes {choices}, not {given[name]!r}.")
         return replace(self, **given)
+
+
+def no_option(unknown: Iterable[str]) -> FarcastError:
+    return FarcastError(f"There is no option {min(unknown)!r}. See this call's arguments, and `farcast.read`.")
 
 
 def no_values(spec: Spec) -> FarcastError:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from farcast.data.panel import Panel, few_values, ragged
+from farcast.data.panel import Panel, consecutive, few_values
 from farcast.data.series_table import Columns
 from farcast.persistence.components import saved_as
 
@@ -65,7 +65,7 @@ def _evidence(panel: Panel, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
     rows, zeros = panel.total(at), panel.total(at & zero)
     usual = (panel.total(others & zero) + 0.5) / (panel.total(others) + 1)
     # Zeros come in runs, so only those count that follow a step or a season after a value that was not 0.
-    place = ragged(panel.lengths)[1]
+    place = consecutive(0, panel.lengths)
     fallen = at & zero & np.any([np.roll(others & ~zero, lag) & (place >= lag) for lag in (1, panel.season)], axis=0)
     sightings = panel.total(fallen) / max(panel.season // 7, 1)  # the hours of one day are not each a sighting
     return rows, zeros >= (1 - STRAY) * rows, sightings * np.log(usual) * (zeros > 1)

@@ -160,7 +160,7 @@ def _defined(values: np.ndarray) -> np.ndarray:
 
 def _numeric_terms(panel: Panel, source: int, knots: np.ndarray) -> list[tuple[float, ...]]:
     """Rows of source, kind, level, knot, window and wave."""
-    nan, day = np.nan, round(DAY / panel.axis.duration) if panel.axis.dated and panel.axis.duration < DAY else 0
+    nan, day = np.nan, round(DAY / panel.axis.duration) if panel.axis.within_day else 0
     windows = (max(day // 8, 1), day, 4 * day) if day else (1, 4, 16) if panel.axis.duration == DAY else (1, 4)
     rows: list[tuple[float, ...]] = [
         (source, VALUE, nan, nan, 0, 0),

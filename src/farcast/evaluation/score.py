@@ -182,7 +182,7 @@ def _refuse_spans(name: str, rows: pd.DataFrame, actual: np.ndarray, panel: Pane
     apart = rows.sort_values("tick").groupby([key for key in ("series", "cutoff") if key in rows])["tick"].diff().min()
     larger = rows["point"].abs().sum() > (3 if np.isnan(apart) else (1 + apart) / 2) * np.abs(actual).sum() > 0
     local = panel.axis.local(rows["tick"].unique())
-    daily = panel.axis.dated and panel.axis.duration < DAY and len(local) > 1 and not (local % DAY).any()
+    daily = panel.axis.within_day and len(local) > 1 and not (local % DAY).any()
     if apart != 1 and (larger or daily) and not panel.spec.freq:
         raise FarcastError(
             f"The forecasts of {name} look like totals or peaks over several steps of the actual values, which are {panel.axis}. If "

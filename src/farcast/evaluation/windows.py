@@ -66,7 +66,7 @@ def _unscored_end(data: SeriesIndex, request: Request) -> int:
     """If the gap leads from the data's end to the start of a day, as when a day-ahead forecast is issued at 10:00, the
     steps to leave out so that the windows are issued at that time too."""
     axis = data.axis
-    if not (request.gap and axis.dated and axis.duration < DAY) or steps_into(axis, data.last + 1 + request.gap, "day"):
+    if not (request.gap and axis.within_day) or steps_into(axis, data.last + 1 + request.gap, "day"):
         return 0
     return next(
         left

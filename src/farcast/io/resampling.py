@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from farcast.data.spec import Spec
-from farcast.data.time.axis import DAY, Stamps, TimeAxis
+from farcast.data.time.axis import Stamps, TimeAxis
 from farcast.data.time.frequency import find_axis
 from farcast.io.cells import examples
 from farcast.io.grid import Rows
@@ -50,7 +50,7 @@ def find_row_axis(rows: Rows, axis: TimeAxis, spec: Spec) -> TimeAxis | None:
     steps = _in_order(rows, row_axis)[2]
     least = REGULAR_WITH_GAPS if spec.gaps == "missing" else REGULAR
     regular = (steps == 1).sum() > least * (steps >= 0).sum()
-    if not spec.gaps and row_axis.dated and row_axis.duration < DAY and _are_event_counts(rows):
+    if not spec.gaps and row_axis.within_day and _are_event_counts(rows):
         return None
     return row_axis if regular and row_axis.duration < axis.duration else None
 

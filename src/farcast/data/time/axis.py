@@ -93,6 +93,10 @@ class TimeAxis:
         """The usual length of a step, in microseconds."""
         return self.step * {"month": MONTH, "year": 12 * MONTH}.get(self.unit, 1)
 
+    @property
+    def within_day(self) -> bool:
+        return self.dated and self.duration < DAY
+
     def position(self, stamps: Stamps) -> np.ndarray:
         """The times on the clock that this axis runs on."""
         return stamps.instants if self.unit == "elapsed" else stamps.local

@@ -69,8 +69,9 @@ class Preparation:
             # A new series gets no effect, as there is no scale to give it in.
             rows, slopes = np.arange(len(values)), series.lookup(panel, "slopes", 0.0)
             used = np.flatnonzero(slopes.any(axis=0))
-            encoder, runs = self.encoder.only(used), batches(len(rows), (1 << 18) // (1 + len(used)))
-            parts = (effect_by_column(panel, rows[part], encoder, slopes[:, used]) for part in runs)
+            encoder, slopes = self.encoder.only(used), slopes[:, used]
+            runs = batches(len(rows), (1 << 18) // (1 + len(used)))
+            parts = (effect_by_column(panel, rows[part], encoder, slopes) for part in runs)
             effect = np.concatenate([part.sum(axis=1) for part in parts])
             values = values - effect
         return panel if values is panel.values else replace(panel, values=values), effect

@@ -58,8 +58,6 @@ class ZeroShot(ModelConfig):
 @saved_as("zero-shot.fitted", f"{FITTED_STATE} weights sparse")
 @dataclass(frozen=True, eq=False)
 class FittedZeroShot(FittedModel):
-    learns = False
-
     weights: dict[str, np.ndarray]  # float16
     sparse: bool  # then the point forecast is the mean
 
